@@ -1,0 +1,128 @@
+#include "arithmetic.h"
+
+#include <algorithm>
+
+#include "memory.h"
+#include "threads.h"
+
+namespace plait {
+namespace {
+
+constexpr Index row_unit = 12;
+constexpr Index piece_depth = 256, piece_width = 256;
+constexpr double work_between_polls = 2e9;
+constexpr double work_of_moving_a_float = 8;
+
+Product rows_of(Product p, Index begin, Index end) {
+    p.m = end - begin;
+    p.a.data += begin * p.a.row_stride;
+    p.c += begin * p.c_stride;
+    if (p.start) p.start += begin * p.start_stride;
+    return p;
+}
+
+Product columns_of(Product p, Index begin, Index end) {
+    p.n = end - begin;
+    p.b.data += begin * p.b.column_stride;
+    p.c += begin;
+    if (p.start) p.start += begin;
+    return p;
+}
+
+void multiply_packed(const Product& p, const float* packed) {
+    const Index rows = std::max(Index(work_between_polls / double(p.n * p.k + 1)), 16 * row_unit);
+    for (Index top = 0; top < p.m; top += rows) {
+        if (top) poll();
+        kernels->multiply(rows_of(p, top, std::min(top + rows, p.m)), packed);
+    }
+}
+
+void multiply_unpacked(const Product& p) {
+    const auto even = [](Index size, Index most) {
+        const Index pieces = std::max<Index>(1, (size + most / 2) / most);
+        return (size + pieces - 1) / pieces;
+    };
+    const Index depth = even(p.k, piece_depth), width = round_up(even(p.n, piece_width), kernels->panel);
+    Scratch scratch;
+    float* packed = scratch.array<float>(packed_size(depth, width));
+    for (Index left = 0; left < p.n; left += width) {
+        Product piece = columns_of(p, left, std::min(left + width, p.n));
+        Index rest = p.k;
+        do {
+            piece.k = std::min(depth, rest);
+            kernels->pack(piece.b, piece.k, piece.n, packed);
+            multiply_packed(piece, packed);
+            piece.a.data += piece.k * p.a.column_stride;
+            piece.b.data += piece.k * p.b.row_stride;
+            piece.start = piece.c;
+            piece.start_stride = piece.c_stride;
+            if (p.m >= piece_width) poll();
+        } while ((rest -= piece.k) > 0);
+    }
+}
+
+void multiply_here(const Product& p, const float* packed) {
+    if (p.m == 0 || p.n == 0) return;
+    packed ? multiply_packed(p, packed) : multiply_unpacked(p);
+}
+
+}  // namespace
+
+Index packed_size(Index k, Index n) { return k * round_up(n, kernels->lanes); }
+
+void pack(Matrix b, Index k, Index n, float* packed) {
+    const int tasks = tasks_for(double(k * n) * work_of_moving_a_float);
+    in_parallel(tasks, [&](int task) {
+        const auto [begin, end] = share_of(n, kernels->panel, task, tasks);
+        kernels->pack({b.data + begin * b.column_stride, b.row_stride, b.column_stride}, k, end - begin,
+                      packed + begin * k);
+    });
+}
+
+void multiply(const Product& p, const float* packed) {
+    const int tasks = tasks_for(double(p.m) * double(p.n) * double(p.k));
+    if (tasks == 1) return multiply_here(p, packed);
+    // Each thread reads all of one operand, so cut the larger; but columns come in coarse panels.
+    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * kernels->panel || p.m < 2 * tasks * row_unit);
+    in_parallel(tasks, [&](int task) {
+        if (by_columns) {
+            const auto [begin, end] = share_of(p.n, kernels->panel, task, tasks);
+            multiply_here(columns_of(p, begin, end), packed ? packed + begin * p.k : nullptr);
+        } else {
+            const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
+            multiply_here(rows_of(p, begin, end), packed);
+        }
+    });
+}
+
+void add_into(float* to, const float* from, Index count) {
+    static const MapKernel copy = kernels->find_map("copy");
+    const auto add = [&](Share share) {
+        Space space;
+        space.data[0] = to + share.begin;
+        space.data[1] = const_cast<float*>(from) + share.begin;
+        for (int loop = 0; loop < 3; ++loop) {
+            space.size[loop] = loop ? 1 : share.end - share.begin;
+            space.stride[loop][0] = space.stride[loop][1] = 1;
+        }
+        copy(space, Write::add);
+    };
+    const int tasks = tasks_for(double(count) * work_of_moving_a_float);
+    if (tasks == 1) return add({0, count});
+    in_parallel(tasks, [&](int task) { add(share_of(count, cache_line_floats, task, tasks)); });
+}
+
+double sum_of_squares(const float* values, Index count) {
+    static const MapKernel product = kernels->find_map("multiply");
+    constexpr Index run = 2048;  // short enough to be summed in single precision
+    double total = 0;
+    for (Index begin = 0; begin < count; begin += run) {
+        float part = 0;
+        float* from = const_cast<float*>(values) + begin;
+        product({3, {&part, from, from}, {std::min(run, count - begin), 1, 1}, {{0, 1, 1}}}, Write::add);
+        total += part;
+    }
+    return total;
+}
+
+}  // namespace plait

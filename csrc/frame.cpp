@@ -1,0 +1,188 @@
+#include "frame.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "instructions.h"
+#include "threads.h"
+
+namespace plait {
+namespace {
+
+constexpr double cache_floats = 96 * 1024;
+constexpr double loop_floats = 4 * 1024 * 1024;  // a loop wants many members more than it wants the cache
+
+void measure(const Instruction& instruction, const Index* integers, Space& space) {
+    space.rank = int(instruction.sizes.size());
+    for (int loop = 0; loop < space.rank; ++loop) space.size[loop] = instruction.sizes[loop](integers);
+    for (std::size_t j = 0; j < instruction.operands.size(); ++j)
+        for (int loop = 0; loop < space.rank; ++loop)
+            space.stride[loop][j] = instruction.operands[j].strides[loop](integers);
+}
+
+}  // namespace
+
+Frame::Frame(const Pass& pass, Members members, Needs needs, int lane)
+    : pass_(pass), members_(members), needs_(needs), lane_(lane) {
+    const int integers = members[0]->program->integer_count();
+    places_ = scratch_.array<Place>(Index(pass.registers.size()));
+    totals_ = scratch_.array<Index>(integers);
+    std::fill_n(totals_, integers, 0);
+    totals_[0] = Index(members.size());
+    if (integers > 1)
+        for (const Node* member : members) count_in(*member, 1);
+}
+
+// Unsigned, because random keys and the bits of floats are among the integers, and may wrap.
+void Frame::count_in(const Node& member, Index sign) {
+    for (int slot = 1; slot < member.program->integer_count(); ++slot)
+        totals_[slot] =
+            Index(std::uint64_t(totals_[slot]) + std::uint64_t(sign) * std::uint64_t(member.integers[slot]));
+}
+
+bool Frame::place_own(const Register& reg, Place& place) {
+    const Node& first = *members_[0];
+    if (reg.home == Register::constant) {
+        place = {const_cast<float*>(first.program->constants[reg.index].data()), nullptr, 0, nullptr};
+        return true;
+    }
+    const bool unsaved = reg.home == Register::kept && reg.index >= first.kept_count();
+    if (reg.home != Register::scratch && !unsaved) return false;
+    place_end_to_end(reg, place);
+    return true;
+}
+
+void Frame::place_end_to_end(const Register& reg, Place& place) {
+    place = {scratch_.array<float>(reg.size(totals_)), nullptr, reg.size.scale, nullptr};
+    if (reg.size.slot == 0) return;
+    place.arrays = scratch_.array<float*>(Index(members_.size()));
+    float* next = place.first;
+    for (std::size_t i = 0; i < members_.size(); ++i)
+        place.arrays[i] = std::exchange(next, next + reg.size(members_[i]->integers));
+}
+
+void Frame::place_given(const Register& reg, float** arrays, Place& place) {
+    place = {arrays[0], reg.shared ? nullptr : arrays, 0, nullptr};
+    if (reg.shared) {
+        if (reg.home == Register::outer) return;
+        const Value& input = *members_[0]->inputs[reg.index];
+        if (reg.home == Register::input || input.requires_grad) place.weights = input.weights;
+        return;
+    }
+    if (!reg.adjacent && reg.home != Register::output_gradient) return;
+    const auto size = [&](std::size_t i) { return reg.size.slot ? reg.size(members_[i]->integers) : reg.size.scale; };
+    bool usable = arrays[0];
+    for (std::size_t i = 1; usable && i < members_.size(); ++i)
+        usable = reg.adjacent ? arrays[i] == arrays[i - 1] + size(i - 1) : arrays[i] != nullptr;
+    if (usable) return;
+    place_end_to_end(reg, place);
+    for (std::size_t i = 0; i < members_.size(); ++i)
+        arrays[i] ? std::copy_n(arrays[i], size(i), place.of(i)) : std::fill_n(place.of(i), size(i), 0.f);
+}
+
+void Frame::run() {
+    for (const Instruction& instruction : pass_.code)
+        if (instruction.needs & needs_) run(instruction);
+}
+
+void Frame::run(const Instruction& instruction) {
+    if (instruction.kind == Instruction::loop) return run_loop(instruction);
+    if (instruction.kind == Instruction::callback) return run_callback(instruction);
+    const auto& operands = instruction.operands;
+    Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_};
+    if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
+    Space space;
+    const std::size_t runs = instruction.tall < 0 ? members_.size() : 1;
+    for (std::size_t i = 0; i < runs; ++i) {
+        const Index* integers = context.integers = members_[i]->integers;
+        if (i == 0 || !instruction.same_for_all) measure(instruction, integers, space);
+        if (instruction.tall >= 0) space.size[instruction.tall] = instruction.sizes[instruction.tall](totals_);
+        for (std::size_t j = 0; j < operands.size(); ++j) {
+            const Operand& operand = operands[j];
+            space.data[j] = places_[operand.reg].of(i) + (operand.offset(integers) + turn_ * operand.step(integers));
+        }
+        execute(instruction, space, context);
+    }
+}
+
+// The members are taken longest first, so those still running at any turn are the first few, and the
+// body's registers are matrices of that many rows.
+void Frame::run_loop(const Instruction& loop) {
+    const auto turns = [&](const Node* member) { return loop.arguments[0](member->integers); };
+    const bool backwards = loop.arguments[1].scale;
+    const std::size_t count = members_.size();
+    Scratch scratch;
+    std::size_t* order = scratch.array<std::size_t>(Index(count));
+    Node** sorted = scratch.array<Node*>(Index(count));
+    std::iota(order, order + count, 0);
+    std::stable_sort(order, order + count, [&](auto i, auto j) { return turns(members_[i]) > turns(members_[j]); });
+    for (std::size_t i = 0; i < count; ++i) sorted[i] = members_[order[i]];
+
+    Frame body(*loop.body, {sorted, count}, needs_, lane_,
+               [&](const Register& reg, std::size_t i) { return places_[reg.index].of(order[i]); });
+    for (std::size_t r = 0; r < loop.body->registers.size(); ++r) {
+        const Register& reg = loop.body->registers[r];
+        if (reg.home == Register::outer && reg.needs & needs_) body.places_[r].weights = places_[reg.index].weights;
+    }
+    std::size_t running = count;
+    const Index longest = turns(sorted[0]);
+    for (Index i = 0; i < longest; ++i) {
+        body.turn_ = backwards ? longest - 1 - i : i;
+        while (turns(sorted[running - 1]) <= body.turn_) body.count_in(*sorted[--running], -1);
+        while (running < count && turns(sorted[running]) > body.turn_) body.count_in(*sorted[running++], 1);
+        body.totals_[0] = Index(running);
+        body.members_ = {sorted, running};
+        body.run();
+        poll();
+    }
+}
+
+void Frame::run_callback(const Instruction& instruction) {
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        std::vector<std::span<float>> arrays;
+        for (const Operand& operand : instruction.operands)
+            arrays.emplace_back(places_[operand.reg].of(i), pass_.registers[operand.reg].size(members_[i]->integers));
+        instruction.call(arrays);
+    }
+}
+
+// Every part reads all the shared weights, so parts must be large beside them. If the step is not,
+// it stays whole, and its matrix products are shared among the threads one by one.
+Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), members_(members) {
+    footprint_of_a_part_ = std::max(pass.has_loop ? loop_floats : cache_floats, 2 * double(pass.shared_floats));
+    for (const Node* member : members) {
+        work_ += double(pass.work(member->integers));
+        footprint_ += double(pass.footprint(member->integers));
+    }
+    if (!may_share) return;
+    const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
+    const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));
+    if (most >= wanted) lanes_ = wanted;
+}
+
+void Parts::each(const std::function<void(std::size_t, Members, int)>& run) const {
+    if (lanes_ == 1 && footprint_ <= footprint_of_a_part_) return run(0, members_, 0);
+    // A member belongs to the lane in which the middle of its work falls.
+    std::vector<std::size_t> starts;
+    double done = 0;
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        const double work = double(pass_.work(members_[i]->integers));
+        while (int(starts.size()) < lanes_ && (done + work / 2) * lanes_ >= work_ * double(starts.size()))
+            starts.push_back(i);
+        done += work;
+    }
+    starts.resize(lanes_ + 1, members_.size());
+    in_parallel(lanes_, [&](int lane) {
+        const double even_footprint = footprint_ / lanes_ / std::ceil(footprint_ / lanes_ / footprint_of_a_part_);
+        for (std::size_t begin = starts[lane], end = begin; begin < starts[lane + 1]; begin = end) {
+            const bool whole = footprint_ <= footprint_of_a_part_ * lanes_;
+            for (double floats = 0; end < starts[lane + 1] && (whole || floats < even_footprint); ++end)
+                floats += double(pass_.footprint(members_[end]->integers));
+            run(begin, members_.subspan(begin, end - begin), lane);
+            poll();
+        }
+    });
+}
+
+}  // namespace plait

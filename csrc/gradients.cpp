@@ -1,0 +1,117 @@
+#include "gradients.h"
+
+#include <algorithm>
+
+#include "arithmetic.h"
+#include "weights.h"
+
+namespace plait {
+namespace {
+
+bool is_leaf(const Value& value) { return value.node->kind == Node::leaf; }
+
+void adopt(Value& value, float* gradient, Buffer* buffer) {
+    value.gradient = gradient;
+    claim(value.gradient_buffer = buffer);
+}
+
+}  // namespace
+
+bool passes_gradient(const Node& node, std::size_t input) {
+    return node.inputs[input]->requires_grad &&
+           (!node.program || node.program->inputs[input].gradient != InputPort::none);
+}
+
+void deliver(Value& value, float* gradient, Buffer* buffer) {
+    if (is_leaf(value)) value.weights->touch_whole();
+    value.gradient ? add_into(value.gradient, gradient, value.size) : adopt(value, gradient, buffer);
+}
+
+void drop_gradients(Node& node) {
+    for (Value& output : node.outputs) {
+        if (output.gradient_buffer) unclaim(std::exchange(output.gradient_buffer, nullptr));
+        output.gradient = nullptr;
+    }
+}
+
+// Calls `each(port, members)` for the ports that get a gradient. One member speaks for a shared port.
+template <class Each>
+void InputGradients::each_port(Each each) const {
+    for (std::size_t port = 0; port < ports_.size(); ++port)
+        if (needs_ & for_input(port) && ports_[port].gradient != InputPort::none)
+            each(port, ports_[port].shared ? members_.first(1) : members_);
+}
+
+InputGradients::InputGradients(Members members) : members_(members), ports_(members[0]->program->inputs) {
+    for (std::size_t port = 0; port < ports_.size(); ++port) {
+        const Members some = ports_[port].shared ? members.first(1) : members;
+        if (std::any_of(some.begin(), some.end(), [&](const Node* node) { return passes_gradient(*node, port); }))
+            needs_ |= for_input(port);
+    }
+    Index floats = 0;
+    each_port([&](std::size_t port, Members some) {
+        for (const Node* node : some)
+            if (!has_own_memory(port, *node->inputs[port])) floats += node->inputs[port]->size;
+        floats += cache_line_floats;
+    });
+    buffer_.reset(make_buffer(floats));
+    targets_ = scratch_.array<Target>(Index(ports_.size() * members.size()));
+    float* free_memory = buffer_->data;
+    each_port([&](std::size_t port, Members some) {
+        free_memory = buffer_->data + round_up(free_memory - buffer_->data, cache_line_floats);
+        for (std::size_t i = 0; i < some.size(); ++i)
+            target(port, i) = place(port, *some[i]->inputs[port], free_memory);
+    });
+}
+
+bool InputGradients::has_own_memory(std::size_t port, const Value& input) const {
+    return ports_[port].gradient != InputPort::whole && input.requires_grad && (input.gradient || is_leaf(input));
+}
+
+InputGradients::Target InputGradients::place(std::size_t port, Value& input, float*& free_memory) {
+    const auto [shared, kind] = ports_[port];
+    if (has_own_memory(port, input)) {
+        if (is_leaf(input)) kind == InputPort::rows ? input.weights->touch_no_rows() : input.weights->touch_whole();
+        independent_ &= shared && kind != InputPort::rows;
+        return {input.gradient, false};
+    }
+    // An input that needs no gradient gets one all the same if another member's does. It is thrown away.
+    float* data = std::exchange(free_memory, free_memory + input.size);
+    if (kind == InputPort::whole) return {data, false};
+    if (input.requires_grad) adopt(input, data, buffer_.get());
+    if (!shared) return {data, true};
+    independent_ &= input.requires_grad;
+    std::fill_n(data, input.size, 0.f);
+    return {data, false};
+}
+
+void InputGradients::open_lanes(int lanes) const {
+    each_port([&](std::size_t port, Members some) {
+        const Value& input = *some[0]->inputs[port];
+        if (ports_[port].shared && input.requires_grad) input.weights->open_lanes(lanes);
+    });
+}
+
+void InputGradients::prepare(std::size_t first, std::size_t count) const {
+    each_port([&](std::size_t port, Members) {
+        if (ports_[port].shared || ports_[port].gradient == InputPort::whole) return;
+        for (std::size_t i = first; i < first + count; ++i)
+            if (target(port, i).needs_zeroing) std::fill_n(target(port, i).data, members_[i]->inputs[port]->size, 0.f);
+    });
+}
+
+float* InputGradients::locate(std::size_t port, std::size_t member, int lane) const {
+    if (!ports_[port].shared) return target(port, member).data;
+    return lane == 0 ? target(port, 0).data : members_[0]->inputs[port]->weights->lane_gradient(lane);
+}
+
+void InputGradients::deliver_all() const {
+    each_port([&](std::size_t port, Members some) {
+        if (ports_[port].gradient != InputPort::whole) return;
+        for (std::size_t i = 0; i < some.size(); ++i)
+            if (Value& input = *some[i]->inputs[port]; input.requires_grad)
+                deliver(input, target(port, i).data, buffer_.get());
+    });
+}
+
+}  // namespace plait

@@ -1,0 +1,120 @@
+// Nodes and their values. There is no graph object: a node lives as long as something refers to it.
+//
+// Nodes are made with the GIL held. They may be released without it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+
+#include "program.h"
+
+namespace plait {
+
+struct Node;
+struct Buffer;
+class Weights;
+
+constexpr Index largest_id = 1 << 24;  // floats hold every whole number up to this
+
+inline std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
+    hash = (hash ^ word) * 0xbf58476d1ce4e5b9u + 0x9e3779b97f4a7c15u;
+    hash = (hash ^ (hash >> 31)) * 0x94d049bb133111ebu;
+    return hash ^ (hash >> 29);
+}
+
+struct Type {
+    DType dtype;
+    Role role;
+    std::uint8_t rank;
+    std::uint8_t lengths;  // a bit for each axis whose size is no part of a signature
+    std::int32_t shape[max_rank];
+
+    bool is_length(int axis) const { return lengths >> axis & 1; }
+    std::uint64_t hash() const;  // of all but the lengths
+    Index size() const;          // throws if it is absurd
+};
+
+std::int32_t axis_size(Index size);  // throws if it does not fit
+
+// One output of a node.
+struct Value {
+    Node* node;
+    float* data;
+    Index size;
+    std::uint64_t type_hash;
+    float* gradient;          // null until a backward pass reaches it
+    Buffer* gradient_buffer;  // that holds it, unless this is a leaf
+    Weights* weights;         // if it is a leaf that learns, or was ever shared by a step
+    std::int32_t low, high;   // bounds on the values of an integer tensor
+    bool requires_grad;
+    Type type;
+};
+
+// The head of one allocation, which goes on with the arrays that it points to.
+struct Node {
+    enum Kind : std::uint8_t { leaf, join, call };  // a join lays its inputs end to end
+    enum State : std::uint8_t { pending, claimed, done, failed };
+
+    std::atomic<std::int32_t> references;
+    std::atomic<State> state;
+    Kind kind;
+    bool training;            // some output needs a gradient, so the inputs and the saved arrays are kept
+    bool alone;               // recorded under unbatched()
+    std::uint64_t serial;     // counts up as nodes are made
+    std::uint64_t signature;  // nodes may share a step if theirs are equal
+    std::span<Value*> inputs;
+    std::span<Value> outputs;
+    Index* integers;
+    float** saved;
+    std::shared_ptr<const Program> program;
+    std::size_t bytes;
+
+    Buffer* buffer;     // holds the outputs and the saved arrays
+    Index floats;       // how much of it they take
+    std::int32_t seat;  // among the buffer's owners
+
+    std::int32_t position;  // in the list being scheduled, if `visit` is that list's number
+    std::atomic<std::uint64_t> visit;
+    std::uint64_t evaluation;  // the visit that computed it
+    std::uint64_t order;       // counts up as nodes are computed
+    std::uint64_t step;        // the `order` of the first node in its step
+
+    int kept_count() const { return int(training && program ? program->kept.size() : outputs.size()); }
+    Index kept_size(int k) const { return k < int(outputs.size()) ? outputs[k].size : program->kept[k](integers); }
+    float*& kept(int k) { return k < int(outputs.size()) ? outputs[k].data : saved[k - outputs.size()]; }
+};
+
+std::uint64_t next_serial();
+
+inline Node* retain(Node* node) {
+    node->references.fetch_add(1, std::memory_order_relaxed);
+    return node;
+}
+void release(Node* node);
+void release_inputs(Node& node);
+
+struct Releaser {
+    void operator()(Node* node) const { release(node); }
+};
+using NodeRef = std::unique_ptr<Node, Releaser>;
+
+struct Recording {
+    bool gradients, batched;
+};
+
+// The caller fills in the data, and then calls `measure_bounds` if they are integers.
+NodeRef make_leaf(const Type& type, bool requires_grad);
+void measure_bounds(Value& value);
+
+NodeRef record_call(const std::shared_ptr<const Program>& program, std::span<Value* const> inputs,
+                    const Index* integers, Recording recording);
+
+// Stacks the parts along a new first axis, or concatenates them along their first. Null if they do not fit.
+NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording recording);
+
+// Reusable calls are remembered until a parameter changes, or until an evaluation passes without them.
+void age_reusable_calls();
+void forget_reusable_calls();
+
+}  // namespace plait

@@ -1,0 +1,41 @@
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "kernels.h"
+
+namespace plait {
+
+namespace isa {
+extern const Kernels avx512, avx2, baseline;
+}
+
+const Kernels* kernels = nullptr;
+
+std::vector<const Kernels*> supported_kernels() {
+    std::vector<const Kernels*> tables;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) tables.push_back(&isa::avx512);
+        tables.push_back(&isa::avx2);
+    }
+#endif
+    tables.push_back(&isa::baseline);
+    return tables;
+}
+
+void choose_kernels() {
+    const char* wanted = std::getenv("PLAIT_ISA");
+    std::string names;
+    for (const Kernels* table : supported_kernels()) {
+        if (!wanted || !*wanted || std::string(wanted) == table->isa) {
+            kernels = table;
+            return;
+        }
+        names += (names.empty() ? "" : ", ") + std::string(table->isa);
+    }
+    throw std::runtime_error("PLAIT_ISA is '" + std::string(wanted) + "', but this processor runs only: " + names);
+}
+
+}  // namespace plait

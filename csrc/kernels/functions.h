@@ -1,0 +1,98 @@
+// Elementary functions of vectors, good to a few units in the last place. NaN goes in and comes out.
+#pragma once
+
+#include "vector.h"
+
+namespace plait {
+namespace {
+
+constexpr std::uint32_t sign_bit = 0x80000000u;
+constexpr float ln2_high = 0.693359375f, ln2_low = -2.12194440e-4f;  // the first is exact in nine bits
+
+PLAIT_INLINE Floats truth(Ints condition) { return condition ? splat(1) : splat(0); }
+PLAIT_INLINE Floats absolute(Floats x) { return Floats(Bits(x) & ~sign_bit); }
+PLAIT_INLINE Floats sign(Floats x) { return truth(x > 0) - truth(x < 0); }
+PLAIT_INLINE Floats at_most(Floats x, float limit) { return splat(limit) < x ? splat(limit) : x; }
+PLAIT_INLINE Floats at_least(Floats x, float limit) { return splat(limit) > x ? splat(limit) : x; }
+PLAIT_INLINE Floats maximum(Floats a, Floats b) { return a != a ? a : (a > b ? a : b); }
+PLAIT_INLINE Floats minimum(Floats a, Floats b) { return a != a ? a : (a < b ? a : b); }
+
+// Coefficients from the constant term up.
+template <class... Rest>
+PLAIT_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0)
+        return splat(first);
+    else
+        return fused(polynomial(x, rest...), x, splat(first));
+}
+
+PLAIT_INLINE Floats power_of_two(Ints n) { return Floats(Bits(n + 127) << 23); }
+
+// Splits exp(x) into 2^n (1 + fraction).
+PLAIT_INLINE Floats exp_fraction(Floats x, Ints& n) {
+    const Floats magic = splat(12582912.f);  // adding 1.5 x 2^23 rounds to a whole number
+    const Floats shifted = fused(x, splat(1.44269504f), magic), whole = shifted - magic;
+    n = Ints(Bits(shifted) - Bits(magic));
+    const Floats r = fused(whole, splat(-ln2_low), fused(whole, splat(-ln2_high), x));
+    return fused(r * r, polynomial(r, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720, 1.f / 5040), r);
+}
+
+PLAIT_INLINE Floats exponential(Floats x) {
+    Ints n;
+    const Floats fraction = exp_fraction(at_most(at_least(x, -105), 89), n);
+    return (fraction + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));  // halves reach 0 and inf
+}
+
+PLAIT_INLINE Floats sigmoid(Floats x) {
+    Ints n;
+    const Floats fraction = exp_fraction(at_most(at_least(-x, -87), 88.7f), n), scale = power_of_two(n);
+    return 1 / fused(fraction + 1, scale, splat(1));
+}
+
+PLAIT_INLINE Floats hyperbolic_tangent(Floats x) {
+    Ints n;
+    const Floats fraction = exp_fraction(at_most(2 * absolute(x), 20), n), scale = power_of_two(n);
+    const Floats rise = fused(scale, fraction, scale - 1);  // exp(2|x|) - 1, without cancellation
+    return Floats(Bits(rise / (rise + 2)) | (Bits(x) & sign_bit));
+}
+
+// log(1 + u) for u in [-0.5, 1], as 2 atanh(u / (2 + u)).
+PLAIT_INLINE Floats log_one_plus(Floats u) {
+    const Floats s = u / (u + 2);
+    return s * polynomial(s * s, 2.f, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9, 2.f / 11, 2.f / 13);
+}
+
+PLAIT_INLINE Floats logarithm(Floats x) {
+    const Ints exponent = Ints(Bits(x) - Bits(splat(0.70710678f))) >> 23;
+    const Floats mantissa = Floats(Bits(x) - (Bits(exponent) << 23));
+    const Floats n = __builtin_convertvector(exponent, Floats);
+    const Floats y = fused(n, splat(ln2_high), fused(n, splat(ln2_low), log_one_plus(mantissa - 1)));
+    const Floats edge = x == 0 ? splat(-infinity) : splat(__builtin_nanf(""));
+    return x > 0 ? (x < infinity ? y : x) : edge;
+}
+
+PLAIT_INLINE Floats softplus(Floats x) { return at_least(x, 0) + log_one_plus(exponential(-absolute(x))); }
+
+// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
+// `bell` is exp(-x^2 / 2).
+PLAIT_INLINE Floats normal_below(Floats x, Floats bell) {
+    const Floats t = 1 / fused(absolute(x), splat(0.3275911f * 0.70710678f), splat(1));
+    const Floats tail =
+        0.5f * t * bell * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
+    return x < 0 ? tail : 1 - tail;
+}
+
+PLAIT_INLINE Floats gelu(Floats x) { return x * normal_below(x, exponential(-0.5f * x * x)); }
+
+PLAIT_INLINE Floats gelu_slope(Floats x) {
+    const Floats bell = exponential(-0.5f * x * x);
+    return fused(x * 0.39894228f, bell, normal_below(x, bell));
+}
+
+PLAIT_INLINE Floats power(Floats x, Floats y) {
+    for (int lane = 0; lane < lanes; ++lane) x[lane] = __builtin_powf(x[lane], y[lane]);
+    return x;
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,78 @@
+// The arithmetic, as a table of functions that is compiled once for each instruction set.
+//
+// Every kernel gives an element the same bits wherever it lies in a call, which is why batching
+// changes no value.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace plait {
+
+using Index = std::int64_t;
+
+constexpr int max_operands = 4;  // an output and three inputs
+constexpr int max_loops = 16;
+
+// A nest of loops, innermost first, and how each operand moves through it. Operand 0 is written.
+// A stride of zero broadcasts an input, or reduces into the output.
+struct Space {
+    int rank;
+    float* data[max_operands];
+    Index size[max_loops];
+    Index stride[max_loops][max_operands];
+};
+
+enum class Write { assign, add, max };
+
+// Applies one element-wise function over the three innermost loops of a space.
+using MapKernel = void (*)(const Space&, Write);
+
+struct Matrix {
+    const float* data;
+    Index row_stride, column_stride;
+};
+
+// c[m, n] = start + a[m, k] b[k, n]. Rows of `c` and `start` are contiguous; no `start` means zero.
+struct Product {
+    Index m, n, k;
+    Matrix a, b;
+    float* c;
+    Index c_stride;
+    const float* start;
+    Index start_stride;
+};
+
+// One optimiser step. The gradient g is first replaced by scale g + l2 w + l1 sign(w).
+struct Update {
+    enum Rule { sgd, momentum, nesterov, adagrad, adam } rule;
+    float rate, scale, l1, l2;
+    float shrink;  // multiplies the weights: decoupled weight decay
+    float beta1, beta2, epsilon;
+};
+
+struct Kernels {
+    const char* isa;
+    Index lanes;  // floats in a vector
+    Index panel;  // columns in a panel of a packed matrix
+
+    // Null if there is no function of that name.
+    MapKernel (*find_map)(const char* name);
+    // Copies b[k, n] into panels of [k, panel]; the last is narrower, and padded to whole vectors.
+    void (*pack)(Matrix b, Index k, Index n, float* packed);
+    // Reads `packed` in place of `product.b`.
+    void (*multiply)(const Product& product, const float* packed);
+    // Also zeroes the gradient. `first` and `second` are the optimiser's moments.
+    void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
+    // Zero with probability threshold / 2^24, and elsewhere the value that keeps the mean at one.
+    void (*dropout_mask)(float* mask, Index count, std::uint64_t key, Index threshold);
+};
+
+// The table in use: the widest that this processor runs, or the one that PLAIT_ISA names.
+extern const Kernels* kernels;
+void choose_kernels();
+
+// The tables that this processor runs, widest first.
+std::vector<const Kernels*> supported_kernels();
+
+}  // namespace plait

@@ -1,0 +1,157 @@
+// Element-wise functions over strided operands. With strides of zero, the same loops broadcast and
+// reduce; with others they slice, transpose and cut patches.
+#pragma once
+
+#include "functions.h"
+
+namespace plait {
+namespace {
+
+PLAIT_INLINE Floats load_strided(const float* from, Index stride, int count) {
+    if (stride == 1) return load(from, count);
+    if (stride == 0) return splat(*from);
+    alignas(Floats) float values[lanes] = {};
+    for (int lane = 0; lane < count; ++lane) values[lane] = from[lane * stride];
+    return load(values);
+}
+
+PLAIT_INLINE void store_strided(float* to, Index stride, Floats x, int count) {
+    if (stride == 1) return store(to, x, count);
+    alignas(Floats) float values[lanes];
+    store(values, x);
+    for (int lane = 0; lane < count; ++lane) to[lane * stride] = values[lane];
+}
+
+PLAIT_INLINE Floats combine(Write write, Floats old, Floats x) {
+    return write == Write::add ? old + x : maximum(old, x);
+}
+
+// Calls `body(i, count)` for each vector of a row; `count` is a constant for all but the last.
+template <class Body>
+PLAIT_INLINE void each_vector(Index length, Body body) {
+    Index i = 0;
+    for (; i + lanes <= length; i += lanes) body(i, lanes);
+    if (i < length) body(i, int(length - i) % lanes);
+}
+
+#define PLAIT_LAMBDA __attribute__((always_inline))
+
+// `contiguous` promises that every innermost stride is one.
+template <class Function, int arity, bool contiguous>
+PLAIT_INLINE void map_rows(const Space& space, Write write) {
+    const Index length = space.size[0], rows = space.size[1];
+    Index stride[arity + 1], row_stride[arity + 1];
+    for (int j = 0; j <= arity; ++j) {
+        stride[j] = contiguous ? 1 : space.stride[0][j];
+        row_stride[j] = space.stride[1][j];
+    }
+    for (Index plane = 0; plane < space.size[2]; ++plane) {
+        float* at[arity + 1];
+        for (int j = 0; j <= arity; ++j) at[j] = space.data[j] + plane * space.stride[2][j];
+        const auto value = [&](Index i, int count) PLAIT_LAMBDA {
+            Floats x[3] = {};
+            PLAIT_UNROLL
+            for (int j = 1; j <= arity; ++j) x[j - 1] = load_strided(at[j] + i * stride[j], stride[j], count);
+            return Function{}(x[0], x[1], x[2]);
+        };
+        for (Index row = 0; row < rows; ++row) {
+            if (stride[0] == 0 && write != Write::assign) {
+                const Floats nothing = splat(write == Write::add ? 0 : -infinity);
+                Floats total = nothing;
+                each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
+                    total = combine(write, total, lane_numbers() < count ? value(i, count) : nothing);
+                });
+                const auto both = [=](Floats a, Floats b) PLAIT_LAMBDA { return combine(write, a, b); };
+                *at[0] = both(splat(*at[0]), splat(fold(total, both)))[0];
+            } else {
+                each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
+                    float* out = at[0] + i * stride[0];
+                    Floats y = value(i, count);
+                    if (write != Write::assign) y = combine(write, load_strided(out, stride[0], count), y);
+                    store_strided(out, stride[0], y, count);
+                });
+            }
+            for (int j = 0; j <= arity; ++j) at[j] += row_stride[j];
+        }
+    }
+}
+
+template <class Function, int arity>
+void map(const Space& space, Write write) {
+    bool contiguous = true;
+    for (int j = 0; j <= arity; ++j) contiguous &= space.stride[0][j] == 1;
+    if (!contiguous)
+        map_rows<Function, arity, false>(space, write);
+    else if (write == Write::assign)
+        map_rows<Function, arity, true>(space, Write::assign);
+    else
+        map_rows<Function, arity, true>(space, write);
+}
+
+// The functions, of up to three operands a, b and c. In a "slope", `a` is the gradient that comes in.
+MapKernel find_map(const char* name) {
+#define PLAIT_MAP(label, arity, expression)                                                                        \
+    if (__builtin_strcmp(name, label) == 0) {                                                                      \
+        struct Function {                                                                                          \
+            PLAIT_INLINE Floats operator()(Floats a, [[maybe_unused]] Floats b, [[maybe_unused]] Floats c) const { \
+                return expression;                                                                                 \
+            }                                                                                                      \
+        };                                                                                                         \
+        return map<Function, arity>;                                                                               \
+    }
+    PLAIT_MAP("copy", 1, a)
+    PLAIT_MAP("negative", 1, -a)
+    PLAIT_MAP("abs", 1, absolute(a))
+    PLAIT_MAP("sqrt", 1, square_root(a))
+    PLAIT_MAP("exp", 1, exponential(a))
+    PLAIT_MAP("log", 1, logarithm(a))
+    PLAIT_MAP("tanh", 1, hyperbolic_tangent(a))
+    PLAIT_MAP("sigmoid", 1, sigmoid(a))
+    PLAIT_MAP("relu", 1, at_least(a, 0))
+    PLAIT_MAP("gelu", 1, gelu(a))
+    PLAIT_MAP("softplus", 1, softplus(a))
+    PLAIT_MAP("finite_or_zero", 1, absolute(a) < infinity ? a : splat(0))
+    PLAIT_MAP("add", 2, a + b)
+    PLAIT_MAP("subtract", 2, a - b)
+    PLAIT_MAP("multiply", 2, (a * b))
+    PLAIT_MAP("divide", 2, a / b)
+    PLAIT_MAP("divide_or_zero", 2, b == 0 ? splat(0) : a / b)
+    PLAIT_MAP("power", 2, power(a, b))
+    PLAIT_MAP("maximum", 2, maximum(a, b))
+    PLAIT_MAP("minimum", 2, minimum(a, b))
+    PLAIT_MAP("less", 2, truth(a < b))
+    PLAIT_MAP("less_equal", 2, truth(a <= b))
+    PLAIT_MAP("equal", 2, truth(a == b))
+    PLAIT_MAP("not_equal", 2, truth(a != b))
+    PLAIT_MAP("exp_shifted", 2, exponential(a - b))
+    PLAIT_MAP("where", 3, a != 0 ? b : c)
+    PLAIT_MAP("where_equal", 3, a == b ? c : splat(0))
+    PLAIT_MAP("where_best", 3, a == b ? c : (a != a ? c : splat(-infinity)))
+    PLAIT_MAP("abs_slope", 2, (a * sign(b)))
+    PLAIT_MAP("tanh_slope", 2, (a * fused(-b, b, splat(1))))
+    PLAIT_MAP("sigmoid_slope", 2, (a * b * (1 - b)))
+    PLAIT_MAP("relu_slope", 2, b <= 0 ? splat(0) : a)
+    PLAIT_MAP("gelu_slope", 2, (a * gelu_slope(b)))
+    PLAIT_MAP("exp_shifted_slope", 3, (a * exponential(b - c)))
+    PLAIT_MAP("maximum_slope", 3, b < c ? splat(0) : (b == c ? a * 0.5f : a))
+#undef PLAIT_MAP
+    return nullptr;
+}
+
+void dropout_mask(float* mask, Index count, std::uint64_t key, Index threshold) {
+    const auto scramble = [](Bits x) PLAIT_LAMBDA {
+        x = (x ^ (x >> 16)) * 0x85ebca6bu;
+        x = (x ^ (x >> 13)) * 0xc2b2ae35u;
+        return x ^ (x >> 16);
+    };
+    constexpr Index whole = 1 << 24;
+    const Floats kept = splat(threshold < whole ? float(double(whole) / double(whole - threshold)) : 0);
+    each_vector(count, [&](Index i, int width) PLAIT_LAMBDA {
+        const Bits position = Bits(lane_numbers()) + std::uint32_t(i);
+        const Bits draw = scramble(scramble(position + std::uint32_t(key)) ^ std::uint32_t(key >> 32));
+        store(mask + i, Ints(draw >> 8) < std::int32_t(threshold) ? splat(0) : kept, width);
+    });
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,156 @@
+// The matrix product: a tile of the result stays in registers while a packed panel streams past it.
+//
+// Each element is summed in order of k whatever the tiling, so a row's bits do not depend on how
+// many rows there are.
+#pragma once
+
+#include "map.h"
+
+namespace plait {
+namespace {
+
+constexpr int tile_rows = 6;
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int tile_vectors = 4;  // 24 sums in 32 registers
+#else
+constexpr int tile_vectors = 2;  // 12 sums in 16 registers
+#endif
+constexpr Index panel = tile_vectors * lanes;
+
+constexpr Index most_depth = 384;            // of k at a time: a tile's rows of `a` stay in the first cache
+constexpr Index most_block = 64 * 1024;      // floats of `b` at a time: they stay in the second
+constexpr Index strip_rows = 8 * tile_rows;  // of a transposed `a`, copied together
+
+PLAIT_INLINE Index whole_vectors(Index columns) { return divide_up(columns, lanes) * lanes; }
+
+// Packs up to `lanes` columns whose elements are contiguous, by transposing squares.
+PLAIT_INLINE void pack_columns(const float* from, Index stride, Index k, int columns, float* to, Index width) {
+    each_vector(k, [&](Index p, int count) PLAIT_LAMBDA {
+        Floats square[lanes];
+        PLAIT_UNROLL
+        for (int j = 0; j < lanes; ++j) square[j] = j < columns ? load(from + j * stride + p, count) : Floats{};
+        transpose(square);
+        PLAIT_UNROLL
+        for (int i = 0; i < lanes; ++i)
+            if (i < count) store(to + (p + i) * width, square[i]);
+    });
+}
+
+void pack(Matrix b, Index k, Index n, float* packed) {
+    for (Index first = 0; first < n; first += panel) {
+        const Index columns = smaller(panel, n - first), width = whole_vectors(columns);
+        const float* from = b.data + first * b.column_stride;
+        float* to = packed + first * k;
+        if (b.row_stride == 1 && b.column_stride != 1) {
+            each_vector(columns, [&](Index j, int count) PLAIT_LAMBDA {
+                pack_columns(from + j * b.column_stride, b.column_stride, k, count, to + j, width);
+            });
+            continue;
+        }
+        for (Index p = 0; p < k; ++p, from += b.row_stride, to += width)
+            each_vector(columns, [&](Index j, int count) PLAIT_LAMBDA {
+                store(to + j, load_strided(from + j * b.column_stride, b.column_stride, count));
+            });
+    }
+}
+
+// One tile of a product: `n` is at most a panel, and `b.data` is that panel.
+template <int rows, int vectors>
+void multiply_tile(const Product& tile) {
+    const int last = int(tile.n - (vectors - 1) * lanes);
+    Floats sum[rows][vectors];
+    PLAIT_UNROLL
+    for (int i = 0; i < rows; ++i) {
+        PLAIT_UNROLL
+        for (int j = 0; j < vectors; ++j) {
+            const int count = j + 1 < vectors ? lanes : last;
+            sum[i][j] = tile.start ? load(tile.start + i * tile.start_stride + j * lanes, count) : Floats{};
+            // This tile of the result or, if that has just been read, the next.
+            const Index ahead = tile.start == tile.c ? panel : 0;
+            if (j * lanes % 16 == 0) __builtin_prefetch(tile.c + i * tile.c_stride + j * lanes + ahead, 1);
+        }
+    }
+    const float *a = tile.a.data, *b = tile.b.data;
+    const Index row_stride = tile.a.row_stride, column_stride = tile.a.column_stride;
+    _Pragma("GCC unroll 2") for (Index p = tile.k; p > 0; --p, a += column_stride, b += vectors * lanes) {
+        Floats right[vectors];
+        PLAIT_UNROLL
+        for (int j = 0; j < vectors; ++j) right[j] = load(b + j * lanes);
+        PLAIT_UNROLL
+        for (int i = 0; i < rows; ++i) {
+            const Floats left = splat(a[i * row_stride]);
+            PLAIT_UNROLL
+            for (int j = 0; j < vectors; ++j) sum[i][j] = fused(left, right[j], sum[i][j]);
+        }
+    }
+    float* c = tile.c;
+    const Index c_stride = tile.c_stride;
+    PLAIT_UNROLL
+    for (int i = 0; i < rows; ++i) {
+        PLAIT_UNROLL
+        for (int j = 0; j < vectors; ++j)
+            store(c + i * c_stride + j * lanes, sum[i][j], j + 1 < vectors ? lanes : last);
+    }
+}
+
+template <int... shape>
+PLAIT_INLINE void multiply_any_tile(const Product& tile, std::integer_sequence<int, shape...>) {
+    static constexpr void (*tiles[])(const Product&) = {
+        multiply_tile<shape / tile_vectors + 1, shape % tile_vectors + 1>...};
+    tiles[(tile.m - 1) * tile_vectors + divide_up(tile.n, lanes) - 1](tile);
+}
+
+// Rows [top, bottom) and columns [left, right) of the product, over `depth` values of k from `deep` on.
+// `a` starts at row `top` and column `deep`.
+PLAIT_INLINE void multiply_block(const Product& whole, const float* packed, Matrix a, Index top, Index bottom,
+                                 Index left, Index right, Index deep, Index depth) {
+    Product tile = whole;
+    tile.k = depth;
+    tile.a = a;
+    const float* start = deep ? whole.c : whole.start;
+    tile.start_stride = deep ? whole.c_stride : whole.start_stride;
+    for (Index row = top; row < bottom; row += tile.m) {
+        const Index rest = bottom - row;  // two middling tiles are quicker than a full one and a thin one
+        tile.m = rest <= tile_rows ? rest : smaller(tile_rows, (rest + 1) / 2);
+        for (Index column = left; column < right; column += panel) {
+            tile.n = smaller(panel, right - column);
+            tile.b.data = packed + column * whole.k + deep * whole_vectors(tile.n);
+            tile.c = whole.c + row * whole.c_stride + column;
+            tile.start = start ? start + row * tile.start_stride + column : nullptr;
+            multiply_any_tile(tile, std::make_integer_sequence<int, tile_rows * tile_vectors>{});
+        }
+        tile.a.data += tile.m * a.row_stride;
+    }
+}
+
+void multiply(const Product& product, const float* packed) {
+    const Index slices = product.k ? divide_up(product.k, most_depth) : 1, even_depth = divide_up(product.k, slices);
+    const Index blocks = divide_up(product.n, most_block / (even_depth + 1) / panel * panel);
+    const Index width = divide_up(divide_up(product.n, blocks), panel) * panel;
+    // Walking down the columns of a wide matrix would use a few floats of each cache line, and few of its sets.
+    const bool transposed = product.a.row_stride == 1 && product.a.column_stride > 2 * strip_rows;
+    for (Index left = 0; left < product.n; left += width) {
+        const Index right = smaller(left + width, product.n);
+        for (Index slice = 0; slice < slices; ++slice) {
+            const Index deep = slice * even_depth, depth = smaller(even_depth, product.k - deep);
+            Matrix a = product.a;
+            a.data += deep * a.column_stride;
+            if (!transposed) {
+                multiply_block(product, packed, a, 0, product.m, left, right, deep, depth);
+                continue;
+            }
+            alignas(64) float strip[most_depth * strip_rows];
+            for (Index top = 0; top < product.m; top += strip_rows) {
+                const Index rows = smaller(strip_rows, product.m - top);
+                for (Index p = 0; p < depth; ++p)
+                    each_vector(rows, [&](Index i, int count) PLAIT_LAMBDA {
+                        store(strip + p * strip_rows + i, load(a.data + p * a.column_stride + top + i, count));
+                    });
+                multiply_block(product, packed, {strip, 1, strip_rows}, top, top + rows, left, right, deep, depth);
+            }
+        }
+    }
+}
+
+}  // namespace
+}  // namespace plait

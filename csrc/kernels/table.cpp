@@ -1,0 +1,14 @@
+// Compiled once for each instruction set, with PLAIT_ISA set to its name.
+#include "map.h"
+#include "multiply.h"
+#include "update.h"
+
+#define PLAIT_TEXT(name) #name
+#define PLAIT_NAME(name) PLAIT_TEXT(name)
+
+namespace plait::isa {
+
+extern const Kernels PLAIT_ISA;
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes, panel, find_map, pack, multiply, update, dropout_mask};
+
+}  // namespace plait::isa

@@ -1,0 +1,45 @@
+// The optimisers' rules, each one pass over weights, gradient and moments.
+#pragma once
+
+#include "map.h"
+
+namespace plait {
+namespace {
+
+template <Update::Rule rule>
+void update_by(const Update u, float* weights, float* gradient, float* first, float* second, Index size) {
+    each_vector(size, [&](Index i, int count) PLAIT_LAMBDA {
+        const Floats w = load(weights + i, count);
+        Floats g = load(gradient + i, count) * u.scale;
+        if (u.l2 != 0) g += u.l2 * w;
+        if (u.l1 != 0) g += u.l1 * sign(w);
+        Floats step = g;
+        if constexpr (rule == Update::momentum || rule == Update::nesterov) {
+            const Floats velocity = u.beta1 * load(first + i, count) + g;
+            store(first + i, velocity, count);
+            step = rule == Update::nesterov ? g + u.beta1 * velocity : velocity;
+        } else if constexpr (rule == Update::adagrad) {
+            const Floats squares = fused(g, g, load(first + i, count));
+            store(first + i, squares, count);
+            step = g / (square_root(squares) + u.epsilon);
+        } else if constexpr (rule == Update::adam) {
+            const Floats mean = fused(splat(u.beta1), load(first + i, count), (1 - u.beta1) * g);
+            const Floats square = fused(splat(u.beta2), load(second + i, count), (1 - u.beta2) * g * g);
+            store(first + i, mean, count);
+            store(second + i, square, count);
+            step = mean / (square_root(square) + u.epsilon);
+        }
+        store(weights + i, fused(splat(-u.rate), step, w * u.shrink), count);
+        store(gradient + i, Floats{}, count);
+    });
+}
+
+void update(const Update& u, float* weights, float* gradient, float* first, float* second, Index size) {
+    static constexpr decltype(&update_by<Update::sgd>) rules[] = {update_by<Update::sgd>, update_by<Update::momentum>,
+                                                                  update_by<Update::nesterov>,
+                                                                  update_by<Update::adagrad>, update_by<Update::adam>};
+    rules[u.rule](u, weights, gradient, first, second, size);
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,63 @@
+// Handle: the base class of Tensor. It is written against Python's own API, because one is made for
+// every op.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "../executor.h"
+
+namespace nb = nanobind;
+
+namespace plait::python {
+
+struct Handle {
+    PyObject_HEAD
+    Value* value;             // null if there is a stand-in
+    PyObject* stand_in;       // what a trace or the reference executor has in place of a value
+    Handle *previous, *next;  // in the list of those that may be pending
+    unsigned long thread;
+};
+
+// What the Python side tells the core about itself, once.
+struct Configuration {
+    PyTypeObject* tensor_class;
+    PyObject* modes;   // a context variable
+    PyObject* coerce;  // turns arrays and the like into tensors
+};
+extern Configuration configuration;
+extern PyTypeObject* handle_class;
+
+// The current value of that variable: a tuple with these fields.
+class Modes {
+  public:
+    Modes();
+    Recording recording() const { return {field(0) == Py_True, field(1) == Py_True}; }
+    bool native() const { return field(2) == Py_None; }
+    nb::handle stream() const { return field(3); }
+    nb::handle profile() const { return field(4); }
+
+  private:
+    PyObject* field(int i) const { return PyTuple_GET_ITEM(tuple_.ptr(), i); }
+    nb::object tuple_;
+};
+
+inline bool is_handle(PyObject* object) {
+    return Py_TYPE(object) == configuration.tensor_class || PyObject_TypeCheck(object, handle_class);
+}
+Value& value_of(nb::handle tensor);
+
+nb::object wrap(Value& value, PyTypeObject* cls = configuration.tensor_class);
+nb::object wrap_stand_in(nb::handle stand_in);
+
+// Computes the pending tensors that are still alive, this thread's or all, and `wanted` whoever wrote it.
+void evaluate(Value* wanted = nullptr, bool of_all_threads = false);
+
+// The value, computed.
+Value& computed(nb::handle tensor);
+
+// Runs `work`, and hands its steps to the profile if one is being taken.
+void compute_logged(const std::function<void(StepLog*)>& work);
+
+void add_handle_class(nb::module_& module);
+
+}  // namespace plait::python

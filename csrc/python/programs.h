@@ -1,0 +1,15 @@
+// Reads the programs that plait/_engine/encoding.py writes.
+#pragma once
+
+#include "handle.h"
+
+namespace plait::python {
+
+struct ProgramRef {
+    std::shared_ptr<const Program> program;
+    std::size_t arguments;  // how many of its inputs the caller gives
+};
+
+void add_program_class(nb::module_& module);
+
+}  // namespace plait::python

@@ -1,0 +1,90 @@
+#include "schedule.h"
+
+#include <algorithm>
+#include <queue>
+#include <unordered_map>
+
+#include "memory.h"
+
+namespace plait {
+namespace {
+
+constexpr int none = -1;
+
+struct Task {
+    int group;         // of nodes with the same signature
+    int waiting_for;   // inputs that have not run
+    int path;          // the longest from here, in nodes
+    int first_reader;  // of its list of edges
+    int next_ready;    // in its group
+};
+
+struct Edge {
+    int reader, next;
+};
+
+struct Group {
+    int first = none, last = none;  // its ready nodes, in the order in which their inputs lie in memory
+    int path = none;                // the longest of theirs
+};
+
+}  // namespace
+
+std::uint64_t new_visit() {
+    static std::atomic<std::uint64_t> visits{0};
+    return ++visits;
+}
+
+Schedule schedule(Members nodes, std::uint64_t visit) {
+    const int count = int(nodes.size());
+    Scratch scratch;
+    Task* tasks = scratch.array<Task>(count);
+    std::vector<Group> groups;
+    std::unordered_map<std::uint64_t, int> group_of;
+    Index most_edges = 0;
+    for (int i = 0; i < count; ++i) {
+        nodes[i]->position = i;
+        const auto [found, is_new] = group_of.try_emplace(nodes[i]->signature, int(groups.size()));
+        if (is_new) groups.emplace_back();
+        tasks[i] = {found->second, 0, 0, none, none};
+        most_edges += Index(nodes[i]->inputs.size());
+    }
+
+    Edge* edges = scratch.array<Edge>(most_edges);
+    for (int i = count - 1, edge_count = 0; i >= 0; --i)
+        for (const Value* input : nodes[i]->inputs) {
+            if (input->node->visit.load(std::memory_order_relaxed) != visit) continue;
+            Task& source = tasks[input->node->position];
+            source.path = std::max(source.path, tasks[i].path + 1);
+            edges[edge_count] = {i, source.first_reader};
+            source.first_reader = edge_count++;
+            ++tasks[i].waiting_for;
+        }
+
+    std::priority_queue<std::pair<int, int>> queue;  // (path, -group); an outdated entry is passed over
+    const auto make_ready = [&](int i) {
+        Group& group = groups[tasks[i].group];
+        (group.last == none ? group.first : tasks[group.last].next_ready) = i;
+        group.last = i;
+        if (tasks[i].path > group.path) queue.emplace(group.path = tasks[i].path, -tasks[i].group);
+    };
+    for (int i = 0; i < count; ++i)
+        if (tasks[i].waiting_for == 0) make_ready(i);
+
+    Schedule plan;
+    plan.nodes.reserve(nodes.size());
+    while (!queue.empty()) {
+        const auto [path, negated_group] = queue.top();
+        queue.pop();
+        if (groups[-negated_group].path != path) continue;
+        for (int i = std::exchange(groups[-negated_group], {}).first; i != none; i = tasks[i].next_ready) {
+            plan.nodes.push_back(nodes[i]);
+            for (int edge = tasks[i].first_reader; edge != none; edge = edges[edge].next)
+                if (--tasks[edges[edge].reader].waiting_for == 0) make_ready(edges[edge].reader);
+        }
+        plan.end_step();
+    }
+    return plan;
+}
+
+}  // namespace plait

@@ -1,0 +1,116 @@
+#include "weights.h"
+
+#include <algorithm>
+
+#include "arithmetic.h"
+
+namespace plait {
+namespace {
+
+constexpr Index tall_enough = 64;  // rows for which a product repays its pass over the gradient
+constexpr Index most_waiting = 192;
+constexpr std::size_t most_packings = 64;
+
+}  // namespace
+
+const float* Weights::packed(Matrix b, Index k, Index n) {
+    const Index offset = b.data - value_.data;
+    std::lock_guard hold(packing_);
+    for (const Packed& p : packed_)
+        if (p.offset == offset && p.row_stride == b.row_stride && p.column_stride == b.column_stride && p.k == k &&
+            p.n == n)
+            return p.panels.data();
+    if (packed_.size() == most_packings) return nullptr;
+    Block panels(packed_size(k, n));
+    pack(b, k, n, panels.data());
+    packed_.push_back({offset, b.row_stride, b.column_stride, k, n, std::move(panels)});
+    return packed_.back().panels.data();
+}
+
+void Weights::changed() {
+    packed_.clear();
+    changed_at_ = next_serial();
+}
+
+void Weights::open_lanes(int count) {
+    if (int(lanes_.size()) < count) lanes_.resize(count);
+}
+
+float* Weights::lane_gradient(int lane) {
+    Block& own = lanes_[lane].gradient;
+    if (!own.data()) {
+        own = Block(value_.size);
+        std::fill_n(own.data(), value_.size, 0.f);
+    }
+    return own.data();
+}
+
+void Weights::add_product(int lane, const Product& p) {
+    if (p.k >= tall_enough || p.a.row_stride != 1 || p.b.column_stride != 1) return multiply(p);
+    auto& waiting = lanes_[lane].waiting;
+    auto found = std::find_if(waiting.begin(), waiting.end(), [&](const WaitingProduct& w) {
+        return w.product.c == p.c && w.product.m == p.m && w.product.n == p.n && w.product.c_stride == p.c_stride;
+    });
+    if (found == waiting.end()) {
+        if (waiting.size() == most_packings) return multiply(p);
+        WaitingProduct fresh{p, Block(most_waiting * p.m), Block(most_waiting * p.n)};
+        fresh.product.k = 0;
+        fresh.product.a = {fresh.a.data(), 1, p.m};
+        fresh.product.b = {fresh.b.data(), p.n, 1};
+        found = waiting.insert(found, std::move(fresh));
+    }
+    Index& filled = found->product.k;
+    for (Index row = 0; row < p.k; ++row) {
+        std::copy_n(p.a.data + row * p.a.column_stride, p.m, found->a.data() + filled * p.m);
+        std::copy_n(p.b.data + row * p.b.row_stride, p.n, found->b.data() + filled * p.n);
+        if (++filled < most_waiting) continue;
+        multiply(found->product);
+        filled = 0;
+    }
+}
+
+void Weights::close_lanes() {
+    for (const Lane& lane : std::exchange(lanes_, {})) {
+        for (const WaitingProduct& waiting : lane.waiting)
+            if (waiting.product.k) multiply(waiting.product);
+        if (lane.gradient.data()) add_into(value_.gradient, lane.gradient.data(), value_.size);
+    }
+}
+
+void Weights::touch_no_rows() {
+    if (!leaf_gradient_) {
+        // calloc's pages take no memory until they are written, which suits a large embedding.
+        leaf_gradient_.reset(std::calloc(std::size_t(value_.size + cache_line_floats), sizeof(float)));
+        if (!leaf_gradient_) throw std::bad_alloc();
+        value_.gradient = reinterpret_cast<float*>(round_up(reinterpret_cast<Index>(leaf_gradient_.get()), 64));
+    }
+    if (touched_ == Touched::nothing) touched_ = Touched::rows;
+}
+
+void Weights::touch_whole() {
+    touch_no_rows();
+    touched_ = Touched::whole;
+}
+
+void Weights::touch_row(Index row) {
+    if (touched_ != Touched::rows) return;
+    is_touched_.resize(std::size_t(value_.type.shape[0]));
+    if (is_touched_[row]) return;
+    rows_.push_back(std::int32_t(row));
+    is_touched_[row] = true;
+}
+
+void Weights::clear_gradient() {
+    if (touched_ == Touched::whole) std::fill_n(value_.gradient, value_.size, 0.f);
+    if (touched_ == Touched::rows)
+        for (Index row : rows_) std::fill_n(value_.gradient + row * row_size(), row_size(), 0.f);
+    forget_gradient();
+}
+
+void Weights::forget_gradient() {
+    for (Index row : rows_) is_touched_[row] = false;
+    rows_.clear();
+    touched_ = Touched::nothing;
+}
+
+}  // namespace plait

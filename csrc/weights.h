@@ -1,0 +1,75 @@
+// What a tensor has when steps share it, or when it is a leaf that learns: packed copies, and a
+// gradient that gathers from many steps and threads.
+#pragma once
+
+#include <cstdlib>
+#include <list>
+#include <mutex>
+#include <vector>
+
+#include "graph.h"
+#include "memory.h"
+
+namespace plait {
+
+class Weights {
+  public:
+    explicit Weights(Value& value) : value_(value) {}
+
+    // `b`, which lies inside this tensor, as the product kernel reads it. Packed once for each change.
+    const float* packed(Matrix b, Index k, Index n);
+
+    // Call after writing to a parameter.
+    void changed();
+    bool changed_since(const Node& node) const { return changed_at_ > node.serial; }
+
+    // During a backward pass, each thread ("lane") adds into a gradient of its own. Lane 0 has the real one.
+    void open_lanes(int count);
+    float* lane_gradient(int lane);  // of a lane other than 0
+    // Adds a product into a lane's gradient. Those of a few rows wait, and are then done as one.
+    void add_product(int lane, const Product& product);
+    // Completes the real gradient.
+    void close_lanes();
+    void abandon_lanes() { lanes_.clear(); }
+
+    // A leaf's gradient lasts until it is cleared. It is stored whole, and is zero outside the touched rows.
+    void touch_whole();
+    void touch_no_rows();
+    void touch_row(Index row);
+    bool has_gradient() const { return touched_ != Touched::nothing; }
+    bool is_row_sparse() const { return touched_ == Touched::rows; }
+    const std::vector<std::int32_t>& touched_rows() const { return rows_; }
+    Index row_size() const { return value_.type.shape[0] ? value_.size / value_.type.shape[0] : 0; }
+    void clear_gradient();
+    // The same, for a caller that has zeroed it already.
+    void forget_gradient();
+
+  private:
+    struct Packed {
+        Index offset, row_stride, column_stride, k, n;
+        Block panels;
+    };
+    struct WaitingProduct {
+        Product product;  // reads the two blocks; `k` rows of them are filled
+        Block a, b;
+    };
+    struct Lane {
+        Block gradient;
+        std::vector<WaitingProduct> waiting;
+    };
+    struct Free {
+        void operator()(void* memory) const { std::free(memory); }
+    };
+
+    Value& value_;
+    std::uint64_t changed_at_ = 0;
+    std::mutex packing_;
+    std::list<Packed> packed_;
+    std::vector<Lane> lanes_;
+    std::unique_ptr<void, Free> leaf_gradient_;
+    enum class Touched { nothing, rows, whole } touched_ = Touched::nothing;
+    std::vector<std::int32_t> rows_;
+    std::vector<bool> is_touched_;
+};
+
+}  // namespace plait
