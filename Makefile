@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SANITIZED := build/sanitized
+CORE := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
+
+.PHONY: demo test lint sanitize clean
+
+demo: .venv/installed-all
+	$(BIN)/plait demo
+
+test: .venv/installed-test
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(filter %.cpp %.h,$(CORE))
+
+# The engine's tests, against a core built by GCC with AddressSanitizer and UBSan. Python itself is built without
+# them, so their runtime is preloaded, with the C++ library whose exceptions it intercepts. Python frees little at
+# exit, so leaks are not reported.
+sanitize:
+	$(PYTHON) -m venv $(SANITIZED)/venv
+	$(SANITIZED)/venv/bin/pip install --quiet hypothesis pytest . \
+		--config-settings=build-dir=$(SANITIZED)/core --config-settings=cmake.define.PLAIT_SANITIZE=ON
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+		$(SANITIZED)/venv/bin/pytest --capture=sys tests/engine tests/ops
+
+clean:
+	rm -rf .venv build dist
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# An editable install with one extra. Edits to Python show at once; an edit to the core builds it again.
+.venv/installed-%: $(CORE) | $(BIN)/pip
+	@echo "Building plait and installing it in .venv; the first time takes a few minutes."
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@
