@@ -1,0 +1,71 @@
+"""Files to bytes, and bytes to numbered lines: what every reader starts from."""
+
+import io
+import os
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from xopen import xopen
+
+from plait._errors import InputError
+
+FilePath = str | os.PathLike[str]
+
+LONGEST_LINE = 16 * 2**20
+
+
+def name_of(path: FilePath) -> str:
+    """What messages call the file."""
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def mistake(path: FilePath, line: int, cause: str) -> InputError:
+    return InputError(f"{name_of(path)}, line {line}: {cause}")
+
+
+def quoted(text: str) -> str:
+    """A user's text as a message shows it: short, on one line, and with no control characters."""
+    return repr(text[:40]) + ("..." if len(text) > 40 else "")
+
+
+def composed(word: str) -> str:
+    """The one spelling that composed and decomposed accents share."""
+    return unicodedata.normalize("NFC", word)
+
+
+@contextmanager
+def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
+    """Opens a file, compressed or not, or standard input for `-`. A failure to open or read it is an `InputError`."""
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except IsADirectoryError:
+        raise InputError(f"{name_of(path)}: this is a folder; name a file in it") from None
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each decompressor has an error class of its own.
+        cause = getattr(error, "strerror", None) or f"the file is damaged or cut short ({error})"
+        raise InputError(f"{name_of(path)}: {cause}") from error
+
+
+def read_lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number, less its LF or CRLF and any byte-order mark. Nothing else ends a line."""
+    with open_bytes(path) as stream:
+        try:
+            text = io.TextIOWrapper(stream, encoding, newline="\n")
+        except LookupError:
+            raise InputError(f"{quoted(encoding)} is not an encoding; try utf-8, utf-16, cp1252 or latin-1") from None
+        number = 0
+        try:
+            while line := text.readline(LONGEST_LINE + 1):
+                number += 1
+                if len(line) > LONGEST_LINE:
+                    raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} characters")
+                yield number, line.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):  # A block is decoded at once: count its lines before the fault.
+                number += error.object.count(b"\n", 0, error.start)
+            cause = f"the text is not {encoding}; name its encoding with --encoding, such as cp1252 or utf-16"
+            raise mistake(path, number + 1, cause) from None
