@@ -70,6 +70,7 @@ def test_a_word_may_hold_spaces(tmp_path, header):
         (b"2 3\na 1 2 3\n\nb c 1 2\n", "line 4: expected a word and 3 numbers, but the line ends in 2"),
         (b"1 2\na 0,5 1,25\n", "line 2: expected a word and 2 numbers"),
         (b"(3 (2 a) (4 gem))\n", "line 1: expected a word and its numbers"),
+        (b"a 1 2\rb 3 4\r", "line 1: a carriage return is inside the line"),
         (b"a 1 2\nb nan 2\n", "line 2: .* not finite"),
         (b"a 1 2\nb 1e60 2\n", "line 2: .* not finite"),
         (b"a 1 2\ncaf\xe9 1 2\n", "line 2: the word is not UTF-8"),

@@ -88,6 +88,8 @@ def _lines(start: bytes, stream: BinaryIO, first_number: int, path: FilePath) ->
     for number, line in enumerate(itertools.chain(start.removesuffix(b"\n").split(b"\n"), rest), first_number):
         if len(line) >= LONGEST_LINE:
             raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} bytes")
+        if b"\r" in line.strip():
+            raise mistake(path, number, "a carriage return is inside the line; end lines with LF or CRLF")
         if line.strip():
             yield number, line
 
