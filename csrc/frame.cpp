@@ -70,12 +70,13 @@ void Frame::place_given(const Register& reg, float** arrays, Place& place) {
         if (reg.home == Register::input || input.requires_grad) place.weights = input.weights;
         return;
     }
-    if (!reg.adjacent && reg.home != Register::output_gradient) return;
     const auto size = [&](std::size_t i) { return reg.size.slot ? reg.size(members_[i]->integers) : reg.size.scale; };
-    bool usable = arrays[0];
-    for (std::size_t i = 1; usable && i < members_.size(); ++i)
-        usable = reg.adjacent ? arrays[i] == arrays[i - 1] + size(i - 1) : arrays[i] != nullptr;
-    if (usable) return;
+    bool missing = !arrays[0];
+    for (std::size_t i = 1; i < members_.size(); ++i) {
+        missing |= !arrays[i];
+        place.scattered |= missing || arrays[i] != arrays[i - 1] + size(i - 1);
+    }
+    if (!missing && !(place.scattered && reg.gather)) return;
     place_end_to_end(reg, place);
     for (std::size_t i = 0; i < members_.size(); ++i)
         arrays[i] ? std::copy_n(arrays[i], size(i), place.of(i)) : std::fill_n(place.of(i), size(i), 0.f);
@@ -86,22 +87,27 @@ void Frame::run() {
         if (instruction.needs & needs_) run(instruction);
 }
 
+inline float* Frame::address(const Operand& operand, std::size_t member) const {
+    const Index* integers = members_[member]->integers;
+    Index offset = operand.offset(integers);
+    for (int loop = 0; loop < depth_; ++loop) offset += turns_[loop] * operand.steps[loop](integers);
+    return places_[operand.reg].of(member) + offset;
+}
+
 void Frame::run(const Instruction& instruction) {
     if (instruction.kind == Instruction::loop) return run_loop(instruction);
     if (instruction.kind == Instruction::callback) return run_callback(instruction);
     const auto& operands = instruction.operands;
     Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_};
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
+    const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
+    const bool as_one = instruction.tall >= 0 && std::none_of(operands.begin(), operands.end(), scattered);
     Space space;
-    const std::size_t runs = instruction.tall < 0 ? members_.size() : 1;
-    for (std::size_t i = 0; i < runs; ++i) {
-        const Index* integers = context.integers = members_[i]->integers;
-        if (i == 0 || !instruction.same_for_all) measure(instruction, integers, space);
-        if (instruction.tall >= 0) space.size[instruction.tall] = instruction.sizes[instruction.tall](totals_);
-        for (std::size_t j = 0; j < operands.size(); ++j) {
-            const Operand& operand = operands[j];
-            space.data[j] = places_[operand.reg].of(i) + (operand.offset(integers) + turn_ * operand.step(integers));
-        }
+    for (std::size_t i = 0; i < (as_one ? 1 : members_.size()); ++i) {
+        context.integers = members_[i]->integers;
+        if (i == 0 || !instruction.same_for_all) measure(instruction, context.integers, space);
+        if (as_one) space.size[instruction.tall] = instruction.sizes[instruction.tall](totals_);
+        for (std::size_t j = 0; j < operands.size(); ++j) space.data[j] = address(operands[j], i);
         execute(instruction, space, context);
     }
 }
@@ -125,12 +131,14 @@ void Frame::run_loop(const Instruction& loop) {
         const Register& reg = loop.body->registers[r];
         if (reg.home == Register::outer && reg.needs & needs_) body.places_[r].weights = places_[reg.index].weights;
     }
+    std::copy_n(turns_, depth_, body.turns_);
+    body.depth_ = depth_ + 1;
     std::size_t running = count;
     const Index longest = turns(sorted[0]);
     for (Index i = 0; i < longest; ++i) {
-        body.turn_ = backwards ? longest - 1 - i : i;
-        while (turns(sorted[running - 1]) <= body.turn_) body.count_in(*sorted[--running], -1);
-        while (running < count && turns(sorted[running]) > body.turn_) body.count_in(*sorted[running++], 1);
+        const Index turn = body.turns_[depth_] = backwards ? longest - 1 - i : i;
+        while (turns(sorted[running - 1]) <= turn) body.count_in(*sorted[--running], -1);
+        while (running < count && turns(sorted[running]) > turn) body.count_in(*sorted[running++], 1);
         body.totals_[0] = Index(running);
         body.members_ = {sorted, running};
         body.run();
@@ -140,10 +148,11 @@ void Frame::run_loop(const Instruction& loop) {
 
 void Frame::run_callback(const Instruction& instruction) {
     for (std::size_t i = 0; i < members_.size(); ++i) {
-        std::vector<std::span<float>> arrays;
-        for (const Operand& operand : instruction.operands)
-            arrays.emplace_back(places_[operand.reg].of(i), pass_.registers[operand.reg].size(members_[i]->integers));
-        instruction.call(arrays);
+        std::vector<float*> operands;
+        std::vector<Index> arguments;
+        for (const Operand& operand : instruction.operands) operands.push_back(address(operand, i));
+        for (const Term& argument : instruction.arguments) arguments.push_back(argument(members_[i]->integers));
+        instruction.call(operands, arguments);
     }
 }
 

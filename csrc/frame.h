@@ -33,6 +33,7 @@ class Frame {
         float** arrays;  // every member's; null if they are `spacing` apart
         Index spacing;
         Weights* weights;  // of a shared input, or of its gradient
+        bool scattered;    // the members' arrays do not lie end to end
 
         float* of(std::size_t member) const { return arrays ? arrays[member] : first + Index(member) * spacing; }
     };
@@ -44,6 +45,7 @@ class Frame {
     void place_given(const Register& reg, float** arrays, Place& place);
     void place_end_to_end(const Register& reg, Place& place);
     void count_in(const Node& member, Index sign);
+    float* address(const Operand& operand, std::size_t member) const;
     void run(const Instruction& instruction);
     void run_loop(const Instruction& loop);
     void run_callback(const Instruction& instruction);
@@ -52,7 +54,8 @@ class Frame {
     Members members_;  // in a loop, those that have not run out
     const Needs needs_;
     const int lane_;
-    Index turn_ = 0;
+    int depth_ = 0;  // of the loops around this frame
+    Index turns_[max_nesting] = {};
     Scratch scratch_;
     Place* places_;
     Index* totals_;  // of each integer, over the members

@@ -13,6 +13,7 @@
 namespace plait {
 
 constexpr int max_rank = 8;
+constexpr int max_nesting = 4;  // of loops
 
 // A multiple of one entry of a node's integers. Entry 0 is always 1, so that gives the constants.
 struct Term {
@@ -54,14 +55,14 @@ struct Register {
     int index;
     Term size;
     bool shared;
-    bool adjacent;  // a tall instruction uses it, so the members' arrays must lie end to end
+    bool gather;  // if the members' arrays do not lie end to end, work on a copy in which they do
     Needs needs;
 };
 
 struct Operand {
     int reg;
     Term offset;
-    Term step;  // added to the offset at each turn of a loop
+    std::vector<Term> steps;  // added to the offset at each turn of the enclosing loops, outermost first
     std::vector<Term> strides;
 };
 
@@ -74,12 +75,12 @@ struct Instruction {
     std::vector<Term> sizes;  // of the loops, innermost first; at least three
     std::vector<Operand> operands;
     std::vector<Term> arguments;
-    int tall;   // the loop along which all the members are one matrix; -1 runs them one by one
+    int tall;   // the loop along which members that lie end to end are one matrix; -1 if there is none
     int split;  // a loop whose turns write apart, which threads may share; -1 if there is none
     Needs needs;
     bool same_for_all;  // no size or stride depends on the member
     std::shared_ptr<Pass> body;
-    std::function<void(std::span<const std::span<float>>)> call;
+    std::function<void(std::span<float* const> operands, std::span<const Index> arguments)> call;
 };
 
 struct Pass {

@@ -1,6 +1,6 @@
 // The functions of plait._core. plait/_core.pyi says what each is for.
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -153,20 +153,22 @@ void set_requires_grad(nb::handle tensor, bool learns) {
 }
 
 // A parameter, its moments, and the fields of an Update.
-using Step = std::tuple<nb::handle, std::vector<Output>, int, float, float, float, float, float, float, float, float>;
+using Step = std::tuple<nb::handle, std::vector<Output>, int, std::array<double, 8>>;
 
 void update(const std::vector<Step>& steps) {
     change_weights([&] {
         FlushDenormals flush;
-        for (const auto& [tensor, moments, rule, rate, scale, l1, l2, shrink, beta1, beta2, epsilon] : steps) {
+        for (const auto& [tensor, moments, rule, settings] : steps) {
             Value& value = leaf_that_learns(tensor);
             const std::size_t wanted = rule == Update::sgd ? 0 : rule == Update::adam ? 2 : 1;
             if (rule < 0 || rule > Update::adam || moments.size() != wanted)
                 throw nb::value_error("wrong moments for this rule");
             for (const Output& moment : moments) check_size(moment.size(), value);
             if (!value.weights->has_gradient()) continue;
-            apply_gradient(value, {Update::Rule(rule), rate, scale, l1, l2, shrink, beta1, beta2, epsilon},
-                           wanted > 0 ? moments[0].data() : nullptr, wanted > 1 ? moments[1].data() : nullptr);
+            const Update step =
+                std::apply([&](auto... x) { return Update{Update::Rule(rule), float(x)...}; }, settings);
+            apply_gradient(value, step, wanted > 0 ? moments[0].data() : nullptr,
+                           wanted > 1 ? moments[1].data() : nullptr);
         }
     });
 }
@@ -187,6 +189,7 @@ NB_MODULE(_core, m) {
     m.attr("ISA") = kernels->isa;
     m.attr("LARGEST_ID") = largest_id;
     m.attr("MAX_RANK") = max_rank;
+    m.attr("MAX_NESTING") = max_nesting;
     m.attr("MAX_THREADS") = max_threads;
     m.def("supported_isas", [] {
         std::vector<std::string> names;

@@ -50,29 +50,33 @@ Register reg(nb::handle r) {
             field<int>(r, "index"),
             term(r.attr("size")),
             field<bool>(r, "shared"),
-            field<bool>(r, "adjacent"),
+            field<bool>(r, "gather"),
             field<Needs>(r, "needs")};
 }
 
 Operand operand(nb::handle o) {
-    return {field<int>(o, "register"), term(o.attr("offset")), term(o.attr("step")), each(o.attr("strides"), term)};
+    return {field<int>(o, "register"), term(o.attr("offset")), each(o.attr("steps"), term),
+            each(o.attr("strides"), term)};
 }
 
-// The function gets copies of its inputs, and returns its output.
+// The first arguments are the operands' sizes. The function gets copies of its inputs and the other arguments,
+// and returns its output.
 decltype(Instruction::call) callback(nb::handle function) {
     const std::shared_ptr<PyObject> held(function.inc_ref().ptr(), [](PyObject* object) {
         nb::gil_scoped_acquire gil;
         Py_DECREF(object);
     });
-    return [held](std::span<const std::span<float>> arrays) {
+    return [held](std::span<float* const> operands, std::span<const Index> arguments) {
         FlushDenormals as_python_expects(false);
         nb::gil_scoped_acquire gil;
         nb::list inputs;
-        for (const auto array : arrays.subspan(1))
-            inputs.append(nb::ndarray<nb::numpy, float>(array.data(), {array.size()}).cast(nb::rv_policy::copy));
+        for (std::size_t j = 1; j < operands.size(); ++j)
+            inputs.append(
+                nb::ndarray<nb::numpy, float>(operands[j], {std::size_t(arguments[j])}).cast(nb::rv_policy::copy));
+        const std::vector<Index> others(arguments.begin() + Index(operands.size()), arguments.end());
         try {
-            const auto output = nb::cast<Floats>(nb::handle(held.get())(*inputs));
-            std::copy_n(output.data(), std::min(output.size(), arrays[0].size()), arrays[0].data());
+            const auto output = nb::cast<Floats>(nb::handle(held.get())(inputs, others));
+            std::copy_n(output.data(), std::min(Index(output.size()), arguments[0]), operands[0]);
         } catch (const nb::python_error& error) {
             if (error.matches(PyExc_Exception)) throw;
             throw Interrupted{std::current_exception()};

@@ -39,6 +39,7 @@ struct Recorder {
     PyObject_HEAD
     vectorcallfunc call;
     PyObject* definition;
+    PyObject* attributes;  // the name and docstring of the function
     Cache* cache;
     bool is_method;  // the first argument is always the same object, and is no part of a signature
 };
@@ -46,7 +47,7 @@ struct Recorder {
 std::shared_ptr<const Variant> read_variant(nb::handle compiled) {
     auto variant = std::make_shared<Variant>();
     variant->program = nb::cast<ProgramRef>(compiled.attr("program"));
-    variant->captured = nb::tuple(compiled.attr("captured"));
+    variant->captured = nb::cast<nb::tuple>(compiled.attr("captured"));
     if (!compiled.attr("prelude").is_none()) variant->prelude = nb::cast<ProgramRef>(compiled.attr("prelude"));
     variant->prelude_inputs = nb::cast<std::vector<int>>(compiled.attr("prelude_inputs"));
     variant->layout = compiled.attr("layout");
@@ -171,6 +172,7 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
     const auto* recorder = reinterpret_cast<Recorder*>(self);
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(recorder->definition);
+    Py_VISIT(recorder->attributes);
     Py_VISIT(recorder->cache->statics.ptr());
     return 0;
 }
@@ -180,12 +182,23 @@ void deallocate(PyObject* self) {
     PyTypeObject* cls = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_DECREF(recorder->definition);
+    Py_XDECREF(recorder->attributes);
     delete recorder->cache;
     cls->tp_free(self);
     Py_DECREF(cls);
 }
 
-PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Recorder, call), READONLY, nullptr}, {}};
+// Like a function, it becomes a method in a class, and is pickled by name.
+PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
+    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+PyObject* reduce(PyObject* self, PyObject*) { return PyObject_GetAttrString(self, "__qualname__"); }
+
+PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
+PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Recorder, call), READONLY, nullptr},
+                         {"__dictoffset__", T_PYSSIZET, offsetof(Recorder, attributes), READONLY, nullptr},
+                         {}};
 
 }  // namespace
 
@@ -194,10 +207,13 @@ void add_recorder_class(nb::module_& module) {
                            {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
                            {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
                            {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                           {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
+                           {Py_tp_methods, methods},
+                           {Py_tp_getset, properties},
                            {Py_tp_members, members},
                            {}};
-    const unsigned flags =
-        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE;
+    const unsigned flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                           Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_METHOD_DESCRIPTOR;
     PyType_Spec spec{"plait._core.Recorder", sizeof(Recorder), 0, flags, slots};
     PyObject* cls = PyType_FromSpec(&spec);
     if (!cls) throw nb::python_error();

@@ -1,0 +1,215 @@
+"""Hands a program to the core, as the plain records that csrc/program.h describes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from types import SimpleNamespace as Record
+
+import numpy as np
+
+from plait import _core
+from plait._engine.backward import reached
+from plait._engine.calls import Callback, Step, calls_in
+from plait._engine.lowering import Instruction, lower
+from plait._engine.program import Program
+from plait._engine.sizes import Size, all_same, is_constant, key_of, product, same, typical, value_of
+from plait._engine.slots import Slots
+from plait._engine.views import Array, Register, View
+
+_FOR_OUTPUTS = 1 << 63
+_WORK_OF_AN_ELEMENT = 8  # in multiply-adds of a matrix product
+_WORTH_GATHERING = 32  # floats: copying so few is quicker than one more call of a kernel
+
+
+def _for_input(index: int) -> int:
+    return 1 << min(index, 62)
+
+
+def encode(program: Program) -> _core.Program:
+    encoder = _Encoder(program)
+    slots = encoder.slots
+    forward = encoder.encode_pass(program.forward, dict.fromkeys(program.kept, _FOR_OUTPUTS))
+    backward = encoder.encode_pass(program.backward, {port: _for_input(port.index) for port in program.ports.values()})
+    return _core.Program(
+        Record(
+            label=program.label,
+            arguments=program.arguments,
+            random=program.random,
+            reusable=program.reusable,
+            inputs=[
+                Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs
+            ],
+            outputs=[encoder.output(view, role) for view, role in zip(program.outputs, program.roles, strict=True)],
+            kept=[slots(register.size) for register in program.kept],
+            forward=forward,
+            backward=backward,
+            constants=encoder.constants,
+            variables=slots.variables,
+            formulas=slots.formulas,
+            guards=slots.guards,
+        )
+    )
+
+
+def _needs(steps: list[Step], goals: dict[Register, int]) -> dict[Register, int]:
+    """For each register, the bits of all the goals that depend on it."""
+    needs, calls = defaultdict(int, goals), calls_in(steps)
+    before: dict[Register, int] = {}
+    while before != needs:
+        before = dict(needs)
+        for call in reversed(calls):
+            for register in call.reads:
+                needs[register] |= needs[call.out.register]
+    return needs
+
+
+def _overwritable(instruction: Instruction) -> list[Register]:
+    """The inputs in whose place the output could be written, element by element."""
+    if instruction.kind != "map" or instruction.write != "assign":
+        return []
+    out, *inputs = instruction.operands
+    elsewhere = [v.register for v in inputs if not all_same(v.strides, out.strides) or not same(v.offset, out.offset)]
+    return [view.register for view in inputs if view.register not in elsewhere]
+
+
+def _share_scratch(code: list[Instruction], depth: int) -> dict[Register, Register]:
+    """Scratch registers of one size that are not alive together take the same memory, so less of the cache."""
+    last_use = {register: instruction for instruction in code for register in instruction.registers}
+    free: dict[Hashable, list[Register]] = defaultdict(list)
+    place: dict[Register, Register] = {}
+    for instruction in code:
+        own = [r for r in dict.fromkeys(instruction.registers) if r.home == "scratch" and r.depth == depth]
+        dying = [register for register in own if last_use[register] is instruction]
+        for register in _overwritable(instruction):
+            if register in dying and register in place:
+                dying.remove(register)
+                free[key_of(register.size)].append(place[register])
+        for register in own:
+            if register not in place:
+                spare = free[key_of(register.size)]
+                place[register] = spare.pop() if spare else register
+        for register in dying:
+            free[key_of(register.size)].append(place[register])
+    return place
+
+
+def _work(code: list[Instruction]) -> Size:
+    total: Size = 0
+    for instruction in code:
+        turns = product(axis.size for axis in instruction.axes)
+        if instruction.kind == "loop":
+            total = total + instruction.arguments[0] * _work(instruction.body)
+        else:
+            total = total + turns * (1 if instruction.kind == "product" else _WORK_OF_AN_ELEMENT)
+    return total
+
+
+def _flatten(code: list[Instruction]) -> list[Instruction]:
+    return [inner for instruction in code for inner in (instruction, *_flatten(instruction.body))]
+
+
+def _in_single_precision(callback: Callback) -> Callable[[Sequence[Array], Sequence[int]], Array]:
+    return lambda arrays, integers: np.ascontiguousarray(callback.forward(arrays, integers), np.float32)
+
+
+class _Encoder:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.slots = Slots(program.unknowns)
+        self.constants: list[Array] = []
+
+    def output(self, view: View, role: int) -> Record:
+        sources = reached(self.program.forward, [view])
+        inputs = 0
+        for register in sources.intersection(self.program.ports):
+            inputs |= _for_input(register.index)
+        low, high = map(self.slots, view.bounds or (0, -1))
+        shape = list(map(self.slots, view.shape))
+        return Record(kind=int(view.kind), role=int(role), shape=shape, low=low, high=high, inputs=inputs)
+
+    def encode_pass(self, steps: list[Step], goals: dict[Register, int]) -> Record:
+        return self._pass(lower(steps, _needs(steps, goals)), 0, None)
+
+    def _pass(self, code: list[Instruction], depth: int, outer: Callable[[Register], int] | None) -> Record:
+        """`outer` numbers the registers of the pass around this one."""
+        place = _share_scratch(code, depth)
+        numbers: dict[Register, int] = {}
+        records: list[Record] = []
+
+        def number(register: Register) -> int:
+            register = place.get(register, register)
+            if register not in numbers:
+                numbers[register] = len(records)
+                records.append(self._register(register, depth, outer))
+            return numbers[register]
+
+        encoded = [self._instruction(instruction, depth, number) for instruction in code]
+        for instruction in _flatten(code):
+            for view in instruction.operands:
+                if place.get(view.register, view.register) in numbers:
+                    record = records[number(view.register)]
+                    record.needs |= instruction.needs
+                    record.gather |= depth == 0 and _wants_gathering(instruction, view)
+        everything = _flatten(code)
+        matrices = {r for i in everything if i.kind == "product" for r in i.registers if r.shared}
+        # Python code runs with the GIL held, so there is no use in sharing it among threads.
+        work = 0 if any(instruction.kind == "callback" for instruction in everything) else _work(code)
+        return Record(
+            registers=records,
+            code=encoded,
+            work=self.slots(work),
+            footprint=self.slots(sum(register.size for register in numbers if not register.shared)),
+            shared_floats=sum(value_of(register.size) for register in matrices),
+            has_loop=len(everything) > len(code),
+        )
+
+    def _register(self, register: Register, depth: int, outer: Callable[[Register], int] | None) -> Record:
+        home: str = register.home
+        index = register.index
+        if register.data is not None:
+            index = len(self.constants)
+            with np.errstate(over="ignore"):
+                self.constants.append(register.data.astype(np.float32))
+        elif outer and register.depth < depth:
+            home, index = "outer", outer(register)
+        size = self.slots(register.size)
+        return Record(home=home, index=index, size=size, shared=register.shared, gather=False, needs=0)
+
+    def _instruction(self, instruction: Instruction, depth: int, number: Callable[[Register], int]) -> Record:
+        slots, axes = self.slots, instruction.axes
+        padding = max(0, 3 - len(axes))
+        detail = instruction.detail
+        if instruction.kind == "loop":
+            detail = self._pass(instruction.body, depth + 1, number)
+        elif instruction.kind == "callback":
+            detail = _in_single_precision(detail)
+        operands = [
+            Record(
+                register=number(view.register),
+                offset=slots(view.offset),
+                steps=list(map(slots, view.strides[:depth])),
+                strides=[slots(axis.strides[j]) for axis in axes] + [slots(0)] * padding,
+            )
+            for j, view in enumerate(instruction.operands)
+        ]
+        return Record(
+            kind=instruction.kind,
+            write=instruction.write,
+            sizes=[slots(axis.size) for axis in axes] + [slots(1)] * padding,
+            operands=operands,
+            arguments=list(map(slots, instruction.arguments)),
+            tall=instruction.tall,
+            split=instruction.split,
+            needs=instruction.needs,
+            same_for_all=all(is_constant(size) for axis in axes for size in (axis.size, *axis.strides)),
+            detail=detail,
+        )
+
+
+def _wants_gathering(instruction: Instruction, view: View) -> bool:
+    register = view.register
+    if instruction.tall < 0 or register.home == "input_gradient":
+        return False
+    is_small = is_constant(register.size) and typical(register.size) <= _WORTH_GATHERING
+    return is_small or (instruction.kind == "product" and instruction.tall < 3)

@@ -1,0 +1,123 @@
+"""Each kind of call in NumPy, for the reference executor."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from plait._engine.calls import Call
+from plait._engine.functions import FUNCTIONS
+from plait._engine.modes import mix
+from plait._engine.sizes import fix
+from plait._engine.views import Array, View
+
+
+def _data(view: View) -> Array:
+    if view.register.data is None:
+        view.register.data = np.zeros(fix(view.register.size))
+    return view.register.data
+
+
+def array_of(view: View) -> Array:
+    """The view itself, not a copy."""
+    shape, strides = cast("tuple[int, ...]", view.shape), [8 * fix(stride) for stride in view.strides]
+    return np.zeros(shape) if 0 in shape else as_strided(_data(view)[fix(view.offset) :], shape, strides)
+
+
+def _positions(view: View) -> Array:
+    """Where in its register each element is."""
+    grids = np.indices(cast("tuple[int, ...]", view.shape), sparse=True)
+    return np.asarray(sum((grid * fix(s) for grid, s in zip(grids, view.strides, strict=True)), fix(view.offset)))
+
+
+def _reduced_axes(call: Call) -> tuple[int, ...]:
+    return tuple(axis for axis, stride in enumerate(call.out.strides) if stride == 0)
+
+
+def _write(call: Call, values: Array) -> None:
+    out = call.out.compact()
+    if call.accumulate:
+        np.add.at(_data(out), _positions(out), values)
+    else:
+        array_of(out)[...] = values
+
+
+def _map(call: Call) -> None:
+    function = FUNCTIONS[call.function]
+    inputs = [array_of(view) for view in call.inputs[: len(function.derivatives)]]
+    values = np.asarray(function.value(*inputs), np.float64)
+    if call.kind == "max":
+        _write(call, values.max(_reduced_axes(call), keepdims=True, initial=-np.inf))
+    else:
+        _write(call, values.sum(_reduced_axes(call), keepdims=True))
+
+
+def _product(call: Call) -> None:
+    a, b = map(array_of, call.inputs)
+    axes, reduced = list(range(a.ndim)), _reduced_axes(call)
+    _write(call, np.expand_dims(np.einsum(a, axes, b, axes, [axis for axis in axes if axis not in reduced]), reduced))
+
+
+def _indexed(table: View, call: Call) -> Array:
+    stride, size = map(fix, call.arguments)
+    ids = array_of(call.operands[2]).astype(np.int64)
+    return np.asarray(_positions(table) + np.where(ids < 0, ids + size, ids) * stride)
+
+
+def _take(call: Call) -> None:
+    array_of(call.out)[...] = _data(call.inputs[0])[_indexed(call.inputs[0], call)]
+
+
+def _put(call: Call) -> None:
+    np.add.at(_data(call.out), _indexed(call.out, call), array_of(call.inputs[0]))
+
+
+def _top(call: Call) -> None:
+    size, stride, k = call.arguments
+    values = array_of(call.inputs[0].append(size, stride))
+    array_of(call.out.append(k, 1))[...] = np.lexsort((-values, ~np.isnan(values)))[..., : fix(k)]
+
+
+def _count_up(call: Call) -> None:
+    array_of(call.out)[...] = np.arange(fix(call.out.size))
+
+
+def _scramble(x: Array) -> Array:
+    x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
+    return np.asarray(x ^ x >> 16)
+
+
+def _dropout_mask(call: Call) -> None:
+    key, salt, turn, threshold = map(fix, call.arguments)
+    high, low = map(np.uint32, divmod(mix(key, salt), 2**32))
+    size = fix(call.out.size)
+    draws = _scramble(_scramble((np.arange(size) + turn * size).astype(np.uint32) + low) ^ high)
+    _data(call.out)[:] = (draws >> 8 >= threshold) * (2**24 / max(1, 2**24 - threshold))
+
+
+def _callback(call: Call) -> None:
+    assert call.callback
+    arrays = [array_of(view.append(size, 1)) for view, size in zip(call.operands, call.arguments, strict=False)]
+    integers = list(map(fix, call.arguments[len(arrays) :]))
+    arrays[0][...] = call.callback.forward([array.copy() for array in arrays[1:]], integers)
+
+
+_KERNELS = {
+    "map": _map,
+    "max": _map,
+    "product": _product,
+    "take": _take,
+    "put": _put,
+    "top": _top,
+    "count_up": _count_up,
+    "dropout_mask": _dropout_mask,
+    "callback": _callback,
+}
+
+
+def run(call: Call) -> None:
+    with np.errstate(all="ignore"):
+        _KERNELS[call.kind](call)

@@ -1,0 +1,112 @@
+"""Runs a function once on stand-ins for its tensors and numbers, and writes down the calls that it makes."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+from plait import _core
+from plait._engine.calls import Call, Step, copying
+from plait._engine.interpreter import Interpreter, LoopBody, structure
+from plait._engine.loops import Turn, build_loop
+from plait._engine.modes import modes
+from plait._engine.sizes import Real, Size, Unknowns
+from plait._engine.views import Kind, Register, Role, View, fresh
+
+
+class Tracer(Interpreter):
+    def __init__(self) -> None:
+        self.unknowns = Unknowns()
+        self.steps: list[Step] = []
+        self.inputs: list[View] = []  # the arguments, and then the captured parameters
+        self.roles: dict[Register, Role] = {}
+        self.captured: dict[int, tuple[_core.Handle, View]] = {}
+        self.switches: dict[int, tuple[list[Any], Any]] = {}
+        self.key: Size | None = None
+        self._masks = 0
+        self._depth = 0
+
+    def stand_in(self, argument: Any) -> Any:
+        """What the function gets in place of a tensor, an int or a float."""
+        if isinstance(argument, int):
+            return self.unknowns.variable(argument)
+        if isinstance(argument, float):
+            return Real(argument, self.unknowns.variable(*struct.unpack("q", struct.pack("d", argument))))
+        return self.wrap(self._add_input(argument))
+
+    def _add_input(self, tensor: _core.Handle) -> View:
+        kind, role, variable = Kind(tensor._kind), Role(tensor._role), self.unknowns.variable
+        shape = tuple(
+            variable(size, is_length=True) if tensor._lengths >> axis & 1 else size
+            for axis, size in enumerate(tensor._shape)
+        )
+        low, high = tensor._bounds
+        view = fresh(shape, kind, (variable(low), variable(high)) if kind == Kind.INTEGER else None)
+        view.register.home, view.register.index = "input", len(self.inputs)
+        view.register.learns, view.register.shared = kind == Kind.REAL, role == Role.PARAMETER
+        self.inputs.append(view)
+        self.roles[view.register] = role
+        return view
+
+    def admit(self, tensor: _core.Handle) -> View:
+        view: View | None = tensor._stand_in
+        if view is not None and view.register.owner is self:
+            return view
+        if view is not None or tensor._role != Role.PARAMETER:
+            raise RuntimeError(
+                f"a block or scan captured a tensor of shape {tensor._shape} that is not a Parameter: "
+                "pass it in as an argument, or make it inside"
+            )
+        if id(tensor) not in self.captured:
+            self.captured[id(tensor)] = tensor, self._add_input(tensor)
+            self.depend_on(structure)
+        return self.captured[id(tensor)][1]
+
+    def perform(self, call: Call) -> None:
+        self.steps.append(call)
+
+    def is_table(self, view: View) -> bool:
+        return self.roles.get(view.register) == Role.PARAMETER and view.rank == 2 and view.is_whole
+
+    def bounds(self, ids: View) -> tuple[Size, Size] | None:
+        return ids.bounds
+
+    def random_key(self) -> tuple[Size, ...]:
+        if self.key is None:
+            self.key = self.unknowns.variable(0)
+        self._masks += 1
+        return self.key, self._masks
+
+    def depend_on(self, switch: list[Any]) -> None:
+        self.switches.setdefault(id(switch), (switch, switch[0]))
+
+    def own_register(self, view: View, written: set[Register]) -> View:
+        """The view itself if it is all of one of these registers, which it then takes; otherwise a copy."""
+        if view.is_whole and view.register in written:
+            written.remove(view.register)
+            return view
+        return self.emit(copying(fresh(view.shape, view.kind, view.bounds), view))
+
+    def loop(self, body: LoopBody, states: list[View], xs: list[View], reverse: bool) -> tuple[list[View], list[View]]:
+        if self._depth == _core.MAX_NESTING:
+            raise ValueError(f"scans cannot be nested more than {_core.MAX_NESTING} deep")
+        xs = [x if x.without([0]).is_dense else self.own_register(x, set()) for x in xs]
+        rows = [fresh(x.shape[1:], x.kind, x.bounds) for x in xs]
+        before = [fresh(state.shape, state.kind) for state in states]
+        for row, x in zip(rows, xs, strict=True):
+            row.register.learns = x.learns
+        for state in before:
+            state.register.learns = state.kind == Kind.REAL and modes.get().gradients
+        outside, self.steps = self.steps, []
+        self._depth += 1
+        try:
+            after, results = body(before, rows)
+            written = {register for step in self.steps for register in step.writes}
+            after = [self.own_register(state, written) for state in after]
+            turn = Turn(self.steps, rows, before, after, results)
+        finally:
+            self.steps = outside
+            self._depth -= 1
+        steps, last, ys = build_loop(turn, states, xs, reverse)
+        self.steps += steps
+        return last, ys

@@ -1,0 +1,88 @@
+"""`map`: calls that ask for values take turns, so that one evaluation answers them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from plait import _core
+from plait._engine.modes import Stream, mix, modes
+
+if TYPE_CHECKING:
+    from greenlet import greenlet
+
+Example = TypeVar("Example")
+Result = TypeVar("Result")
+
+_MOST_IN_FLIGHT = 256
+
+
+def let_others_catch_up() -> None:
+    """Suspend this call of `map`, if it is one, until the pending tensors have been computed."""
+    task = modes.get().task
+    if task is not None:
+        from greenlet import getcurrent
+
+        if task is getcurrent() and task.parent is not None:
+            task.parent.switch()
+
+
+def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> list[Result]:
+    """`[function(e) for e in examples]`, batched even though `function` asks for values as it goes.
+
+    A call that asks for a value waits until the others have asked for theirs. Up to 256 are in flight. Each has its
+    own random stream and its own copy of the modes. If several raise, the earliest example's exception comes out.
+    """
+    outer = modes.get()
+    if outer.interpreter and outer.interpreter.in_block:
+        return [function(example) for example in examples]
+    from greenlet import getcurrent, greenlet
+
+    key = outer.stream.draw()
+    results: list[Any] = []
+    in_flight: dict[int, greenlet] = {}
+    failure: Exception | None = None
+
+    def call(index: int, example: Example) -> None:
+        modes.set(outer._replace(stream=Stream(mix(key, index)), task=getcurrent()))
+        results[index] = function(example)
+
+    def advance(index: int, *arguments: Any) -> None:
+        nonlocal failure
+        try:
+            in_flight[index].switch(*arguments)
+        except Exception as error:
+            failure = error
+            _cancel([in_flight.pop(later) for later in list(in_flight) if later > index])
+        if in_flight[index].dead:
+            del in_flight[index]
+
+    waiting = enumerate(examples)
+    try:
+        while True:
+            while failure is None and len(in_flight) < _MOST_IN_FLIGHT and (start := next(waiting, None)):
+                results.append(None)
+                in_flight[start[0]] = task = greenlet(call)
+                task.gr_context = copy_context()
+                advance(start[0], *start)
+            if not in_flight:
+                break
+            let_others_catch_up()  # this may itself be a call of `map`
+            _core.evaluate()
+            for index in list(in_flight):
+                if index in in_flight:
+                    advance(index)
+    finally:
+        _cancel(in_flight.values())
+    if failure is not None:
+        raise failure
+    return results
+
+
+def _cancel(tasks: Iterable[greenlet]) -> None:
+    for task in tasks:
+        with suppress(Exception):  # the exception that stopped `map` is the one to report
+            while not task.dead:
+                task.throw()

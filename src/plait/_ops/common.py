@@ -1,0 +1,51 @@
+"""What the families of ops share."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from plait._engine.interpreter import current
+from plait._engine.sizes import larger, smaller
+from plait._engine.views import Array, Kind, View
+
+if TYPE_CHECKING:
+    from plait._ops.tensor import Tensor
+
+Operand: TypeAlias = "Tensor | float | Array | Sequence[Any]"
+Axes: TypeAlias = int | tuple[int, ...] | None
+
+
+def result(view: View) -> Tensor:
+    tensor: Tensor = current().wrap(view)
+    return tensor
+
+
+def axis_of(view: View, axis: int, extra: int = 0) -> int:
+    """Counted from the front. `extra` allows for axes that are about to be added."""
+    number, rank = operator.index(axis), view.rank + extra
+    if not -rank <= number < rank:
+        raise ValueError(f"axis {number} is out of range for shape {view.shape}")
+    return number % rank
+
+
+def axes_of(view: View, axes: Axes) -> list[int]:
+    if axes is None:
+        return list(range(view.rank))
+    numbers = sorted(axis_of(view, axis) for axis in (axes if isinstance(axes, tuple) else (axes,)))
+    if len(set(numbers)) < len(numbers):
+        raise ValueError(f"an axis is repeated in {axes}")
+    return numbers
+
+
+def as_one_of(out: View, choices: Sequence[View]) -> View:
+    """The view, with the kind and bounds of something whose every element comes from one of the choices."""
+    kind = min(view.kind for view in choices)
+    known = [view.bounds for view in choices if view.bounds]
+    if kind != Kind.INTEGER or len(known) < len(choices):
+        return out.as_kind(kind)
+    low, high = known[0]
+    for other_low, other_high in known[1:]:
+        low, high = smaller(low, other_low), larger(high, other_high)
+    return out.as_kind(kind, (low, high))

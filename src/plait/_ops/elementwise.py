@@ -1,0 +1,174 @@
+"""Ops that treat each element alone. Their derivatives are in the engine's table of functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from plait._engine.blocks import block
+from plait._engine.interpreter import current
+from plait._engine.primitives import apply, copy, dropout_mask, integers, view_of
+from plait._engine.sizes import Size, larger, smaller
+from plait._engine.views import Kind
+from plait._ops.common import Operand, as_one_of, result
+
+if TYPE_CHECKING:
+    from plait._ops.tensor import Tensor
+
+
+@block
+def tanh(x: Operand) -> Tensor:
+    """The hyperbolic tangent."""
+    return result(apply("tanh", x))
+
+
+@block
+def sigmoid(x: Operand) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return result(apply("sigmoid", x))
+
+
+@block
+def relu(x: Operand) -> Tensor:
+    """max(x, 0)."""
+    return result(apply("relu", x))
+
+
+@block
+def gelu(x: Operand) -> Tensor:
+    """x P(N < x), for a standard normal N: the exact form, not the one with tanh."""
+    return result(apply("gelu", x))
+
+
+@block
+def softplus(x: Operand) -> Tensor:
+    """log(1 + exp(x))."""
+    return result(apply("softplus", x))
+
+
+@block
+def exp(x: Operand) -> Tensor:
+    """e to the power x."""
+    return result(apply("exp", x))
+
+
+@block
+def log(x: Operand) -> Tensor:
+    """The natural logarithm."""
+    return result(apply("log", x))
+
+
+@block
+def sqrt(x: Operand) -> Tensor:
+    """The square root."""
+    return result(apply("sqrt", x))
+
+
+def _arithmetic(function: str, extremes: Callable[..., list[Size]], *operands: Operand) -> Tensor:
+    """Integers give integers. `extremes` takes their bounds to values between which the result lies."""
+    views = [view_of(operand) for operand in operands]
+    out = apply(function, *views)
+    if any(view.kind == Kind.REAL for view in views):
+        return result(out)
+    bounds = [current().bounds(view) for view in views]
+    if not all(bounds):
+        return result(integers(out, None))
+    values = extremes(*bounds)
+    return result(integers(out, (functools.reduce(smaller, values), functools.reduce(larger, values))))
+
+
+@block
+def abs(x: Operand) -> Tensor:
+    """The absolute value."""
+    return _arithmetic("abs", lambda x: [0, *x, -x[0], -x[1]], x)
+
+
+@block
+def negative(x: Operand) -> Tensor:
+    return _arithmetic("negative", lambda x: [-x[0], -x[1]], x)
+
+
+@block
+def add(a: Operand, b: Operand) -> Tensor:
+    return _arithmetic("add", lambda a, b: [a[0] + b[0], a[1] + b[1]], a, b)
+
+
+@block
+def subtract(a: Operand, b: Operand) -> Tensor:
+    return _arithmetic("subtract", lambda a, b: [a[0] - b[1], a[1] - b[0]], a, b)
+
+
+@block
+def multiply(a: Operand, b: Operand) -> Tensor:
+    return _arithmetic("multiply", lambda a, b: [x * y for x in a for y in b], a, b)
+
+
+@block
+def divide(a: Operand, b: Operand) -> Tensor:
+    return result(apply("divide", a, b))
+
+
+@block
+def power(a: Operand, b: Operand) -> Tensor:
+    return result(apply("power", a, b))
+
+
+@block
+def square(x: Operand) -> Tensor:
+    view = view_of(x)
+    return result(apply("multiply", view, view))
+
+
+def _choice(function: str, *operands: Operand) -> Tensor:
+    views = [view_of(operand) for operand in operands]
+    return result(as_one_of(apply(function, *views), views[-2:]))
+
+
+@block
+def maximum(a: Operand, b: Operand) -> Tensor:
+    """The larger of each pair. Where they are equal, each gets half of the gradient."""
+    return _choice("maximum", a, b)
+
+
+@block
+def minimum(a: Operand, b: Operand) -> Tensor:
+    """The smaller of each pair. Where they are equal, each gets half of the gradient."""
+    return _choice("minimum", a, b)
+
+
+@block
+def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
+    """`a` where the condition holds, and `b` elsewhere."""
+    return _choice("where", condition, a, b)
+
+
+@block
+def compare(relation: str, a: Operand, b: Operand) -> Tensor:
+    return result(apply(relation, a, b, kind=Kind.BOOLEAN))
+
+
+@block
+def logical(function: str, a: Operand, b: Operand) -> Tensor:
+    views = view_of(a), view_of(b)
+    if any(view.kind != Kind.BOOLEAN for view in views):
+        raise TypeError("&, | and ~ take the results of comparisons, not numbers")
+    return result(apply(function, *views, kind=Kind.BOOLEAN))
+
+
+@block
+def detach(x: Operand) -> Tensor:
+    return result(copy(view_of(x), learns=False))
+
+
+def dropout(x: Tensor, p: float = 0.5, *, training: bool) -> Tensor:
+    """While training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
+    return _dropout(x, int(p * 2**24)) if training and p else x
+
+
+@block
+def _dropout(x: Operand, threshold: int) -> Tensor:
+    view = view_of(x)
+    return result(apply("multiply", view, dropout_mask(view.shape, threshold)))

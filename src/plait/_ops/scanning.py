@@ -1,0 +1,89 @@
+"""`scan`: a recurrence as one node."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from plait import _core
+from plait._engine.arguments import leaves_of, replace_leaves, with_leaves
+from plait._engine.blocks import Definition
+from plait._engine.closures import Closure
+from plait._engine.interpreter import current
+from plait._engine.modes import modes
+from plait._engine.primitives import view_of
+from plait._engine.views import Kind, View
+from plait._ops.common import result
+
+State = TypeVar("State")
+
+_MOST_STEP_FUNCTIONS = 128
+_recorders: dict[Hashable, tuple[_core.Recorder, list[object]]] = {}
+
+
+def scan(
+    step: Callable[[State, Any], tuple[State, Any]], state: State, xs: Any, reverse: bool = False
+) -> tuple[State, Any]:
+    """Run `step(state, x) -> (state, y)` down the rows of `xs`. Gives the last state, and the `ys` in the order of `xs`.
+
+    The state, `xs` and `y` are tensors or tuples of them, and `y` may be None. `step` is traced as a block is, but it
+    may use the tensors in its closure, and a fresh lambda is not traced again. What does not depend on the state is
+    computed for all the rows at once.
+    """
+    interpreter = modes.get().interpreter
+    if interpreter and interpreter.in_block:
+        return _scan(step, state, xs, reverse)
+    closure = Closure(step)
+    recorder, _ = _recorders.get(closure.key) or _remember(closure)
+    last, ys = recorder(closure, tuple(closure.arguments), state, xs, bool(reverse))
+    return last, ys
+
+
+def _remember(closure: Closure) -> tuple[_core.Recorder, list[object]]:
+    """A trace is dropped when an object that it knows by identity dies; those that cannot say so are kept alive."""
+    key = closure.key
+    if len(_recorders) >= _MOST_STEP_FUNCTIONS:
+        _recorders.clear()
+    held: list[object] = []
+    for value in closure.objects:
+        try:
+            held.append(weakref.ref(value, lambda _: _recorders.pop(key, None)))
+        except TypeError:
+            held.append(value)
+    entry = _recorders[key] = _core.Recorder(Definition(_scan_closure, "scan", is_method=True), True), held
+    return entry
+
+
+def _scan_closure(closure: Closure, arguments: list[Any], state: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
+    return _scan(closure.with_arguments(arguments), state, xs, reverse)
+
+
+def _scan(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
+    sequences = [view_of(x) for x in leaves_of(xs)]
+    if not sequences or any(not x.rank or x.shape[0] != sequences[0].shape[0] for x in sequences):
+        raise ValueError(f"scan needs tensors with the same number of rows, but found {[x.shape for x in sequences]}")
+    # A state that starts as a Python number may come to hold any number.
+    states = [view_of(s) if isinstance(s, _core.Handle) else view_of(s).as_kind(Kind.REAL) for s in leaves_of(state)]
+    layout_of_y = None
+
+    def body(before: list[View], rows: list[View]) -> tuple[list[View], list[View]]:
+        nonlocal layout_of_y
+        pair = step(with_leaves(state, list(map(result, before))), with_leaves(xs, list(map(result, rows))))
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise TypeError("the step of a scan must return a pair: the new state, and y")
+        after = [view_of(leaf) for leaf in leaves_of(pair[0])]
+        if [view.shape for view in after] != [view.shape for view in before]:
+            shapes = (
+                replace_leaves(tree, lambda leaf: leaf is not None and view_of(leaf).shape) for tree in (state, pair[0])
+            )
+            raise ValueError("the state of a scan must keep its shape, but went from {} to {}".format(*shapes))
+        if any(new.kind < old.kind for old, new in zip(before, after, strict=True)):
+            raise ValueError("a state of this scan starts as integers and goes on as floats: start it as floats")
+        layout_of_y = pair[1]
+        return [new.as_kind(old.kind) for old, new in zip(before, after, strict=True)], list(
+            map(view_of, leaves_of(pair[1]))
+        )
+
+    last, ys = current().loop(body, states, sequences, bool(reverse))
+    return with_leaves(state, list(map(result, last))), with_leaves(layout_of_y, list(map(result, ys)))

@@ -1,0 +1,134 @@
+"""Convolution and pooling: products and reductions over a view that slides a window along some axes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from plait._engine.blocks import block
+from plait._engine.primitives import apply, contract, copy, largest, reshape, view_of, write
+from plait._engine.sizes import Size, product, quotient
+from plait._engine.views import View, fresh
+from plait._ops.common import Operand, result
+from plait._ops.reductions import average
+from plait._ops.shapes import padded
+
+if TYPE_CHECKING:
+    from plait._ops.tensor import Tensor
+
+Sizes: TypeAlias = int | Sequence[int]
+
+
+class Window(NamedTuple):
+    """How a window slides along one axis."""
+
+    width: int
+    stride: int
+    padding: int
+    dilation: int
+
+    @property
+    def reach(self) -> int:
+        return (self.width - 1) * self.dilation
+
+
+class Windows:
+    """One `Window` for each axis. As an argument of a block it is all part of the signature."""
+
+    def __init__(self, rank: int, width: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes = 1) -> None:
+        settings = [_for_each_axis(sizes, rank) for sizes in (width, stride, padding, dilation)]
+        self.each = tuple(map(Window._make, zip(*settings, strict=True)))
+        if any(min(w.width, w.stride, w.dilation) < 1 or w.padding < 0 for w in self.each):
+            raise ValueError(f"widths, strides and dilations must be positive, and padding not negative: {self.each}")
+        self._hash = hash(self.each)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Windows) and self.each == other.each
+
+    def counts(self, view: View) -> list[Size]:
+        """How many windows fit along each of the axes before the last."""
+        rank = len(self.each)
+        if view.rank not in (rank + 1, rank + 2):
+            layout = "length" if rank == 1 else "height, width"
+            raise ValueError(f"expected [{layout}, channels] or [n, {layout}, channels], but found shape {view.shape}")
+        room = [
+            size + 2 * w.padding - w.reach - 1 for size, w in zip(view.shape[-1 - rank : -1], self.each, strict=True)
+        ]
+        if any(size < 0 for size in room):
+            spans = tuple(w.reach + 1 for w in self.each)
+            raise ValueError(f"an input of shape {view.shape} is too small for a window of {spans}: pad it")
+        return [quotient(size, w.stride) + 1 for size, w in zip(room, self.each, strict=True)]
+
+    def over(self, view: View, padding_value: float) -> View:
+        """[..., which window, where in it, channels], with one axis of each for each that slides."""
+        counts, rank = self.counts(view), len(self.each)
+        first = view.rank - 1 - rank
+        view = padded(view, {first + i: w.padding for i, w in enumerate(self.each)}, padding_value)
+        for i, (count, w) in enumerate(zip(counts, self.each, strict=True)):
+            view = view.windows(first + i, count, w.width, w.stride, w.dilation).move(first + i + 1, first + rank + i)
+        return view
+
+
+def _for_each_axis(sizes: Sizes, rank: int) -> list[int]:
+    numbers = list(sizes) if isinstance(sizes, tuple | list) else [sizes] * rank
+    if len(numbers) != rank:
+        raise ValueError(f"expected one number or {rank}, but found {sizes}")
+    return [operator.index(number) for number in numbers]  # type: ignore[arg-type]
+
+
+@block
+def convolve(x: Operand, weight: Tensor, bias: Tensor | None, windows: Windows) -> Tensor:
+    """The weight is [out channels, in channels, window...], as PyTorch's is."""
+    view, filters, rank = view_of(x), view_of(weight), len(windows.each)
+    windows.counts(view)
+    outputs, inputs = filters.shape[:2]
+    if view.shape[-1] != inputs:
+        raise ValueError(f"expected {inputs} channels on the last axis, but found shape {view.shape}")
+    first = windows.each[0]
+    if rank == 1 and first.stride == 1 and first.padding <= first.reach and outputs <= inputs:
+        return result(_multiply_then_slide(view, filters, view_of(0.0 if bias is None else bias), first))
+    depth = product(filters.shape[1:])
+    patches = copy(windows.over(view, 0))
+    patches = reshape(patches, (*patches.shape[: view.rank - 1], 1, depth))
+    out = contract(patches, reshape(filters.move(1, rank + 1), (outputs, depth)))
+    return result(out if bias is None else apply("add", out, bias))
+
+
+def _multiply_then_slide(view: View, filters: View, bias: View, window: Window) -> View:
+    """Multiply each row by all the filters' columns, and add each product where it belongs.
+
+    With fewer outputs than inputs this moves less than cutting patches does, and padding costs no arithmetic.
+    """
+    (outputs, inputs, _), axis = filters.shape, view.rank - 2
+    length = view.shape[axis]
+    columns = reshape(filters.move(2, 0), (window.width * outputs, inputs))
+    products = reshape(contract(view.insert(axis + 1), columns), (*view.shape[:-1], window.width, outputs))
+    full = fresh((*view.shape[:axis], length + window.reach, outputs))
+    write(full, bias)
+    for position in range(window.width):
+        start = window.reach - position * window.dilation
+        write(full.narrow(axis, start, length), products.select(axis + 1, position), accumulate=True)
+    return full.narrow(axis, window.reach - window.padding, length - window.reach + 2 * window.padding)
+
+
+@block
+def pool(x: Operand, windows: Windows, by_max: bool) -> Tensor:
+    if any(2 * w.padding > w.width for w in windows.each):
+        raise ValueError(f"the padding of a pool can be at most half of its width: {windows.each}")
+    view = windows.over(view_of(x), -float("inf") if by_max else 0)
+    axes = list(range(view.rank - 1 - len(windows.each), view.rank - 1))
+    return result((largest(axes, view) if by_max else average(axes, view)).without(axes))
+
+
+def max_pool2d(x: Operand, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Tensor:
+    """The largest value in each window of `[height, width, channels]`. The stride is the window's size by default."""
+    return pool(x, Windows(2, kernel_size, kernel_size if stride is None else stride, padding), True)
+
+
+def avg_pool2d(x: Operand, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Tensor:
+    """The mean of each window of `[height, width, channels]`. Padding counts as zeros."""
+    return pool(x, Windows(2, kernel_size, kernel_size if stride is None else stride, padding), False)

@@ -1,0 +1,96 @@
+"""Layers that treat each row alone, whatever the leading axes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from plait._engine.blocks import block
+from plait._ops.common import Operand
+from plait._ops.elementwise import dropout, relu
+from plait._ops.products import linear
+from plait._ops.reductions import layer_norm
+from plait._ops.tensor import Parameter, Tensor
+from plait.nn._initial import filled, uniform
+from plait.nn._module import Module
+
+
+class Linear(Module):
+    """y = W x + b, from `[..., in_features]` to `[..., out_features]`.
+
+    `weight` is `[out_features, in_features]`. It and `bias` start uniform within 1 / sqrt(in_features).
+    """
+
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = uniform(out_features, in_features, fan=in_features)
+        self.bias = uniform(out_features, fan=in_features) if bias else None
+
+    def __call__(self, x: Operand) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class LayerNorm(Module):
+    """y = (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes, which have `normalized_shape`."""
+
+    def __init__(self, normalized_shape: int | Sequence[int], eps: float = 1e-5, *, bias: bool = True) -> None:
+        shape = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+        self.eps = eps
+        self.weight = filled(*shape, value=1)
+        self.bias = filled(*shape, value=0) if bias else None
+
+    def __call__(self, x: Operand) -> Tensor:
+        return layer_norm(x, self.weight, self.bias, self.eps)
+
+
+class Dropout(Module):
+    """`plait.dropout` in training mode, and nothing after `eval()`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
+        self.p = p
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return dropout(x, self.p, training=self.training)
+
+
+class Sequential(Module):
+    """Calls each layer on the result of the one before. A layer may be any function, such as `plait.relu`."""
+
+    def __init__(self, *layers: Callable[[Any], Any]) -> None:
+        self._layers = layers
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self._layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, index: int) -> Any:
+        return self._layers[index]
+
+    def __len__(self) -> int:
+        return len(self._layers)
+
+    def _members(self) -> Iterator[tuple[str, Parameter | Module]]:
+        return ((name.removeprefix("_layers."), member) for name, member in super()._members())
+
+
+class MLP(Module):
+    """Linear layers of the given sizes, input first, with the activation and dropout after all but the last."""
+
+    def __init__(
+        self, sizes: Sequence[int], *, activation: Callable[[Tensor], Tensor] = relu, dropout: float = 0.0
+    ) -> None:
+        if len(sizes) < 2:
+            raise ValueError(f"an MLP needs at least an input size and an output size, but got {list(sizes)}")
+        self.layers = [Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
+        self.activation = activation
+        self.dropout = Dropout(dropout)
+
+    @block
+    def __call__(self, x: Tensor) -> Tensor:
+        for layer in self.layers[:-1]:
+            x = self.dropout(self.activation(layer(x)))
+        return self.layers[-1](x)

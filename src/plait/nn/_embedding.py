@@ -1,0 +1,71 @@
+"""Tables of vectors."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+from plait._engine.blocks import block
+from plait._engine.primitives import apply, view_of
+from plait._engine.sizes import larger
+from plait._ops import reductions
+from plait._ops.common import Operand, result
+from plait._ops.indexing import lookup
+from plait._ops.shapes import zeros
+from plait._ops.tensor import Parameter, Tensor
+from plait.nn._initial import normal
+from plait.nn._module import Module
+
+
+class Embedding(Module):
+    """The row of `weight` for an id, or the rows for a list or tensor of ids. The weights start standard normal.
+
+    An optimiser updates only the rows that were looked up, unless `weight` was also used as a matrix.
+    """
+
+    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.weight = normal(num_embeddings, embedding_dim)
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Operand, freeze: bool = True) -> Self:
+        """An embedding that starts from a copy of these vectors. It does not learn unless `freeze` is False."""
+        weight = Parameter(embeddings, requires_grad=not freeze)
+        if weight.ndim != 2:
+            raise ValueError(f"expected a matrix with a row for each word, but found shape {weight.shape}")
+        layer = cls(1, 1)
+        layer.num_embeddings, layer.embedding_dim = weight.shape
+        layer.weight = weight
+        return layer
+
+    def __call__(self, ids: Operand) -> Tensor:
+        return lookup(self.weight, ids)
+
+
+class EmbeddingBag(Module):
+    """The mean, sum or maximum of the rows for a list of ids. An empty bag gives zeros.
+
+    With `mode="sum"`, `per_sample_weights` scales each row.
+    """
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, *, mode: Literal["mean", "sum", "max"] = "mean"
+    ) -> None:
+        if mode not in ("mean", "sum", "max"):
+            raise ValueError(f'mode must be "mean", "sum" or "max", not {mode!r}')
+        self.num_embeddings, self.embedding_dim, self.mode = num_embeddings, embedding_dim, mode
+        self.weight = normal(num_embeddings, embedding_dim)
+
+    @block
+    def __call__(self, ids: Operand, *, per_sample_weights: Operand | None = None) -> Tensor:
+        rows = lookup(self.weight, ids)
+        if rows.ndim < 2:
+            raise ValueError("a bag is a list of ids, not one id")
+        if per_sample_weights is not None:
+            if self.mode != "sum":
+                raise ValueError(f'per_sample_weights needs mode="sum", not {self.mode!r}')
+            rows = rows * result(view_of(per_sample_weights).append(1))
+        count = rows.shape[-2]
+        if self.mode == "max":
+            return reductions.max(rows, -2) if count > 0 else zeros(*rows.shape[:-2], self.embedding_dim)
+        total = reductions.sum(rows, -2)
+        return total if self.mode == "sum" else result(apply("divide", total, larger(count, 1)))

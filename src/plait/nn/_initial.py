@@ -1,0 +1,36 @@
+"""Initial weights. `plait.seed` fixes them."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from plait._engine.modes import generator
+from plait._engine.views import Array
+from plait._ops.tensor import Parameter
+
+
+def _checked(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if any(operator.index(size) < 1 for size in shape):
+        raise ValueError(f"the sizes of a layer must be positive, but its weights would have shape {shape}")
+    return shape
+
+
+def uniform(*shape: int, fan: float) -> Parameter:
+    """Uniform within 1 / sqrt(fan) of zero, as most of PyTorch's layers start."""
+    weights = generator().random(_checked(shape), np.float32)
+    return Parameter((2 * weights - 1) / np.sqrt(fan, dtype=np.float32))
+
+
+def normal(*shape: int) -> Parameter:
+    return Parameter(generator().standard_normal(_checked(shape), np.float32))
+
+
+def filled(*shape: int, value: float) -> Parameter:
+    return Parameter(np.full(_checked(shape), value, np.float32))
+
+
+def orthogonal(size: int) -> Array:
+    q, r = np.linalg.qr(generator().standard_normal((size, size)))
+    return np.asarray(q * np.sign(np.diag(r)))  # the signs make all rotations equally likely

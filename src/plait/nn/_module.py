@@ -1,0 +1,110 @@
+"""The base of all layers and networks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from plait._engine.interpreter import read_switch, structure
+from plait._engine.views import Array
+from plait._ops.tensor import Parameter
+
+
+class Module:
+    """Finds the parameters and modules among its attributes, in lists, tuples and dicts too.
+
+    A subclass defines `__call__`, or `forward` as in PyTorch. It need not call `super().__init__()`.
+    """
+
+    _training: list[bool]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        vars(module)["_training"] = [True]
+        return module
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)  # type: ignore[attr-defined]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name, value)
+        if old is not value and any(_found_in(name, old)):
+            structure[0] = object()  # a block may have captured what was there
+        super().__setattr__(name, value)
+
+    @property
+    def training(self) -> bool:
+        """True unless `eval()` has been called. Dropout looks at it."""
+        return bool(read_switch(self._training))
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        self._training[0] = bool(mode)
+
+    def train(self, mode: bool = True) -> Self:
+        """Put this module, and all those in it, in training mode."""
+        for _, module in self._modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Turn training mode off, and dropout with it."""
+        return self.train(False)
+
+    def named_parameters(self) -> list[tuple[str, Parameter]]:
+        """Each parameter once, with its key in `state_dict()`."""
+        first: dict[int, tuple[str, Parameter]] = {}
+        for key, parameter in self._keyed_parameters().items():
+            first.setdefault(id(parameter), (key, parameter))
+        return list(first.values())
+
+    def parameters(self) -> list[Parameter]:
+        """Each parameter once, however many layers share it."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def state_dict(self) -> dict[str, Array]:
+        """A copy of the weights, under keys such as `encoder.weight_ih_l0`."""
+        return {key: parameter.numpy() for key, parameter in self._keyed_parameters().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Take the weights from arrays, or from PyTorch's tensors. If any does not fit, nothing changes."""
+        parameters = self._keyed_parameters()
+        missing, unexpected = sorted(parameters.keys() - state.keys()), sorted(state.keys() - parameters.keys())
+        if strict and (missing or unexpected):
+            raise ValueError(f"the weights do not fit this {type(self).__name__}: {missing=}, {unexpected=}")
+        arrays = {key: np.asarray(state[key], np.float32) for key in parameters if key in state}
+        for key, array in arrays.items():
+            if array.shape != parameters[key].shape:
+                raise ValueError(f"{key} has shape {parameters[key].shape}, but its weights have shape {array.shape}")
+        for key, array in arrays.items():
+            parameters[key].assign(array)
+
+    def _members(self) -> Iterator[tuple[str, Parameter | Module]]:
+        for name, value in vars(self).items():
+            yield from _found_in(name, value)
+
+    def _modules(self) -> Iterator[tuple[str, Module]]:
+        """This one and all within it, each with the prefix of its keys."""
+        waiting: list[tuple[str, Module, tuple[int, ...]]] = [("", self, ())]
+        while waiting:
+            prefix, module, above = waiting.pop()
+            yield prefix, module
+            above = (*above, id(module))  # a module may refer to one that it is part of
+            inner = [(name, m) for name, m in module._members() if isinstance(m, Module) and id(m) not in above]
+            waiting += [(f"{prefix}{name}.", member, above) for name, member in reversed(inner)]
+
+    def _keyed_parameters(self) -> dict[str, Parameter]:
+        members = ((prefix + name, member) for prefix, module in self._modules() for name, member in module._members())
+        return {key: member for key, member in members if isinstance(member, Parameter)}
+
+
+def _found_in(name: str, value: Any) -> Iterator[tuple[str, Parameter | Module]]:
+    if isinstance(value, Parameter | Module):
+        yield name, value
+    elif isinstance(value, list | tuple | dict):
+        items: Iterable[tuple[Any, Any]] = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in items:
+            if isinstance(item, Parameter | Module | list | tuple | dict):
+                yield from _found_in(f"{name}.{key}", item)

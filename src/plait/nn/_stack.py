@@ -1,0 +1,52 @@
+"""The stack LSTM of Dyer et al. (2015)."""
+
+from __future__ import annotations
+
+from plait._ops.tensor import Tensor
+from plait.nn._cells import LSTMCell
+from plait.nn._module import Module
+
+
+class Stack:
+    """A stack of vectors that never changes: `push` and `pop` give another. `StackLSTM.empty()` makes the first."""
+
+    __slots__ = ("_below", "_cell", "_size", "_state", "_top", "output")
+
+    output: Tensor
+    """The LSTM's summary of the items, from the bottom up; zeros if there are none."""
+
+    def __init__(self, cell: LSTMCell, state: tuple[Tensor, Tensor], top: Tensor | None, below: Stack | None) -> None:
+        self._cell, self._state, self._top, self._below = cell, state, top, below
+        self._size: int = 0 if below is None else below._size + 1
+        self.output = state[0]
+
+    @property
+    def top(self) -> Tensor:
+        """The last item pushed."""
+        if self._top is None:
+            raise IndexError("an empty stack has no top")
+        return self._top
+
+    def push(self, x: Tensor) -> Stack:
+        """This stack with `x` on top."""
+        return Stack(self._cell, self._cell(x, self._state), x, self)
+
+    def pop(self) -> Stack:
+        """This stack without its top."""
+        if self._below is None:
+            raise IndexError("cannot pop an empty stack")
+        return self._below
+
+    def __len__(self) -> int:
+        return self._size
+
+
+class StackLSTM(Module):
+    """An LSTM over the items of a stack. Popping goes back to the state before the push, and costs nothing."""
+
+    def __init__(self, input_size: int, hidden_size: int) -> None:
+        self.cell = LSTMCell(input_size, hidden_size)
+
+    def empty(self) -> Stack:
+        """A stack with nothing on it."""
+        return Stack(self.cell, self.cell.initial_state(), None, None)
