@@ -1,0 +1,28 @@
+"""The command `plait`: the only place that prints."""
+
+import sys
+from typing import NoReturn
+
+import typer
+
+from plait._cli.commands import app
+from plait._errors import InputError
+
+
+def main() -> NoReturn:
+    """Runs a command. Typer ends an interrupt with 130, and a closed pipe quietly."""
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="plait", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} (see --help)", status=2)
+    except InputError as error:
+        _fail(str(error), status=2)
+    except (FloatingPointError, OSError) as error:
+        _fail(str(error), status=1)
+    except MemoryError:
+        _fail("there is not enough memory; try a smaller batch_size or a smaller network", status=1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"plait: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,149 @@
+"""The commands and their flags. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperCommand
+
+from plait._errors import InputError
+
+app = typer.Typer(
+    help="Train and use neural networks for language, on the CPU.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that plait train wrote.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of the data, such as cp1252.")]
+Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
+
+
+class _TrainCommand(TyperCommand):
+    """Its help ends with the tasks, or with the settings of the one that is named."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--help" in args:
+            from plait._cli.help import tasks_help
+
+            self.epilog = tasks_help(args)
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_TrainCommand)
+def train(
+    task: Annotated[str, Argument(metavar="TASK", help="What to learn, such as trees.")],
+    data: Annotated[str, Argument(metavar="TRAIN", help="The training data.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    dev: Annotated[
+        str | None, Option(metavar="FILE", help="Data that chooses the best epoch; without it, a tenth of TRAIN.")
+    ] = None,
+    arch: Annotated[str | None, Option(metavar="NAME", help="The architecture.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="The most passes over the data.")] = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="The most wall time, in place of epochs.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="The seed of every random choice.")] = 0,
+    threads: Threads = None,
+    vectors: Annotated[str | None, Option(metavar="FILE", help="Word vectors: GloVe, word2vec or .vec.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from MODEL.checkpoint, if it is there.")] = False,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Train a model for a task."""
+    from plait._cli.progress import progress
+    from plait._training.checkpoint import checkpoint_path
+    from plait._training.train import train_model, use_threads
+    from plait.tasks._registry import find_task
+
+    choices = {"arch": arch, "epochs": epochs, "minutes": minutes, "seed": seed, "encoding": encoding}
+    choices |= dict(map(_key_and_value, settings or []))
+    use_threads(threads)
+    with progress() as reporter:
+        try:
+            train_model(
+                find_task(task),
+                data,
+                dev,
+                output=output,
+                vectors=vectors,
+                resume=resume,
+                choices=choices,
+                reporter=reporter,
+            )
+        except (KeyboardInterrupt, FloatingPointError, OSError):
+            if (checkpoint := checkpoint_path(output)).exists():
+                reporter.say(
+                    f"Stopped. {checkpoint} is a model of the best epoch so far, and --resume goes on from it."
+                )
+            raise
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    file: Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form that the model was trained on.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    threads: Threads = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Score a model on labelled data."""
+    from plait._training.train import use_threads
+    from plait.tasks import load
+
+    use_threads(threads)
+    scores = load(model).evaluate(file, encoding=encoding)
+    print(json.dumps(scores) if as_json else table({name: f"{score:.2f}" for name, score in scores.items()}))
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    file: Annotated[str, Argument(metavar="[FILE]", help="The inputs; - is standard input.")] = "-",
+    threads: Threads = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Write a model's answer for each input, in order."""
+    from plait._training.model import printed_answers
+    from plait._training.train import use_threads
+    from plait.tasks import load
+
+    use_threads(threads)
+    for answer in printed_answers(load(model), file, {"encoding": encoding}):
+        sys.stdout.buffer.write(f"{answer}\n".encode())  # UTF-8, whatever the locale.
+        sys.stdout.buffer.flush()
+
+
+@app.command()
+def info(model: ModelFile) -> None:
+    """Show what a model is and how it was trained."""
+    from plait._training.model import summary
+    from plait.tasks import load
+
+    print(table(summary(load(model))))
+
+
+@app.command()
+def demo() -> None:
+    """Train a small Tree-LSTM, and see what batching gains."""
+    from plait._cli.demo import run_demo
+
+    run_demo()
+
+
+def table(rows: Mapping[str, str]) -> str:
+    width = max(map(len, rows))
+    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows.items())
+
+
+def _key_and_value(setting: str) -> tuple[str, str]:
+    key, equals, value = setting.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as dropout=0.3, but got {setting!r}")
+    return key, value

@@ -1,0 +1,30 @@
+"""The end of `plait train --help`, made from the tasks themselves."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from plait._training.task import Task
+from plait.tasks._registry import TASKS
+
+_FLAGS = {"arch", "minutes", "seed"}
+_VERBATIM = "\b\n"  # Marks a paragraph that is not to be wrapped.
+
+
+def tasks_help(arguments: Sequence[str]) -> str:
+    for argument in arguments:
+        if argument in TASKS:
+            return _settings_help(TASKS[argument])
+    lines = [f"  {name:<12}{task.__doc__}" for name, task in TASKS.items()]
+    return _VERBATIM + "\n".join(["Tasks (plait train TASK --help lists a task's settings):", *lines])
+
+
+def _settings_help(task: type[Task[Any, Any]]) -> str:
+    defaults = [task.configure({"arch": arch}) for arch in task.architectures]
+    lines = [f"Settings of {task.name} for --set, with their defaults for each --arch (the first is the default):"]
+    lines.append(f"  {'':<16}" + "".join(f"{arch:<11}" for arch in task.architectures).rstrip())
+    for field in dataclasses.fields(task.settings_type):
+        if field.name not in _FLAGS:
+            values = "".join(f"{getattr(settings, field.name)!s:<11}" for settings in defaults)
+            lines.append(f"  {field.name:<16}{values}{field.metadata['help']}")
+    return _VERBATIM + "\n".join(lines)

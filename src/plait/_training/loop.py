@@ -1,0 +1,117 @@
+"""The one training loop: epochs of steps, each epoch scored on dev, until the budget or the patience runs out."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import plait
+from plait._training.checkpoint import Checkpoint, Run
+from plait._training.model import best_epoch
+from plait._training.reporter import Reporter, clock_time
+from plait._training.settings import Options, Settings
+
+
+def reseed(seed: int, epoch: int) -> np.random.Generator:
+    """Starts all of an epoch's randomness afresh, so that a resumed run draws what the unbroken one would have."""
+    random = np.random.default_rng([seed, epoch])
+    plait.seed(int(random.integers(2**32)))
+    return random
+
+
+class Budget:
+    """Epochs, minutes or both; whichever is further spent counts."""
+
+    def __init__(self, settings: Settings, seconds_used: float) -> None:
+        self.epochs = settings.epochs or math.inf
+        self.seconds = 60 * (settings.minutes or math.inf)
+        self.start = time.monotonic() - seconds_used
+        self.reserve = 0.0  # The time that scoring and saving an epoch takes, which the last one needs too.
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.start
+
+    def spent(self, epochs: float) -> float:
+        """The share that is gone, from 0 to 1."""
+        return min(1.0, max(epochs / self.epochs, (self.elapsed() + self.reserve) / self.seconds))
+
+    def seconds_left(self, epochs: float) -> float:
+        by_epochs = self.elapsed() * (self.epochs - epochs) / epochs
+        return max(0.0, min(by_epochs, self.seconds - self.elapsed()))
+
+
+def fit(
+    run: Run,
+    examples: Sequence[Any],
+    dev: Sequence[Any],
+    *,
+    options: Options,
+    budget: Budget,
+    checkpoint: Checkpoint | None,
+    reporter: Reporter,
+) -> None:
+    """Trains from wherever `run` stands, and leaves its task with the weights of the best epoch."""
+    while not (reason := _reason_to_stop(run, budget)):
+        epoch = len(run.history) + 1
+        steps, loss, speed = _train_epoch(run, epoch, examples, budget, reporter)
+
+        trained_at = budget.elapsed()
+        run.task.eval()
+        with plait.no_grad():
+            scores = run.task.score(dev, options)
+        best = not run.history or run.task.merit(scores) > run.task.merit(best_epoch(run.history)["dev"])
+        if best:
+            run.best = run.task.state_dict()
+        run.history.append(
+            {"epoch": epoch, "steps": steps, "seconds": budget.elapsed(), "loss": loss, "dev": scores, "best": best}
+        )
+        if checkpoint:
+            checkpoint.save(run)
+        budget.reserve = budget.elapsed() - trained_at
+
+        figures = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
+        pace = f"{speed:,.0f}/s  {clock_time(budget.seconds_left(epoch))} left"
+        reporter.say(f"epoch {epoch:<2}  loss {loss:.3f}  dev {figures}{' *' if best else '  '}  {pace}")
+
+    run.task.load_state_dict(run.best)
+    kept = best_epoch(run.history)["epoch"]
+    reporter.say(f"Stopped after {clock_time(budget.elapsed())}, as {reason}. Kept epoch {kept}, the best on dev.")
+
+
+def _reason_to_stop(run: Run, budget: Budget) -> str | None:
+    if not run.history:
+        return None
+    if budget.spent(len(run.history)) == 1:
+        return "the budget was spent"
+    stale = len(run.history) - best_epoch(run.history)["epoch"]
+    return f"{stale} more epochs brought no gain" if stale >= run.task.settings.patience else None
+
+
+def _train_epoch(
+    run: Run, epoch: int, examples: Sequence[Any], budget: Budget, reporter: Reporter
+) -> tuple[int, float, float]:
+    """One pass, or as much as there is time for. Returns its steps, its loss per example and its examples a second."""
+    random = reseed(run.task.settings.seed, epoch)
+    batches = run.task.batches(examples, random)
+    run.task.train()
+    start, seen, total = time.perf_counter(), 0, 0.0
+    spent = budget.spent(epoch - 1)
+    for step, batch in enumerate(batches, 1):
+        total += run.learner.learn(batch, spent, random)
+        if not math.isfinite(total):
+            raise _diverged(f"the loss is {total}", epoch, step)
+        seen += len(batch)
+        epochs = epoch - 1 + step / len(batches)
+        spent, speed = budget.spent(epochs), seen / (time.perf_counter() - start)
+        reporter.advance(epoch, spent, speed, budget.seconds_left(epochs))
+        if spent == 1:
+            break
+    if not all(np.isfinite(array).all() for array in run.task.state_dict().values()):
+        raise _diverged("a weight is not finite", epoch, step)
+    return step, total / seen, speed
+
+
+def _diverged(fault: str, epoch: int, step: int) -> FloatingPointError:
+    return FloatingPointError(f"{fault} at step {step} of epoch {epoch}; try a lower lr, or set max_grad_norm")

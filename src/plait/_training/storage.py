@@ -1,0 +1,87 @@
+"""The model file: arrays and JSON in one safetensors file, with a version and a checksum. Nothing in it is run."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from plait._errors import InputError
+from plait._training.task import Arrays
+
+FORMAT_VERSION = 1
+
+
+def check_writable(path: Path) -> None:
+    """Refuses a place where `write` would fail, so that it is known before any training."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: this is a folder or a device; name a file for the model")
+        _partial(path).touch()
+        _partial(path).unlink()
+    except OSError as error:
+        raise InputError(f"{path}: cannot write in the folder {path.absolute().parent}: {error.strerror}") from None
+
+
+def write(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
+    """Writes beside `path` and then renames, so that a failure at any moment leaves the old file whole."""
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    metadata = {name: json.dumps(fact) for name, fact in facts.items()}
+    metadata |= {"format": "plait", "format_version": str(FORMAT_VERSION)}
+    metadata["checksum"] = _checksum(arrays, metadata)
+    partial = _partial(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(safetensors.numpy.save(arrays, metadata))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path.resolve())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the facts that `write` was given."""
+    try:
+        path.open("rb").close()  # Python's message for a missing file or a folder is the clearer one.
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_format(path, metadata)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is not a dict)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except (safetensors.SafetensorError, TypeError):
+        raise InputError(f"{path}: this is not a plait model, or it is damaged or cut short") from None
+    if metadata.pop("checksum", None) != _checksum(arrays, metadata):
+        raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or train it again")
+    del metadata["format"], metadata["format_version"]
+    return arrays, {name: json.loads(text) for name, text in metadata.items()}
+
+
+def _check_format(path: Path, metadata: Mapping[str, str]) -> None:
+    version = metadata.get("format_version", "")
+    if metadata.get("format") != "plait" or not version.isdecimal():
+        raise InputError(f"{path}: this is a safetensors file, but not a plait model")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: the model has format {version}, and this plait reads {FORMAT_VERSION}; upgrade plait"
+        )
+
+
+def _checksum(arrays: Arrays, metadata: Mapping[str, str]) -> str:
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    digest = hashlib.sha256(json.dumps([metadata, layout], sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].data)
+    return digest.hexdigest()
+
+
+def _partial(path: Path) -> Path:
+    return Path(f"{path.resolve()}.partial")

@@ -1,0 +1,54 @@
+"""Training and loading the ready-made models. `train` and `load` are also `plait.train` and `plait.load`."""
+
+from pathlib import Path
+from typing import Any
+
+from plait._training.model import Model, load_model
+from plait._training.reporter import Reporter
+from plait._training.task import Data
+from plait._training.train import train_model, use_threads
+from plait.formats import WordVectors
+from plait.formats._text import FilePath
+from plait.tasks._registry import TASKS, find_task
+
+__all__ = ["Model", "load", "train"]
+
+
+def train(
+    task: str,
+    train: Data,
+    dev: Data | None = None,
+    *,
+    output: FilePath | None = None,
+    vectors: FilePath | WordVectors | None = None,
+    resume: bool = False,
+    threads: int | None = None,
+    **options: Any,
+) -> Model:
+    """Trains a model as `plait train` does, and returns its best epoch. Progress goes to the logger `plait`.
+
+    It calls `plait.seed`, and `plait.set_threads` if `threads` is given; their effects outlast the call.
+
+    Args:
+        task: A task's name, such as `"trees"`.
+        train: A path, or the task's examples as objects.
+        dev: The data that chooses the best epoch. Without it, a tenth of `train` is held out.
+        output: Where to save the model, with a checkpoint beside it while training lasts.
+        vectors: Pretrained word vectors, or a file of them.
+        resume: Go on from the checkpoint beside `output`, if there is one.
+        threads: How many cores to use.
+        options: `arch`, `epochs`, `minutes`, `seed`, `encoding`, and any key of `--set`.
+
+    Raises:
+        plait.InputError: The data or an option cannot be used.
+        FloatingPointError: The loss stopped being finite.
+    """
+    use_threads(threads)
+    return train_model(
+        find_task(task), train, dev, output=output, vectors=vectors, resume=resume, choices=options, reporter=Reporter()
+    )
+
+
+def load(path: FilePath) -> Model:
+    """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole."""
+    return load_model(Path(path), TASKS)

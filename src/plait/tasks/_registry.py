@@ -1,0 +1,15 @@
+"""The tasks, by the names that commands and model files know them by."""
+
+from typing import Any
+
+from plait._training.settings import unknown
+from plait._training.task import Task
+from plait.tasks._trees import Trees
+
+TASKS: dict[str, type[Task[Any, Any]]] = {task.name: task for task in [Trees]}
+
+
+def find_task(name: str) -> type[Task[Any, Any]]:
+    if name not in TASKS:
+        raise unknown("task", name, TASKS)
+    return TASKS[name]

@@ -1,0 +1,190 @@
+"""The task `trees`: a label for every node of a given tree, such as the sentiment of each phrase."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import plait
+from plait import Tensor, nn
+from plait._errors import InputError
+from plait._training.descent import Descent, DescentSettings
+from plait._training.settings import Options, setting
+from plait._training.task import Data, Scores, Task, is_path
+from plait.formats import Tree, WordVectors, read_trees
+from plait.formats._text import composed
+from plait.tasks._words import WordEmbedding
+
+State = tuple[Tensor, ...]  # A node's vector, then whatever else its parent needs.
+
+_POLARITY = {"0": -1, "1": -1, "2": 0, "3": 1, "4": 1}  # Five grades of sentiment.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeSettings(DescentSettings):
+    embedding_size: int = setting(300, "The size of a learnt word vector", least=1, below=10_000)
+    hidden_size: int = setting(150, "The size of a node's vector", least=1, below=10_000)
+    dropout: float = setting(0.5, "Dropout on word vectors and before the classifier", below=1)
+    word_dropout: float = setting(0.25, "A word seen n times is read as unknown with chance x / (x + n)")
+
+
+class TreeLSTM(nn.Module):
+    """The Tree-LSTM of Tai et al. (2015): binary where a node has two children, and child-sum elsewhere."""
+
+    def __init__(self, input_size: int, hidden_size: int, only_binary: bool) -> None:
+        self.binary = nn.BinaryTreeLSTMCell(input_size, hidden_size)
+        self.child_sum = None if only_binary else nn.ChildSumTreeLSTMCell(input_size, hidden_size)
+
+    def leaf(self, x: Tensor) -> State:
+        return self.binary.leaf(x)
+
+    def branch(self, children: list[Any]) -> State:
+        if len(children) != 2 and self.child_sum is not None:
+            return self.child_sum(None, children)
+        # If training saw only binary trees, it left no child-sum cell to trust: join any others two at a time.
+        state: State = functools.reduce(self.binary.branch, children)
+        return state
+
+
+class Recursive(nn.Module):
+    """The recursive network of Socher et al. (2011). It joins a node's children two at a time, from the left."""
+
+    def __init__(self, input_size: int, hidden_size: int, only_binary: bool) -> None:
+        self.word = nn.Linear(input_size, hidden_size)
+        self.pair = nn.RecursiveCell(hidden_size)
+        self.only_child = None if only_binary else nn.Linear(hidden_size, hidden_size)
+
+    def leaf(self, x: Tensor) -> State:
+        return (plait.tanh(self.word(x)),)
+
+    def branch(self, children: list[State]) -> State:
+        vectors = [h for (h,) in children]
+        if len(vectors) == 1 and self.only_child is not None:
+            return (plait.tanh(self.only_child(vectors[0])),)
+        return (functools.reduce(self.pair, vectors),)
+
+
+class Trees(Task[Tree, Tree]):
+    """Label every node of a bracketed tree."""
+
+    name = "trees"
+    architectures: ClassVar = {
+        "treelstm": {"epochs": 10, "optimizer": "adagrad", "lr": 0.05},
+        "recursive": {"epochs": 10, "optimizer": "adagrad", "lr": 0.02},
+    }
+    settings_type = TreeSettings
+    takes_vectors = True
+    settings: TreeSettings
+
+    def __init__(self, settings: TreeSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        self.labels: list[str] = vocabularies["labels"]
+        self.label_ids = {label: i for i, label in enumerate(self.labels)}
+        encoder = TreeLSTM if settings.arch == "treelstm" else Recursive
+
+        self.words = WordEmbedding(vocabularies["words"], settings.embedding_size, settings.word_dropout)
+        self.encoder = encoder(self.words.size, settings.hidden_size, vocabularies["only_binary"])
+        self.dropout = nn.Dropout(settings.dropout)
+        self.classifier = nn.Linear(settings.hidden_size, len(self.labels))
+
+    @classmethod
+    def read(cls, data: Data, options: Options) -> Iterable[Tree]:
+        if is_path(data):
+            return read_trees(data, encoding=options.encoding)
+        if isinstance(data, Tree):
+            raise InputError("expected a path or a list of trees, but this is one tree; put it in a list")
+        return map(_as_tree, data)
+
+    @classmethod
+    def create(cls, settings: TreeSettings, examples: Sequence[Tree], vectors: WordVectors | None) -> Self:
+        nodes = [node for tree in examples for node in tree.nodes()]
+        vocabularies = {
+            "labels": sorted({composed(node.label) for node in nodes}),
+            "words": WordEmbedding.gather((node.word for node in nodes if node.word), vectors),
+            "only_binary": all(len(node.children) in (0, 2) for node in nodes),
+        }
+        task = cls(settings, vocabularies)
+        task.words.fill(vectors)
+        return task
+
+    def describe(self) -> str:
+        return f"{len(self.labels):,} labels, {self.words.describe()}"
+
+    def size(self, example: Tree) -> int:
+        return len(example.nodes())
+
+    def logits(self, tree: Tree, random: np.random.Generator | None = None) -> Tensor:
+        """`[nodes, labels]`, in the order of `tree.nodes()`."""
+        vectors = []
+
+        def encode(node: Tree, children: list[State]) -> State:
+            if node.word is None:
+                state = self.encoder.branch(children)
+            else:
+                state = self.encoder.leaf(self.dropout(self.words(node.word, random)))
+            vectors.append(state[0])
+            return state
+
+        tree.fold(encode)
+        return self.classifier(self.dropout(plait.stack(vectors)))
+
+    def loss(self, tree: Tree, random: np.random.Generator) -> Tensor:
+        labels = [self.label_ids[composed(node.label)] for node in tree.nodes()]
+        return plait.cross_entropy(self.logits(tree, random), labels)
+
+    def learner(self) -> Descent[Tree]:
+        return Descent(self, self.loss, self.settings)
+
+    def predict(self, inputs: Sequence[Tree], options: Options) -> list[Tree]:
+        return [_relabelled(tree, self._likeliest(logits)) for tree, logits in self._run(inputs)]
+
+    def score(self, examples: Iterable[Tree], options: Options) -> Scores:
+        polarities = self._polarities()
+        right: Counter[str] = Counter()
+        asked: Counter[str] = Counter()
+        for tree, logits in self._run(examples):
+            hits = [
+                composed(node.label) == label for node, label in zip(tree.nodes(), self._likeliest(logits), strict=True)
+            ]
+            outcomes = {"root_accuracy": hits[-1:], "node_accuracy": hits}
+            if polarities is not None and (polarity := _POLARITY.get(tree.label)):
+                leaning = np.exp(logits[-1] - logits[-1].max()) @ polarities  # P(3) + P(4) - P(0) - P(1), scaled.
+                outcomes["binary_accuracy"] = [bool(leaning > 0) == (polarity > 0)]
+            for name, outcome in outcomes.items():
+                right[name] += sum(outcome)
+                asked[name] += len(outcome)
+        return {name: 100 * right[name] / asked[name] for name in asked}
+
+    def merit(self, scores: Scores) -> float:
+        return scores["root_accuracy"] + scores["node_accuracy"]
+
+    def _run(self, trees: Iterable[Tree]) -> Iterator[tuple[Tree, NDArray[Any]]]:
+        for group in self.groups(trees):
+            logits = [self.logits(tree) for tree in group]  # All are written before any is asked for, so they batch.
+            yield from zip(group, [tensor.numpy() for tensor in logits], strict=True)
+
+    def _likeliest(self, logits: NDArray[Any]) -> list[str]:
+        return [self.labels[i] for i in logits.argmax(axis=1)]
+
+    def _polarities(self) -> NDArray[Any] | None:
+        """Each label's side, if the labels are grades of sentiment from both sides."""
+        polarities = [_POLARITY.get(label) for label in self.labels]
+        return np.array(polarities) if None not in polarities and {-1, 1} <= set(polarities) else None
+
+
+def _as_tree(item: object) -> Tree:
+    if isinstance(item, Tree):
+        return item
+    if isinstance(item, str):
+        return Tree.parse(item)
+    raise InputError(f"expected a plait.formats.Tree or its brackets as text, but found a {type(item).__name__}")
+
+
+def _relabelled(tree: Tree, labels: Iterable[str]) -> Tree:
+    """The tree with these labels, in the order of `tree.nodes()`."""
+    remaining = iter(labels)
+    return tree.fold(lambda node, children: Tree(next(remaining), tuple(children), node.word))

@@ -1,0 +1,85 @@
+"""From words to vectors, for any task that reads words."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+import plait
+from plait import nn
+from plait._errors import InputError
+from plait.formats import WordVectors
+from plait.formats._text import composed
+
+
+class Vocabulary:
+    """Numbers words from 1. Every other word is 0. Of a word that is listed twice, the first counts."""
+
+    def __init__(self, words: list[str]) -> None:
+        self._ids = {word: i for i, word in reversed(list(enumerate(words, 1)))}
+        self.size = len(words) + 1
+
+    def __call__(self, word: str) -> int:
+        return self._ids.get(word, 0)
+
+
+class WordEmbedding(nn.Module):
+    """A word's learnt vector, and after it its pretrained one, if vectors were given.
+
+    Learnt vectors ignore case. While training, a word that occurs `n` times is read as the unknown word with
+    probability `word_dropout / (word_dropout + n)` (Kiperwasser and Goldberg 2016). That trains
+    the unknown word's vector, and teaches the network to lean on the pretrained one where it has nothing else.
+
+    Pretrained vectors stay frozen and are all kept, so those of words that training never saw mean as much as the
+    rest. A word is looked up as it is spelt, then in lower case, and gets zeros if it is not there.
+    """
+
+    def __init__(self, vocabulary: dict[str, Any], size: int, word_dropout: float) -> None:
+        self.learnt_ids = Vocabulary(vocabulary["learnt"])
+        self.pretrained_ids = Vocabulary(vocabulary["pretrained"])
+        self.drop_chance = word_dropout / (word_dropout + np.array([1, *vocabulary["counts"]]))
+        self.size: int = size + vocabulary["pretrained_size"]
+
+        self.learnt = nn.Embedding(self.learnt_ids.size, size)
+        self.learnt.weight.assign(0.1 * self.learnt.weight.numpy())  # A rare word keeps much of its first value.
+        self.pretrained = None
+        if vocabulary["pretrained"]:
+            table = np.zeros((self.pretrained_ids.size, vocabulary["pretrained_size"]), np.float32)
+            self.pretrained = nn.Embedding.from_pretrained(table, freeze=True)
+
+    @staticmethod
+    def gather(words: Iterable[str], vectors: WordVectors | None) -> dict[str, Any]:
+        """The `vocabulary` for these training words."""
+        counts = Counter(composed(word).lower() for word in words)
+        if vectors is not None and (np.ndim(vectors.vectors) != 2 or len(vectors.vectors) != len(vectors.words)):
+            raise InputError(f"{len(vectors.words)} words need a row each, but the vectors are {vectors.vectors.shape}")
+        return {
+            "learnt": list(counts),
+            "counts": list(counts.values()),
+            "pretrained": [composed(word) for word in vectors.words] if vectors else [],
+            "pretrained_size": vectors.vectors.shape[1] if vectors else 0,
+        }
+
+    def fill(self, vectors: WordVectors | None) -> None:
+        """Takes the pretrained vectors, at one scale whatever their source, so that one learning rate suits all."""
+        if vectors and self.pretrained is not None:
+            table = np.pad(np.asarray(vectors.vectors, np.float32), [(1, 0), (0, 0)])
+            table *= 0.5 / (table.std() or 1)
+            self.pretrained.weight.assign(table)
+
+    def describe(self) -> str:
+        words = f"{self.learnt_ids.size - 1:,} words"
+        return words if self.pretrained is None else f"{words}, {self.pretrained_ids.size - 1:,} pretrained vectors"
+
+    def __call__(self, word: str, random: np.random.Generator | None = None) -> plait.Tensor:
+        """Training passes `random`, which drops words."""
+        word = composed(word)
+        lower = word.lower()
+        row = self.learnt_ids(lower)
+        if random is not None and random.random() < self.drop_chance[row]:
+            row = 0
+        if self.pretrained is None:
+            return self.learnt(row)
+        pretrained_row = self.pretrained_ids(word) or self.pretrained_ids(lower)
+        return plait.concat([self.learnt(row), self.pretrained(pretrained_row)])
