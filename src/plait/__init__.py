@@ -11,6 +11,7 @@ from plait._engine.modes import no_grad, seed, set_threads, unbatched
 from plait._engine.profiling import profile
 from plait._engine.reference import reference
 from plait._engine.weave import map
+from plait._errors import InputError
 from plait._ops.custom import custom_op
 from plait._ops.elementwise import (
     abs,
@@ -39,8 +40,8 @@ if TYPE_CHECKING:
     from plait.tasks import load, train
 
 __all__ = [
-    "Parameter", "Tensor", "abs", "add_n", "argmax", "avg_pool2d", "binary_cross_entropy_with_logits", "block",
-    "check_gradients", "chunk", "concat", "cross_entropy", "ctc_loss", "custom_op", "dropout", "exp", "gelu",
+    "InputError", "Parameter", "Tensor", "abs", "add_n", "argmax", "avg_pool2d", "binary_cross_entropy_with_logits",
+    "block", "check_gradients", "chunk", "concat", "cross_entropy", "ctc_loss", "custom_op", "dropout", "exp", "gelu",
     "hinge_loss", "layer_norm", "load", "log", "log_softmax", "logsumexp", "map", "max", "max_pool2d", "maximum",
     "mean", "min", "minimum", "nn", "no_grad", "ones", "optim", "profile", "reference", "relu", "scan", "seed",
     "set_threads", "sigmoid", "softmax", "softplus", "sqrt", "squared_error", "stack", "sum", "tanh", "tensor", "topk",

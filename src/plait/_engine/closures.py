@@ -39,7 +39,7 @@ class Closure:
         self._entered: list[int] = []
         self.arguments: list[Any] = []  # its tensors and numbers
         self.objects: list[object] = []  # those that the key knows only by their identity
-        self.key = self._key(function)
+        self.key: Hashable = self._key(function)
 
     def with_arguments(self, arguments: list[Any]) -> Any:
         """The function, with other tensors and numbers in it."""
@@ -70,7 +70,7 @@ class Closure:
             return list(value.values())
         return list(value) if type(value) is list or isinstance(value, tuple) else None
 
-    def _key(self, value: Any) -> Hashable:
+    def _key(self, value: Any) -> Any:
         if _is_open(value):
             self.arguments.append(value)
             return _OPEN

@@ -53,9 +53,9 @@ def _noting(item: Any, tensors: list[_core.Handle]) -> Any:
 
 def _compile(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
     tracer = Tracer()
-    args, values = replace_arguments((args, tuple(kwargs.values())), tracer.stand_in)
-    arguments = len(tracer.inputs)
-    with switched(interpreter=tracer, gradients=True):
+    with switched(interpreter=tracer, gradients=True):  # one trace serves calls with gradients and without
+        args, values = replace_arguments((args, tuple(kwargs.values())), tracer.stand_in)
+        arguments = len(tracer.inputs)
         result = function(*args, **dict(zip(kwargs, values, strict=True)))
         result = replace_leaves(result, lambda leaf: leaf.fixed() if isinstance(leaf, Unknown) else leaf)
         written = {call.out.register for call in calls_in(tracer.steps)}
@@ -80,7 +80,7 @@ def _compile(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwa
     return Variant(
         encode(program.complete()),
         tuple(parameter for parameter, _ in tracer.captured.values()),
-        prelude and encode(prelude.complete()),
+        encode(prelude.complete()) if prelude else None,
         prelude_inputs,
         _layout(result),
         list(tracer.switches.values()),

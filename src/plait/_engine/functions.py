@@ -35,7 +35,7 @@ def _normal_density(x: Array) -> Array:
     return np.asarray(np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
 
 
-def _define(value: Callable[..., Array], *derivatives: Derivative, kernel: str | None = None) -> Function:
+def _define(value: Callable[..., Any], *derivatives: Derivative, kernel: str | None = None) -> Function:
     return Function(value, derivatives, kernel)
 
 

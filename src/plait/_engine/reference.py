@@ -33,6 +33,10 @@ class Source(Register):
     tensor: Any = None
     version: int = 0
 
+    @property
+    def is_current(self) -> bool:
+        return (self.version, self.learns) == (_version(self.tensor), self.tensor._learns)
+
 
 def _version(tensor: _core.Handle) -> int:
     return getattr(tensor, "_version", 0)
@@ -61,9 +65,8 @@ class Reference(Interpreter):
                 raise RuntimeError("this tensor was made inside a block and has no value outside it: return it instead")
             return view
         view = self.sources.get(id(tensor))
-        if view and isinstance(source := view.register, Source):
-            if (source.version, source.learns) == (_version(tensor), tensor._learns):
-                return view
+        if view and isinstance(view.register, Source) and view.register.is_current:
+            return view
         values = np.empty(tensor._shape, np.float32)
         _core.read(tensor, values)
         source = Source(values.size, learns=tensor._learns, data=values.astype(np.float64).reshape(-1))

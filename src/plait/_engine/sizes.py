@@ -195,12 +195,12 @@ class Symbol(Unknown):
 
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Symbol):
-            return super().__add__(other)  # type: ignore[no-any-return]
+            return super().__add__(other)
         return self.unknowns.size(_sum([*self.terms.items(), *terms_of(other).items()]))
 
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Symbol):
-            return super().__mul__(other)  # type: ignore[no-any-return]
+            return super().__mul__(other)
         return self.unknowns.size(_times(self.terms, terms_of(other)))
 
     __radd__, __rmul__ = __add__, __mul__
@@ -213,7 +213,7 @@ class Symbol(Unknown):
 
     def __floordiv__(self, other: Size) -> Size:
         if not isinstance(other, int | Symbol):
-            return super().__floordiv__(other)  # type: ignore[no-any-return]
+            return super().__floordiv__(other)
         if other == 0:
             raise ZeroDivisionError("integer division by zero")
         return quotient(self, other)

@@ -19,14 +19,17 @@ Result = TypeVar("Result")
 _MOST_IN_FLIGHT = 256
 
 
-def let_others_catch_up() -> None:
-    """Suspend this call of `map`, if it is one, until the pending tensors have been computed."""
+def let_others_catch_up() -> bool:
+    """Suspend this call of `map` until the pending tensors have been computed. False if it is no such call."""
     task = modes.get().task
-    if task is not None:
-        from greenlet import getcurrent
+    if task is None:
+        return False
+    from greenlet import getcurrent
 
-        if task is getcurrent() and task.parent is not None:
-            task.parent.switch()
+    if task is not getcurrent() or task.parent is None:
+        return False
+    task.parent.switch()
+    return True
 
 
 def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> list[Result]:
@@ -69,8 +72,8 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
                 advance(start[0], *start)
             if not in_flight:
                 break
-            let_others_catch_up()  # this may itself be a call of `map`
-            _core.evaluate()
+            if not let_others_catch_up():  # of nested maps, the outermost evaluates
+                _core.evaluate()
             for index in list(in_flight):
                 if index in in_flight:
                     advance(index)

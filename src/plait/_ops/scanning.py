@@ -25,7 +25,7 @@ _recorders: dict[Hashable, tuple[_core.Recorder, list[object]]] = {}
 def scan(
     step: Callable[[State, Any], tuple[State, Any]], state: State, xs: Any, reverse: bool = False
 ) -> tuple[State, Any]:
-    """Run `step(state, x) -> (state, y)` down the rows of `xs`. Gives the last state, and the `ys` in the order of `xs`.
+    """Run `step(state, x) -> (state, y)` down the rows of `xs`. Gives the last state, and `ys` in the order of `xs`.
 
     The state, `xs` and `y` are tensors or tuples of them, and `y` may be None. `step` is traced as a block is, but it
     may use the tensors in its closure, and a fresh lambda is not traced again. What does not depend on the state is

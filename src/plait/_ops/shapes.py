@@ -147,7 +147,7 @@ def _concat(parts: tuple[Tensor, ...], axis: int) -> Tensor:
 
 
 @block
-def _stack(parts: tuple[Tensor, ...]) -> Tensor:
+def _stack(parts: tuple[Operand, ...]) -> Tensor:
     views = [view_of(part) for part in parts]
     for view in views:
         if view.shape != views[0].shape:

@@ -199,7 +199,7 @@ class Tensor(_core.Handle):
         return _restore, (type(self), self.numpy(), self._learns)
 
 
-_COMPARABLE = (Tensor, int, float, Unknown, np.ndarray, np.generic, list, tuple)
+_COMPARABLE: Any = (Tensor, int, float, Unknown, np.ndarray, np.generic, list, tuple)
 
 
 class Parameter(Tensor):

@@ -127,7 +127,7 @@ class LSTMCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """h' = z h + (1 - z) u, with u = tanh(V x + r (W h)) and sigmoid gates r and z. The rows are in the order r, z, u."""
+    """h' = z h + (1 - z) u, with u = tanh(V x + r (W h)) and sigmoid gates r and z, in the order r, z, u."""
 
     _gates = 3
 

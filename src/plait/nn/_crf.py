@@ -34,7 +34,7 @@ class CRF(Module):
 
     @block
     def loss(self, emissions: Tensor, tags: Operand) -> Tensor:
-        """-log P(tags | emissions), for `[length, num_tags]` and a list of that length. Calling the layer is the same."""
+        """-log P(tags | emissions), for `[length, num_tags]` and a list of that length. So is calling the layer."""
         self._check(emissions)
         path = result(ids_of(tags))
         score = reductions.sum(result(score_of_label(view_of(emissions), view_of(path))))
