@@ -1,0 +1,86 @@
+"""The kernels at the edges: extreme values, and sizes on both sides of every tile and block."""
+
+import math
+
+import numpy as np
+import pytest
+
+import plait
+from comparing import assert_close, take_gradients
+from op_table import UNARY
+
+FUNCTIONS = UNARY | {
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_kernels_are_accurate_over_the_whole_range(name):
+    magnitudes = np.concatenate([np.geomspace(1e-30, 1e30, 2000), np.linspace(0, 100, 2001)])
+    x = np.concatenate([magnitudes, -magnitudes, [np.nan, np.inf]]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = FUNCTIONS[name](x.astype(float)).astype(np.float32)
+    np.testing.assert_allclose(
+        getattr(plait, name)(x).numpy(), expected, rtol=2e-6, atol=1e-6 if name == "gelu" else 1e-37
+    )
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_product_kernel_at_odd_sizes(seed, threads):
+    plait.set_threads(threads)
+    random = np.random.default_rng(seed)
+    sizes = [1, 2, 5, 6, 7, 15, 16, 17, 47, 49, 63, 65, 97, 193, 257, 385, 770]
+    m, k, n = random.choice(sizes, 3)
+    x, w, g = (random.standard_normal(shape).astype(np.float32) for shape in [(m, k), (n, k), (m, n)])
+    for weights in plait.Parameter(w), plait.tensor(w, requires_grad=True):
+        rows = plait.tensor(x, requires_grad=True)
+        y = rows @ weights.T
+        y.backward(g)
+        for actual, expected in zip([y, *take_gradients([rows, weights])], [x @ w.T, g @ w, g.T @ x], strict=True):
+            assert_close(actual, expected)
+
+
+def test_kernels_survive_huge_and_forbidden_scores():
+    x = plait.tensor([[1e4, 1e4 - 1, -np.inf], [-np.inf] * 3], requires_grad=True)
+    totals = plait.logsumexp(x, axis=1)
+    totals.backward([1, 1])
+    assert totals.numpy().tolist() == pytest.approx([1e4 + math.log(1 + 1 / math.e), -np.inf])
+    assert_close(x.grad, [[0.7310586, 0.2689414, 0], [0, 0, 0]])
+    assert_close(plait.softmax(x[0]), [0.7310586, 0.2689414, 0])
+    assert plait.cross_entropy(x[0], 1).item() == pytest.approx(1.3132617)
+
+
+def test_kernels_give_ties_to_the_first_and_put_nan_on_top():
+    x = plait.tensor([1, 3, 3, 2], requires_grad=True)
+    plait.max(x).backward()
+    assert (plait.argmax(x).item(), x.grad.tolist()) == (1, [0, 1, 0, 0])
+    assert plait.topk(x, 3)[1].numpy().tolist() == [1, 2, 3]
+    assert math.isnan(plait.max([1.0, np.nan, 2.0]).item())
+    assert plait.argmax([1.0, np.nan, 2.0]).item() == plait.topk([1.0, np.nan, 2.0], 1)[1].item() == 1
+
+
+def test_kernels_take_empty_tensors():
+    nothing, w = plait.tensor(np.zeros((0, 4)), requires_grad=True), plait.Parameter(np.ones((4, 3)))
+    total = plait.sum(plait.tanh(nothing @ w), axis=0) + plait.sum(nothing.T @ nothing)
+    plait.sum(total).backward()
+    assert total.numpy().tolist() == [0, 0, 0]
+    assert nothing.grad.shape == (0, 4)
+    assert not w.grad.any()
+
+
+def test_the_dropout_kernel_keeps_the_mean_and_agrees_with_the_reference():
+    x = plait.ones(200, 501)
+    plait.seed(1)
+    dropped = plait.dropout(x, 0.3, training=True).numpy()
+    plait.seed(1)
+    with plait.reference():
+        assert_close(plait.dropout(x, 0.3, training=True), dropped)
+    assert (dropped == 0).mean() == pytest.approx(0.3, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
+    assert abs(np.corrcoef(dropped[:-1].ravel(), dropped[1:].ravel())[0, 1]) < 0.02
+    assert not plait.dropout(x, 1, training=True).numpy().any()
+    assert plait.dropout(x, 0.3, training=False) is x
