@@ -99,6 +99,7 @@ void add_into(float* to, const float* from, Index count) {
     static const MapKernel copy = kernels->find_map("copy");
     const auto add = [&](Share share) {
         Space space;
+        std::fill_n(space.planes, max_operands, nullptr);
         space.data[0] = to + share.begin;
         space.data[1] = const_cast<float*>(from) + share.begin;
         for (int loop = 0; loop < 3; ++loop) {

@@ -13,8 +13,13 @@ namespace {
 // The nodes and leaves that a root's gradient reaches. No others are touched: a NaN in one of them
 // would turn even a gradient of zero into NaN.
 struct Reached {
+    struct Entry {
+        Node* node;
+        std::uint64_t order, step;
+    };
+
     const std::uint64_t visit = new_visit();
-    std::vector<Node*> nodes;
+    std::vector<Entry> entries;
     std::vector<Weights*> leaves;
     bool one_evaluation = true;
 
@@ -26,8 +31,16 @@ struct Reached {
             all.push_back(node);
         };
         reach(root.node);
+        std::vector<Node*> leaf_nodes;
         for (std::size_t next = 0; next < all.size(); ++next) {
+            look_ahead(all, next);
             Node& node = *all[next];
+            if (node.kind == Node::leaf) {
+                leaf_nodes.push_back(&node);
+                continue;
+            }
+            entries.push_back({&node, node.order, node.step()});
+            one_evaluation &= node.evaluation == root.node->evaluation;
             for (std::size_t i = 0; i < node.inputs.size(); ++i) {
                 const Value& input = *node.inputs[i];
                 if (input.weights && input.weights->changed_since(node))
@@ -37,42 +50,39 @@ struct Reached {
                 if (passes_gradient(node, i)) reach(input.node);
             }
         }
-        for (Node* node : all) {
-            if (node->kind == Node::leaf) {
-                leaves.push_back(node->outputs[0].weights);
-                node->visit.store(0, std::memory_order_relaxed);  // it is not to be scheduled
-            } else {
-                nodes.push_back(node);
-                one_evaluation &= node->evaluation == nodes[0]->evaluation;
-            }
+        for (Node* leaf : leaf_nodes) {
+            leaves.push_back(leaf->outputs[0].weights);
+            leaf->visit.store(0, std::memory_order_relaxed);  // it is not to be scheduled
         }
     }
 };
 
 // In the order in which they were computed. Their numbers are usually dense enough to need no sort.
-std::vector<Node*> in_order(std::vector<Node*> nodes) {
-    const auto earlier = [](const Node* a, const Node* b) { return a->order < b->order; };
-    if (nodes.empty()) return nodes;
-    const auto [first, last] = std::minmax_element(nodes.begin(), nodes.end(), earlier);
-    const std::uint64_t start = (*first)->order, span = (*last)->order - start + 1;
-    if (span > 8 * nodes.size()) {
-        std::sort(nodes.begin(), nodes.end(), earlier);
-        return nodes;
+std::vector<Reached::Entry> in_order(std::vector<Reached::Entry> entries) {
+    if (entries.empty()) return entries;
+    const auto [first, last] = std::ranges::minmax(entries, {}, &Reached::Entry::order);
+    const std::uint64_t span = last.order - first.order + 1;
+    if (span > 8 * entries.size()) {
+        std::ranges::sort(entries, {}, &Reached::Entry::order);
+        return entries;
     }
-    std::vector<Node*> places(span);
-    for (Node* node : nodes) places[node->order - start] = node;
-    std::erase(places, nullptr);
+    std::vector<Reached::Entry> places(span);
+    for (const Reached::Entry& entry : entries) places[entry.order - first.order] = entry;
+    std::erase_if(places, [](const Reached::Entry& entry) { return !entry.node; });
     return places;
 }
 
 // Nodes that were computed in one evaluation keep their steps, so that what they saved is still
 // adjacent. Those of several evaluations are woven afresh.
 Schedule forward_steps(const Reached& reached) {
-    Schedule plan{in_order(reached.nodes)};
-    if (!reached.one_evaluation) return schedule(plan.nodes, reached.visit);
-    for (std::size_t i = 1; i <= plan.nodes.size(); ++i)
-        if (i == plan.nodes.size() || plan.nodes[i]->step != plan.nodes[i - 1]->step) plan.bounds.push_back(i);
-    return plan;
+    const std::vector<Reached::Entry> entries = in_order(reached.entries);
+    Schedule plan;
+    plan.nodes.reserve(entries.size());
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+        plan.nodes.push_back(entries[i].node);
+        if (i + 1 == entries.size() || entries[i + 1].step != entries[i].step) plan.end_step();
+    }
+    return reached.one_evaluation ? plan : schedule(plan.nodes, reached.visit);
 }
 
 void run_joins(Members members) {
@@ -106,18 +116,20 @@ void run_calls(Members members) {
 }
 
 void run_step(Members members) {
-    for (Node* node : members)
-        for (Value& output : node->outputs)
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        look_ahead(members, i);
+        for (Value& output : members[i]->outputs)
             if (output.weights) output.weights->close_lanes();
+    }
     members[0]->kind == Node::join ? run_joins(members) : run_calls(members);
     for (Node* node : members) drop_gradients(*node);
 }
 
 void abandon(const Reached& reached) {
-    for (Node* node : reached.nodes) {
-        for (Value& output : node->outputs)
+    for (const Reached::Entry& entry : reached.entries) {
+        for (Value& output : entry.node->outputs)
             if (output.weights) output.weights->abandon_lanes();
-        drop_gradients(*node);
+        drop_gradients(*entry.node);
     }
     for (Weights* leaf : reached.leaves) {
         leaf->abandon_lanes();
@@ -136,6 +148,7 @@ void backward(Value& root, const float* seed, StepLog* log) {
         deliver(root, buffer->data, buffer.get());
         for (std::size_t i = plan.step_count(); i-- > 0;) {
             poll();
+            if (i > 0) plan.prefetch_step(i - 1);
             StepTimer timer(log, plan.step(i), true);
             run_step(plan.step(i));
         }

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "memory.h"
 #include "threads.h"
 
 namespace plait {
@@ -21,7 +20,7 @@ Buffer* allocate(Index floats, std::size_t owners, Index claims) {
     std::size_t bytes = head + std::size_t(floats) * sizeof(float);
     char* memory = static_cast<char*>(take(bytes));
     Node** seats = reinterpret_cast<Node**>(memory + sizeof(Buffer));
-    return new (memory) Buffer{claims, claims, bytes, reinterpret_cast<float*>(memory + head), {seats, owners}, false};
+    return new (memory) Buffer{Count(claims), claims, bytes, reinterpret_cast<float*>(memory + head), {seats, owners}, false};
 }
 
 void note_thinned(Buffer* buffer) {
@@ -29,6 +28,16 @@ void note_thinned(Buffer* buffer) {
     if (buffer->thinned.exchange(true)) return;
     thinned.insert(buffer);
     thinned_total += buffer->bytes;
+}
+
+void give_up(Buffer* buffer, Index claims) {
+    if (buffer->claims.add(-claims) != 0) return;
+    if (buffer->thinned) {
+        std::lock_guard hold(lock);
+        thinned.erase(buffer);
+        thinned_total -= buffer->bytes;
+    }
+    give_back(buffer, buffer->bytes);
 }
 
 void rehouse(Node& node) {
@@ -40,7 +49,7 @@ void rehouse(Node& node) {
     house(only);
     for (int k = 0; k < node.kept_count(); ++k) std::copy_n(arrays[k], node.kept_size(k), node.kept(k));
     old->owners[seat] = nullptr;
-    unclaim(old, 1 + node.floats);
+    give_up(old, 1 + node.floats);
 }
 
 }  // namespace
@@ -48,7 +57,9 @@ void rehouse(Node& node) {
 void house(std::span<Node* const> nodes) {
     const int kinds = nodes[0]->kept_count();
     Index floats = 0;
-    for (Node* node : nodes) {
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+        look_ahead(nodes, i);
+        Node* node = nodes[i];
         node->floats = 0;
         for (int k = 0; k < kinds; ++k) node->floats += node->kept_size(k);
         floats += node->floats;
@@ -73,23 +84,13 @@ void vacate(Node& node) {
     Buffer* buffer = std::exchange(node.buffer, nullptr);
     if (!buffer) return;
     buffer->owners[node.seat] = nullptr;
-    const Index left = buffer->claims.load(std::memory_order_relaxed) - 1 - node.floats;
+    const Index left = buffer->claims.get() - 1 - node.floats;
     if (left > 0 && left < buffer->full / 4 && buffer->bytes >= least_worth_moving && !buffer->thinned)
         note_thinned(buffer);
-    unclaim(buffer, 1 + node.floats);
+    give_up(buffer, 1 + node.floats);
 }
 
 Buffer* make_buffer(Index floats) { return allocate(floats, 0, 1); }
-
-void unclaim(Buffer* buffer, Index claims) {
-    if (buffer->claims.fetch_sub(claims, std::memory_order_acq_rel) != claims) return;
-    if (buffer->thinned) {
-        std::lock_guard hold(lock);
-        thinned.erase(buffer);
-        thinned_total -= buffer->bytes;
-    }
-    give_back(buffer, buffer->bytes);
-}
 
 std::size_t thinned_bytes() { return thinned_total; }
 

@@ -5,11 +5,12 @@
 #include <span>
 
 #include "graph.h"
+#include "memory.h"
 
 namespace plait {
 
 struct Buffer {
-    std::atomic<Index> claims;  // one for each owner, plus the floats that those nodes use
+    Count claims;  // one for each owner, plus the floats that those nodes use
     Index full;                 // what `claims` began as
     std::size_t bytes;
     float* data;
@@ -21,10 +22,12 @@ struct Buffer {
 void house(std::span<Node* const> nodes);
 void vacate(Node& node);
 
-// Room for gradients, with one claim on it.
+// Room for gradients, with one claim on it. Only the thread that runs the backward pass claims it.
 Buffer* make_buffer(Index floats);
-inline void claim(Buffer* buffer) { buffer->claims.fetch_add(1, std::memory_order_relaxed); }
-void unclaim(Buffer* buffer, Index claims = 1);
+inline void claim(Buffer* buffer) { buffer->claims.add_unrivalled(1); }
+inline void unclaim(Buffer* buffer) {
+    if (buffer->claims.add_unrivalled(-1) == 0) give_back(buffer, buffer->bytes);
+}
 
 // The size of the buffers that are mostly dead.
 std::size_t thinned_bytes();

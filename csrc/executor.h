@@ -45,6 +45,7 @@ class Evaluation {
 
     // Claims a node and all that it waits for, with the GIL held. False if another evaluation has one of them.
     bool claim(Node* root);
+    bool claim_pending(bool of_all_threads);
     bool empty() const { return claimed_.empty(); }
 
     // A node that raises an error fails, with all that depends on it; the rest are computed before the

@@ -3,12 +3,13 @@
 #include "buffer.h"
 #include "executor.h"
 #include "frame.h"
+#include "pending.h"
 #include "threads.h"
 
 namespace plait {
 namespace {
 
-std::atomic<std::uint64_t> steps_run{0};
+std::atomic<std::uint64_t> nodes_run{0};
 
 void run_joins(Members members) {
     for (Node* node : members) {
@@ -42,7 +43,7 @@ StepTimer::StepTimer(StepLog* log, Members members, bool backward) : log_(log) {
     const Type& type = first.outputs[0].type;
     for (int axis = 0; axis < type.rank; ++axis)
         label += (axis ? ", " : "[") + (type.is_length(axis) ? "n" : std::to_string(type.shape[axis]));
-    const Program* program = first.program.get();
+    const Shared<Program>& program = first.program;
     log->push_back({program ? program->label : label + "])", program ? program->serial : first.outputs[0].type_hash,
                     first.signature, members.size(), first.alone, backward, 0});
     start_ = std::chrono::steady_clock::now();
@@ -56,7 +57,7 @@ Evaluation::~Evaluation() {
     for (Node* node : claimed_) {
         if (!node) continue;
         vacate(*node);
-        node->state = Node::pending;
+        add_pending(*node);
         release(node);
     }
 }
@@ -83,8 +84,19 @@ bool Evaluation::claim(Node* root) {
         }
         path.pop_back();
         claimed_.push_back(node);
+        remove_pending(*node);
         retain(node)->state.store(Node::claimed, std::memory_order_relaxed);
         node->visit.store(visit_, std::memory_order_relaxed);
+    }
+    return true;
+}
+
+bool Evaluation::claim_pending(bool of_all_threads) {
+    const std::span<Node* const> pending = pending_nodes();
+    const std::thread::id self = std::this_thread::get_id();
+    for (std::size_t i = 0; i < pending.size(); ++i) {
+        look_ahead(pending, i);
+        if (pending[i] && (of_all_threads || pending[i]->author == self) && !claim(pending[i])) return false;
     }
     return true;
 }
@@ -94,6 +106,7 @@ void Evaluation::run(StepLog* log) {
     for (std::size_t i = 0; i < plan.step_count(); ++i) {
         poll();
         const Members members = plan.step(i);
+        if (i + 1 < plan.step_count()) plan.prefetch_step(i + 1);
         StepTimer timer(log, members, false);
         if (any_failed_ &&
             std::any_of(members.begin(), members.end(), [](Node* node) { return has_failed_input(*node); }))
@@ -123,12 +136,11 @@ void Evaluation::run_apart(Members members) {
 
 void Evaluation::finish(Members members, Node::State state) {
     any_failed_ |= state == Node::failed;
-    std::uint64_t order = steps_run.fetch_add(members.size(), std::memory_order_relaxed);
-    const std::uint64_t step = order;
-    for (Node* node : members) {
+    const std::uint64_t first = nodes_run.fetch_add(members.size(), std::memory_order_relaxed);
+    for (std::int32_t turn = 0; Node * node : members) {
         node->evaluation = visit_;
-        node->step = step;
-        node->order = order++;
+        node->turn = turn;
+        node->order = first + turn++;
         if (!node->training || state == Node::failed) release_inputs(*node);
         claimed_[node->position] = nullptr;
         node->state.store(state, std::memory_order_release);

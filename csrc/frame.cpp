@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "instructions.h"
 #include "threads.h"
 
 namespace plait {
@@ -102,7 +101,9 @@ void Frame::run(const Instruction& instruction) {
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
     const bool as_one = instruction.tall >= 0 && std::none_of(operands.begin(), operands.end(), scattered);
+    if (!as_one && instruction.stacks && members_.size() > 1) return run_stacked(instruction, context);
     Space space;
+    std::fill_n(space.planes, max_operands, nullptr);
     for (std::size_t i = 0; i < (as_one ? 1 : members_.size()); ++i) {
         context.integers = members_[i]->integers;
         if (i == 0 || !instruction.same_for_all) measure(instruction, context.integers, space);
@@ -110,6 +111,20 @@ void Frame::run(const Instruction& instruction) {
         for (std::size_t j = 0; j < operands.size(); ++j) space.data[j] = address(operands[j], i);
         execute(instruction, space, context);
     }
+}
+
+// The kernel's third loop goes from member to member, wherever they lie.
+void Frame::run_stacked(const Instruction& instruction, const Context& context) {
+    Space space;
+    measure(instruction, members_[0]->integers, space);
+    space.size[2] = Index(members_.size());
+    for (std::size_t j = 0; j < instruction.operands.size(); ++j) {
+        const Place& place = places_[instruction.operands[j].reg];
+        space.data[j] = address(instruction.operands[j], 0);
+        space.planes[j] = place.arrays;
+        space.stride[2][j] = place.spacing;
+    }
+    execute(instruction, space, context);
 }
 
 // The members are taken longest first, so those still running at any turn are the first few, and the

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "instructions.h"
 #include "memory.h"
 #include "schedule.h"
 
@@ -47,6 +48,7 @@ class Frame {
     void count_in(const Node& member, Index sign);
     float* address(const Operand& operand, std::size_t member) const;
     void run(const Instruction& instruction);
+    void run_stacked(const Instruction& instruction, const Context& context);
     void run_loop(const Instruction& loop);
     void run_callback(const Instruction& instruction);
 

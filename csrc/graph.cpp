@@ -7,6 +7,7 @@
 
 #include "buffer.h"
 #include "memory.h"
+#include "pending.h"
 #include "weights.h"
 
 namespace plait {
@@ -25,14 +26,13 @@ NodeRef make_node(Node::Kind kind, std::span<Value* const> inputs, std::size_t o
                   std::size_t saved) {
     std::size_t bytes = sizeof(Node) + outputs * sizeof(Value) + (inputs.size() + integers + saved) * sizeof(Index);
     Node* node = new (take(bytes)) Node{};
-    node->references.store(1, std::memory_order_relaxed);
+    node->references.add_unrivalled(1);
     node->kind = kind;
     node->serial = next_serial();
     node->bytes = bytes;
     node->outputs = {reinterpret_cast<Value*>(node + 1), outputs};
     node->inputs = {reinterpret_cast<Value**>(node->outputs.data() + outputs), inputs.size()};
-    node->integers = reinterpret_cast<Index*>(node->inputs.data() + inputs.size());
-    node->saved = reinterpret_cast<float**>(node->integers + integers);
+    node->integers = reinterpret_cast<Index*>(node->inputs.data() + inputs.size() + saved);
     for (Value& output : node->outputs) (new (&output) Value{})->node = node;
     for (std::size_t i = 0; i < inputs.size(); ++i) retain((node->inputs[i] = inputs[i])->node);
     return NodeRef(node);
@@ -44,16 +44,16 @@ void set_type(Value& value, const Type& type) {
     value.type_hash = type.hash();
 }
 
-void set_signature(Node& node, std::uint64_t signature, Recording recording) {
+void submit(Node& node, std::uint64_t signature, Recording recording) {
     node.alone = !recording.batched;
     node.signature = mix(signature + node.training, node.alone ? node.serial : 0);
+    node.author = std::this_thread::get_id();
+    add_pending(node);
 }
 
 std::uint64_t identity(const Value& value) { return value.node->serial << 20 ^ (&value - value.node->outputs.data()); }
 
-bool drop_reference(Node* node) { return node->references.fetch_sub(1, std::memory_order_acq_rel) == 1; }
-
-NodeRef record_new_call(const std::shared_ptr<const Program>& shared_program, std::span<Value* const> inputs,
+NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* const> inputs,
                         const Index* integers, Recording recording) {
     const Program& program = *shared_program;
     std::uint64_t signature = mix(0, program.serial);
@@ -86,7 +86,7 @@ NodeRef record_new_call(const std::shared_ptr<const Program>& shared_program, st
         output.requires_grad = port.inputs & learning;
         node->training |= output.requires_grad;
     }
-    set_signature(*node, signature, recording);
+    submit(*node, signature, recording);
     return node;
 }
 
@@ -118,23 +118,29 @@ std::uint64_t next_serial() {
     return ++serial;
 }
 
-// Dead nodes wait in a list that is threaded through them, so a long chain needs no stack.
+// Dead nodes wait in a list that is threaded through them, so a long chain needs no stack. They are
+// taken a few at a time, so that their cache misses overlap.
 void release(Node* node) {
-    if (!drop_reference(node)) return;
-    const auto next_dead = [](Node* dead) -> Node*& { return dead->outputs[0].node; };
-    next_dead(node) = nullptr;
-    while (node) {
-        Node* next = next_dead(node);
-        for (Value* input : node->inputs) {
-            Node* source = input->node;
-            if (drop_reference(source)) next_dead(source) = std::exchange(next, source);
+    Node* dead = nullptr;
+    const auto drop = [&](Node* dropped) {
+        if (dropped->references.add(-1) != 0) return;
+        if (dropped->state.load(std::memory_order_relaxed) == Node::pending) remove_pending(*dropped);
+        prefetch(dropped);
+        dropped->outputs[0].node = std::exchange(dead, dropped);
+    };
+    drop(node);
+    while (dead) {
+        Node* few[16];
+        std::size_t count = 0;
+        for (; dead && count < std::size(few); dead = dead->outputs[0].node) prefetch_inputs(*(few[count++] = dead));
+        for (Node* dying : std::span(few, count)) {
+            for (Value* input : dying->inputs) drop(input->node);
+            for (Value& output : dying->outputs) delete output.weights;
+            vacate(*dying);
+            const std::size_t bytes = dying->bytes;
+            dying->~Node();
+            give_back(dying, bytes);
         }
-        for (Value& output : node->outputs) delete output.weights;
-        vacate(*node);
-        const std::size_t bytes = node->bytes;
-        node->~Node();
-        give_back(node, bytes);
-        node = next;
     }
 }
 
@@ -163,7 +169,7 @@ void measure_bounds(Value& value) {
     value.high = value.size ? bound(*high) : -1;
 }
 
-NodeRef record_call(const std::shared_ptr<const Program>& program, std::span<Value* const> inputs,
+NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs,
                     const Index* integers, Recording recording) {
     if (!program->reusable) return record_new_call(program, inputs, integers, recording);
     std::uint64_t key = mix(0, program->serial);
@@ -212,7 +218,7 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
     output.low = low;
     output.high = high;
     node->training = output.requires_grad = learning && recording.gradients;
-    set_signature(*node, output.type_hash, recording);
+    submit(*node, output.type_hash, recording);
     return node;
 }
 

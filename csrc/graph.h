@@ -3,10 +3,13 @@
 // Nodes are made with the GIL held. They may be released without it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <span>
+#include <thread>
 
+#include "counting.h"
 #include "program.h"
 
 namespace plait {
@@ -54,41 +57,64 @@ struct Value {
 // The head of one allocation, which goes on with the arrays that it points to.
 struct Node {
     enum Kind : std::uint8_t { leaf, join, call };  // a join lays its inputs end to end
-    enum State : std::uint8_t { pending, claimed, done, failed };
+    enum State : std::uint8_t { unfinished, pending, claimed, done, failed };
 
-    std::atomic<std::int32_t> references;
+    Count references;
     std::atomic<State> state;
     Kind kind;
-    bool training;            // some output needs a gradient, so the inputs and the saved arrays are kept
-    bool alone;               // recorded under unbatched()
-    std::uint64_t serial;     // counts up as nodes are made
-    std::uint64_t signature;  // nodes may share a step if theirs are equal
+    bool training;          // some output needs a gradient, so the inputs and the saved arrays are kept
+    bool alone;             // recorded under unbatched()
+    std::int32_t position;  // among the pending; or in the list being scheduled, if `visit` is that list's number
+    std::atomic<std::uint64_t> visit;
     std::span<Value*> inputs;
     std::span<Value> outputs;
     Index* integers;
-    float** saved;
-    std::shared_ptr<const Program> program;
+
+    Shared<Program> program;
+    std::uint64_t serial;     // counts up as nodes are made
+    std::uint64_t signature;  // nodes may share a step if theirs are equal
     std::size_t bytes;
 
     Buffer* buffer;     // holds the outputs and the saved arrays
     Index floats;       // how much of it they take
     std::int32_t seat;  // among the buffer's owners
 
-    std::int32_t position;  // in the list being scheduled, if `visit` is that list's number
-    std::atomic<std::uint64_t> visit;
+    std::int32_t turn;   // its place in its step
+    std::uint64_t order;  // counts up as nodes are computed
     std::uint64_t evaluation;  // the visit that computed it
-    std::uint64_t order;       // counts up as nodes are computed
-    std::uint64_t step;        // the `order` of the first node in its step
+    std::thread::id author;
 
+    std::uint64_t step() const { return order - turn; }
     int kept_count() const { return int(training && program ? program->kept.size() : outputs.size()); }
     Index kept_size(int k) const { return k < int(outputs.size()) ? outputs[k].size : program->kept[k](integers); }
-    float*& kept(int k) { return k < int(outputs.size()) ? outputs[k].data : saved[k - outputs.size()]; }
+    float*& kept(int k) {
+        const int saved = k - int(outputs.size());  // their addresses lie before the integers, last first
+        return saved < 0 ? outputs[k].data : reinterpret_cast<float**>(integers)[-1 - saved];
+    }
 };
+
+// A batch's nodes do not fit in a core's cache, so the passes over them ask for each in good time.
+inline void prefetch(const Node* node) {
+    for (int line = 0; line < 6; ++line) __builtin_prefetch(reinterpret_cast<const char*>(node) + 64 * line);
+}
+
+inline void prefetch_inputs(const Node& node) {
+    for (const Value* input : node.inputs.first(std::min<std::size_t>(node.inputs.size(), 4))) {
+        __builtin_prefetch(input);
+        __builtin_prefetch(reinterpret_cast<const char*>(input) - sizeof(Node));  // if it is a first output
+    }
+}
+
+// For a pass that has got to nodes[i], and reads each node and its inputs.
+inline void look_ahead(std::span<Node* const> nodes, std::size_t i) {
+    if (i + 12 < nodes.size() && nodes[i + 12]) prefetch(nodes[i + 12]);
+    if (i + 6 < nodes.size() && nodes[i + 6]) prefetch_inputs(*nodes[i + 6]);
+}
 
 std::uint64_t next_serial();
 
 inline Node* retain(Node* node) {
-    node->references.fetch_add(1, std::memory_order_relaxed);
+    node->references.add(1);
     return node;
 }
 void release(Node* node);
@@ -107,7 +133,7 @@ struct Recording {
 NodeRef make_leaf(const Type& type, bool requires_grad);
 void measure_bounds(Value& value);
 
-NodeRef record_call(const std::shared_ptr<const Program>& program, std::span<Value* const> inputs,
+NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs,
                     const Index* integers, Recording recording);
 
 // Stacks the parts along a new first axis, or concatenates them along their first. Null if they do not fit.

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <new>
 
+#include "slabs.h"
 #include "threads.h"
 
 namespace plait {
@@ -22,18 +23,14 @@ constexpr std::size_t mapped_from = 128 << 10;  // malloc would keep or return b
 constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t largest = std::size_t(1) << 44;
 
-// Sizes go up by 64 bytes to 256, and then by four steps to each doubling.
+// Sizes go up by four steps to each doubling.
 int class_of(std::size_t bytes) {
-    const std::size_t last_line = bytes ? (bytes - 1) / 64 : 0;
-    if (last_line < 4) return int(last_line);
+    const std::size_t last_line = (bytes - 1) / 64;
     const int shift = int(std::bit_width(last_line)) - 3;
     return 4 * shift + int(last_line >> shift);
 }
 
-std::size_t size_of(int size_class) {
-    if (size_class < 4) return std::size_t(size_class + 1) * 64;
-    return (std::size_t(size_class % 4 + 5) << (size_class / 4 - 1)) * 64;
-}
+std::size_t size_of(int size_class) { return (std::size_t(size_class % 4 + 5) << (size_class / 4 - 1)) * 64; }
 
 struct FreeBlock {
     FreeBlock* next;
@@ -84,6 +81,7 @@ void empty_stalest_shelf() {
 }  // namespace
 
 void* take(std::size_t& bytes) {
+    if (pooling && bytes <= largest_slab_block) return take_from_slab(bytes = round_up(Index(bytes + !bytes), 64));
     if (bytes > largest) throw std::bad_alloc();
     if (pooling) {
         const int wanted = class_of(bytes);
@@ -109,6 +107,7 @@ void* take(std::size_t& bytes) {
 }
 
 void give_back(void* memory, std::size_t bytes) {
+    if (pooling && bytes <= largest_slab_block) return give_back_to_slab(memory);
     std::lock_guard hold(lock);
     use.in_use -= bytes;
     if (!pooling || bytes > pool_cap) return to_system(memory, bytes);
@@ -119,8 +118,9 @@ void give_back(void* memory, std::size_t bytes) {
 }
 
 MemoryUse memory_use() {
+    const std::size_t small = bytes_taken_from_slabs();
     std::lock_guard hold(lock);
-    return use;
+    return {use.in_use + small, use.pooled};
 }
 
 Scratch::Stack& Scratch::this_threads_stack() {

@@ -79,6 +79,7 @@ struct Instruction {
     int split;  // a loop whose turns write apart, which threads may share; -1 if there is none
     Needs needs;
     bool same_for_all;  // no size or stride depends on the member
+    bool stacks;        // nor does any offset, and it is a map that leaves its third loop free for the members
     std::shared_ptr<Pass> body;
     std::function<void(std::span<float* const> operands, std::span<const Index> arguments)> call;
 };

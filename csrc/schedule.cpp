@@ -15,7 +15,7 @@ struct Task {
     int group;         // of nodes with the same signature
     int waiting_for;   // inputs that have not run
     int path;          // the longest from here, in nodes
-    int first_reader;  // of its list of edges
+    int first_edge, last_edge;  // of the list that leads to its readers
     int next_ready;    // in its group
 };
 
@@ -41,25 +41,27 @@ Schedule schedule(Members nodes, std::uint64_t visit) {
     Task* tasks = scratch.array<Task>(count);
     std::vector<Group> groups;
     std::unordered_map<std::uint64_t, int> group_of;
-    Index most_edges = 0;
+    std::vector<Edge> edges;
+    edges.reserve(2 * nodes.size());
     for (int i = 0; i < count; ++i) {
+        look_ahead(nodes, i);
         nodes[i]->position = i;
         const auto [found, is_new] = group_of.try_emplace(nodes[i]->signature, int(groups.size()));
         if (is_new) groups.emplace_back();
-        tasks[i] = {found->second, 0, 0, none, none};
-        most_edges += Index(nodes[i]->inputs.size());
-    }
-
-    Edge* edges = scratch.array<Edge>(most_edges);
-    for (int i = count - 1, edge_count = 0; i >= 0; --i)
+        tasks[i] = {found->second, 0, 0, none, none, none};
         for (const Value* input : nodes[i]->inputs) {
             if (input->node->visit.load(std::memory_order_relaxed) != visit) continue;
             Task& source = tasks[input->node->position];
-            source.path = std::max(source.path, tasks[i].path + 1);
-            edges[edge_count] = {i, source.first_reader};
-            source.first_reader = edge_count++;
+            edges.push_back({i, none});
+            const int edge = int(edges.size()) - 1;
+            (source.last_edge == none ? source.first_edge : edges[source.last_edge].next) = edge;
+            source.last_edge = edge;
             ++tasks[i].waiting_for;
         }
+    }
+    for (int i = count - 1; i >= 0; --i)
+        for (int edge = tasks[i].first_edge; edge != none; edge = edges[edge].next)
+            tasks[i].path = std::max(tasks[i].path, tasks[edges[edge].reader].path + 1);
 
     std::priority_queue<std::pair<int, int>> queue;  // (path, -group); an outdated entry is passed over
     const auto make_ready = [&](int i) {
@@ -79,7 +81,7 @@ Schedule schedule(Members nodes, std::uint64_t visit) {
         if (groups[-negated_group].path != path) continue;
         for (int i = std::exchange(groups[-negated_group], {}).first; i != none; i = tasks[i].next_ready) {
             plan.nodes.push_back(nodes[i]);
-            for (int edge = tasks[i].first_reader; edge != none; edge = edges[edge].next)
+            for (int edge = tasks[i].first_edge; edge != none; edge = edges[edge].next)
                 if (--tasks[edges[edge].reader].waiting_for == 0) make_ready(edges[edge].reader);
         }
         plan.end_step();

@@ -16,6 +16,9 @@ struct Schedule {
 
     std::size_t step_count() const { return bounds.size() - 1; }
     Members step(std::size_t i) const { return Members(nodes).subspan(bounds[i], bounds[i + 1] - bounds[i]); }
+    void prefetch_step(std::size_t i) const {
+        for (const Node* node : step(i).first(std::min<std::size_t>(step(i).size(), 32))) prefetch(node);
+    }
     void end_step() { bounds.push_back(nodes.size()); }
 };
 

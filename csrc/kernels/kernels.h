@@ -21,6 +21,8 @@ struct Space {
     float* data[max_operands];
     Index size[max_loops];
     Index stride[max_loops][max_operands];
+    // Where not null, the turns of the third loop are not evenly spaced, but as far apart as these arrays.
+    float* const* planes[max_operands];
 };
 
 enum class Write { assign, add, max };
@@ -66,6 +68,8 @@ struct Kernels {
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
     // Zero with probability threshold / 2^24, and elsewhere the value that keeps the mean at one.
     void (*dropout_mask)(float* mask, Index count, std::uint64_t key, Index threshold);
+    // Does about `count` multiply-adds in registers, and nothing else: the peak that benchmarks compare with.
+    float (*spin)(Index count, float seed);
 };
 
 // The table in use: the widest that this processor runs, or the one that PLAIT_ISA names.

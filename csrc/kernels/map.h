@@ -36,56 +36,87 @@ PLAIT_INLINE void each_vector(Index length, Body body) {
 
 #define PLAIT_LAMBDA __attribute__((always_inline))
 
-// `contiguous` promises that every innermost stride is one.
-template <class Function, int arity, bool contiguous>
-PLAIT_INLINE void map_rows(const Space& space, Write write) {
-    const Index length = space.size[0], rows = space.size[1];
-    Index stride[arity + 1], row_stride[arity + 1];
-    for (int j = 0; j <= arity; ++j) {
-        stride[j] = contiguous ? 1 : space.stride[0][j];
-        row_stride[j] = space.stride[1][j];
-    }
-    for (Index plane = 0; plane < space.size[2]; ++plane) {
-        float* at[arity + 1];
-        for (int j = 0; j <= arity; ++j) at[j] = space.data[j] + plane * space.stride[2][j];
-        const auto value = [&](Index i, int count) PLAIT_LAMBDA {
-            Floats x[3] = {};
-            PLAIT_UNROLL
-            for (int j = 1; j <= arity; ++j) x[j - 1] = load_strided(at[j] + i * stride[j], stride[j], count);
-            return Function{}(x[0], x[1], x[2]);
-        };
+// Calls `body(at)` with the operands' addresses at the start of each row.
+template <int operands, class Body>
+PLAIT_INLINE void each_row(const Space& space, Body body) {
+    const Index rows = space.size[1], planes = space.size[2];
+    Index row_stride[operands];
+    for (int j = 0; j < operands; ++j) row_stride[j] = space.stride[1][j];
+    for (Index plane = 0; plane < planes; ++plane) {
+        float* at[operands];
+        PLAIT_UNROLL
+        for (int j = 0; j < operands; ++j) {
+            float* const* listed = space.planes[j];
+            at[j] = listed ? listed[plane] + (space.data[j] - listed[0]) : space.data[j] + plane * space.stride[2][j];
+        }
         for (Index row = 0; row < rows; ++row) {
-            if (stride[0] == 0 && write != Write::assign) {
-                const Floats nothing = splat(write == Write::add ? 0 : -infinity);
-                Floats total = nothing;
-                each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
-                    total = combine(write, total, lane_numbers() < count ? value(i, count) : nothing);
-                });
-                const auto both = [=](Floats a, Floats b) PLAIT_LAMBDA { return combine(write, a, b); };
-                *at[0] = both(splat(*at[0]), splat(fold(total, both)))[0];
-            } else {
-                each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
-                    float* out = at[0] + i * stride[0];
-                    Floats y = value(i, count);
-                    if (write != Write::assign) y = combine(write, load_strided(out, stride[0], count), y);
-                    store_strided(out, stride[0], y, count);
-                });
-            }
-            for (int j = 0; j <= arity; ++j) at[j] += row_stride[j];
+            body(at);
+            PLAIT_UNROLL
+            for (int j = 0; j < operands; ++j) at[j] += row_stride[j];
         }
     }
 }
 
+// How the operands may move along a row.
+enum class Walk { all_by_one, by_one_or_not_at_all, by_any_stride };
+
+template <class Function, int arity, Walk walk>
+PLAIT_INLINE void map_rows(const Space& space, Write write) {
+    const Index length = space.size[0];
+    Index stride[arity + 1];
+    for (int j = 0; j <= arity; ++j) stride[j] = walk == Walk::all_by_one ? 1 : space.stride[0][j];
+    const bool reduces = stride[0] == 0 && write != Write::assign;
+    const Index out_stride = walk == Walk::by_any_stride ? stride[0] : 1;
+    each_row<arity + 1>(space, [&](float* const* at) PLAIT_LAMBDA {
+        Floats still[arity + 1];
+        if constexpr (walk == Walk::by_one_or_not_at_all) {
+            PLAIT_UNROLL
+            for (int j = 1; j <= arity; ++j) still[j] = splat(length ? *at[j] : 0);
+        }
+        const auto value = [&](Index i, int count) PLAIT_LAMBDA {
+            Floats x[3] = {};
+            PLAIT_UNROLL
+            for (int j = 1; j <= arity; ++j)
+                if constexpr (walk == Walk::by_any_stride)
+                    x[j - 1] = load_strided(at[j] + i * stride[j], stride[j], count);
+                else
+                    x[j - 1] = stride[j] ? load(at[j] + i, count) : still[j];
+            return Function{}(x[0], x[1], x[2]);
+        };
+        if (reduces) {
+            const Floats nothing = splat(write == Write::add ? 0 : -infinity);
+            Floats total = nothing;
+            each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
+                total = combine(write, total, lane_numbers() < count ? value(i, count) : nothing);
+            });
+            const auto both = [=](Floats a, Floats b) PLAIT_LAMBDA { return combine(write, a, b); };
+            *at[0] = both(splat(*at[0]), splat(fold(total, both)))[0];
+            return;
+        }
+        each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
+            float* out = at[0] + i * out_stride;
+            Floats y = value(i, count);
+            if (write != Write::assign) y = combine(write, load_strided(out, out_stride, count), y);
+            store_strided(out, out_stride, y, count);
+        });
+    });
+}
+
+// Each call below is compiled with its walk and its way of writing as constants.
 template <class Function, int arity>
 void map(const Space& space, Write write) {
-    bool contiguous = true;
-    for (int j = 0; j <= arity; ++j) contiguous &= space.stride[0][j] == 1;
-    if (!contiguous)
-        map_rows<Function, arity, false>(space, write);
-    else if (write == Write::assign)
-        map_rows<Function, arity, true>(space, Write::assign);
-    else
-        map_rows<Function, arity, true>(space, write);
+    bool by_one = true, by_one_or_zero = true;
+    for (int j = 0; j <= arity; ++j) {
+        by_one &= space.stride[0][j] == 1;
+        by_one_or_zero &= space.stride[0][j] == 1 || space.stride[0][j] == 0;
+    }
+    if (by_one && write == Write::assign) return map_rows<Function, arity, Walk::all_by_one>(space, Write::assign);
+    if (by_one && write == Write::add) return map_rows<Function, arity, Walk::all_by_one>(space, Write::add);
+    if (!by_one_or_zero || (space.stride[0][0] == 0 && write == Write::assign))
+        return map_rows<Function, arity, Walk::by_any_stride>(space, write);
+    if (write == Write::assign) return map_rows<Function, arity, Walk::by_one_or_not_at_all>(space, Write::assign);
+    if (write == Write::add) return map_rows<Function, arity, Walk::by_one_or_not_at_all>(space, Write::add);
+    map_rows<Function, arity, Walk::by_one_or_not_at_all>(space, Write::max);
 }
 
 // The functions, of up to three operands a, b and c. In a "slope", `a` is the gradient that comes in.
@@ -134,6 +165,9 @@ MapKernel find_map(const char* name) {
     PLAIT_MAP("gelu_slope", 2, (a * gelu_slope(b)))
     PLAIT_MAP("exp_shifted_slope", 3, (a * exponential(b - c)))
     PLAIT_MAP("maximum_slope", 3, b < c ? splat(0) : (b == c ? a * 0.5f : a))
+    PLAIT_MAP("add_of_product", 3, fused(a, b, c))
+    PLAIT_MAP("tanh_slope_of_product", 3, (a * b * fused(-c, c, splat(1))))
+    PLAIT_MAP("sigmoid_slope_of_product", 3, (a * b * c * (1 - c)))
 #undef PLAIT_MAP
     return nullptr;
 }

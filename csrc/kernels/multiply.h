@@ -152,5 +152,17 @@ void multiply(const Product& product, const float* packed) {
     }
 }
 
+float spin(Index count, float seed) {
+    constexpr int chains = 12;
+    Floats sum[chains];
+    for (int i = 0; i < chains; ++i) sum[i] = splat(seed + float(i));
+    for (; count > 0; count -= chains * lanes) {
+        PLAIT_UNROLL
+        for (Floats& x : sum) x = fused(x, splat(seed), splat(seed));
+    }
+    for (int i = 1; i < chains; ++i) sum[0] += sum[i];
+    return sum[0][0];
+}
+
 }  // namespace
 }  // namespace plait

@@ -9,6 +9,6 @@
 namespace plait::isa {
 
 extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes, panel, find_map, pack, multiply, update, dropout_mask};
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes, panel, find_map, pack, multiply, update, dropout_mask, spin};
 
 }  // namespace plait::isa

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 namespace plait::python {
 namespace {
 
-int computing = 0, writing = 0;
+int writing = 0;
 thread_local int writing_here = 0;
 thread_local PyThreadState* released = nullptr;  // set while this thread computes
 thread_local std::chrono::steady_clock::time_point next_signal_check;
@@ -61,11 +61,9 @@ void wait_for_writers() {
     wait_until([] { return writing == writing_here; });
 }
 
-bool anyone_is_computing() { return computing > 0; }
-
 void compute(const std::function<void()>& work) {
     std::exception_ptr error;
-    ++computing;
+    ++threads_computing;
     next_signal_check = std::chrono::steady_clock::now() + 50ms;
     poll_hook = check_signals;
     released = PyEval_SaveThread();
@@ -79,7 +77,7 @@ void compute(const std::function<void()>& work) {
     }
     take_gil(std::exchange(released, nullptr));
     poll_hook = nullptr;
-    --computing;
+    --threads_computing;
     if (error) std::rethrow_exception(error);
 }
 
@@ -87,7 +85,7 @@ Exclusive::Exclusive() {
     wait_for_writers();
     ++writing, ++writing_here;
     try {
-        wait_until([] { return computing == 0; });
+        wait_until(has_no_rivals);
     } catch (...) {
         --writing, --writing_here;
         throw;
@@ -98,7 +96,7 @@ Exclusive::~Exclusive() { --writing, --writing_here; }
 
 void after_fork_in_child() {
     forget_workers();
-    computing = released != nullptr;
+    threads_computing = released != nullptr;
     writing = writing_here;
 }
 

@@ -11,7 +11,6 @@ void wait_until(const std::function<bool()>& condition);
 
 // Waits for other threads' writes. Call it before `compute`, and keep the GIL between the two.
 void wait_for_writers();
-bool anyone_is_computing();
 
 // Runs `work` without the GIL, with denormals flushed, and lets signal handlers run now and then.
 void compute(const std::function<void()>& work);

@@ -17,20 +17,11 @@ namespace {
 
 constexpr std::size_t tolerable_waste = 4 << 20, intolerable_waste = 32 << 20;
 
-Handle pending{{}, nullptr, nullptr, &pending, &pending, 0};
-
 bool is_settled(const Value& value) { return value.node->state.load(std::memory_order_acquire) >= Node::done; }
-
-void unlink(Handle* handle) {
-    handle->previous->next = handle->next;
-    handle->next->previous = handle->previous;
-    handle->previous = handle->next = nullptr;
-}
 
 void deallocate(PyObject* self) {
     Handle* handle = reinterpret_cast<Handle*>(self);
     PyTypeObject* cls = Py_TYPE(self);
-    if (handle->next) unlink(handle);
     if (handle->value) release(handle->value->node);
     Py_XDECREF(handle->stand_in);
     cls->tp_free(self);
@@ -40,6 +31,8 @@ void deallocate(PyObject* self) {
 Handle* allocate(PyTypeObject* cls) {
     PyObject* object = cls->tp_alloc(cls, 0);
     if (!object) throw nb::python_error();
+    // A plain tensor refers to no Python object that could refer back, so the collector need not visit it.
+    if (cls == configuration.tensor_class) PyObject_GC_UnTrack(object);
     return reinterpret_cast<Handle*>(object);
 }
 
@@ -75,20 +68,8 @@ PyGetSetDef properties[] = {
     PLAIT_PROPERTY(bounds), PLAIT_PROPERTY(learns), PLAIT_PROPERTY(ready), {}};
 PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), READONLY, nullptr}, {}};
 
-bool claim_pending(Evaluation& evaluation, Value* wanted, bool of_all_threads) {
-    const unsigned long thread = PyThread_get_thread_ident();
-    for (Handle* handle = pending.next; handle != &pending;) {
-        Handle* const current = std::exchange(handle, handle->next);
-        if (is_settled(*current->value))
-            unlink(current);
-        else if ((of_all_threads || current->thread == thread) && !evaluation.claim(current->value->node))
-            return false;
-    }
-    return !wanted || evaluation.claim(wanted->node);
-}
-
 void reclaim_waste() {
-    if (thinned_bytes() < (anyone_is_computing() ? intolerable_waste : tolerable_waste)) return;
+    if (thinned_bytes() < (has_no_rivals() ? tolerable_waste : intolerable_waste)) return;
     Exclusive exclusive;
     rehouse_survivors();
 }
@@ -112,12 +93,6 @@ nb::object wrap(Value& value, PyTypeObject* cls) {
     Handle* handle = allocate(cls);
     handle->value = &value;
     retain(value.node);
-    if (!is_settled(value)) {
-        handle->thread = PyThread_get_thread_ident();
-        handle->next = &pending;
-        handle->previous = std::exchange(pending.previous, handle);
-        handle->previous->next = handle;
-    }
     return nb::steal(reinterpret_cast<PyObject*>(handle));
 }
 
@@ -143,7 +118,8 @@ void evaluate(Value* wanted, bool of_all_threads) {
     std::optional<Evaluation> evaluation;
     wait_until([&] {
         wait_for_writers();
-        if (!claim_pending(evaluation.emplace(), wanted, of_all_threads)) evaluation.reset();
+        const bool claimed = evaluation.emplace().claim_pending(of_all_threads) && (!wanted || evaluation->claim(wanted->node));
+        if (!claimed) evaluation.reset();
         return evaluation.has_value();
     });
     if (evaluation->empty()) return;

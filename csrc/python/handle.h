@@ -14,8 +14,6 @@ struct Handle {
     PyObject_HEAD
     Value* value;             // null if there is a stand-in
     PyObject* stand_in;       // what a trace or the reference executor has in place of a value
-    Handle *previous, *next;  // in the list of those that may be pending
-    unsigned long thread;
 };
 
 // What the Python side tells the core about itself, once.

@@ -217,6 +217,7 @@ NB_MODULE(_core, m) {
     m.def("set_threads", set_threads);
     m.def("thread_count", thread_count);
     m.def("memory_use", [] { return std::pair(memory_use().in_use, memory_use().pooled); });
+    m.def("spin", [](Index count) { return kernels->spin(count, 0.5f); });
     m.def("before_fork", [] { Exclusive exclusive; });
     m.def("after_fork_in_child", after_fork_in_child);
 }

@@ -98,6 +98,7 @@ Instruction instruction(nb::handle i) {
     result.split = field<int>(i, "split");
     result.needs = field<Needs>(i, "needs");
     result.same_for_all = field<bool>(i, "same_for_all");
+    result.stacks = field<bool>(i, "stacks");
     if (result.sizes.size() > max_loops) throw nb::value_error("this op needs more than 16 nested loops");
     const nb::object detail = i.attr("detail");
     if (result.kind == Instruction::loop) result.body = std::make_shared<Pass>(pass(detail));
@@ -141,7 +142,7 @@ void read_program(ProgramRef* self, nb::handle p) {
                     pass(p.attr("forward")),
                     pass(p.attr("backward")),
                     next_serial()};
-    new (self) ProgramRef{std::make_shared<const Program>(std::move(program)), field<std::size_t>(p, "arguments")};
+    new (self) ProgramRef{Shared(std::move(program)), field<std::size_t>(p, "arguments")};
 }
 
 }  // namespace

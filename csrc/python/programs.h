@@ -6,7 +6,7 @@
 namespace plait::python {
 
 struct ProgramRef {
-    std::shared_ptr<const Program> program;
+    Shared<Program> program;
     std::size_t arguments;  // how many of its inputs the caller gives
 };
 

@@ -30,7 +30,7 @@ struct Variant {
 };
 
 struct Cache {
-    std::unordered_map<std::uint64_t, std::vector<std::shared_ptr<const Variant>>> variants;
+    std::unordered_map<std::uint64_t, std::vector<Shared<Variant>>> variants;
     std::size_t count = 0;
     nb::dict statics;
 };
@@ -44,16 +44,16 @@ struct Recorder {
     bool is_method;  // the first argument is always the same object, and is no part of a signature
 };
 
-std::shared_ptr<const Variant> read_variant(nb::handle compiled) {
-    auto variant = std::make_shared<Variant>();
-    variant->program = nb::cast<ProgramRef>(compiled.attr("program"));
-    variant->captured = nb::cast<nb::tuple>(compiled.attr("captured"));
-    if (!compiled.attr("prelude").is_none()) variant->prelude = nb::cast<ProgramRef>(compiled.attr("prelude"));
-    variant->prelude_inputs = nb::cast<std::vector<int>>(compiled.attr("prelude_inputs"));
-    variant->layout = compiled.attr("layout");
+Shared<Variant> read_variant(nb::handle compiled) {
+    Variant variant;
+    variant.program = nb::cast<ProgramRef>(compiled.attr("program"));
+    variant.captured = nb::cast<nb::tuple>(compiled.attr("captured"));
+    if (!compiled.attr("prelude").is_none()) variant.prelude = nb::cast<ProgramRef>(compiled.attr("prelude"));
+    variant.prelude_inputs = nb::cast<std::vector<int>>(compiled.attr("prelude_inputs"));
+    variant.layout = compiled.attr("layout");
     for (nb::handle pair : compiled.attr("switches"))
-        variant->switches.emplace_back(nb::cast<nb::list>(pair[0]), pair[1]);
-    return variant;
+        variant.switches.emplace_back(nb::cast<nb::list>(pair[0]), pair[1]);
+    return Shared(std::move(variant));
 }
 
 nb::object lay_out(nb::handle layout, Node& node) {
@@ -116,7 +116,7 @@ nb::object dispatch(Recorder& recorder, const Call& call) {
     const Modes modes;
     if (!modes.native()) return call.pass_to(recorder.definition, "interpret");
     Cache& cache = *recorder.cache;
-    std::shared_ptr<const Variant> traced;
+    Shared<Variant> traced;
     for (;;) {
         if (cache.count >= most_variants || cache.statics.size() > most_variants) std::exchange(cache, {});
         const nb::object statics = cache.statics;
@@ -136,7 +136,7 @@ nb::object dispatch(Recorder& recorder, const Call& call) {
         if (const auto known = cache.variants.find(arguments.signature);
             known != cache.variants.end() && cache_is_current)
             for (const auto& variant : known->second)
-                if (admits(*variant, arguments, given)) return record(*std::shared_ptr(variant), arguments, modes);
+                if (admits(*variant, arguments, given)) return record(*Shared(variant), arguments, modes);
         traced = read_variant(call.pass_to(recorder.definition, "compile"));
     }
 }

@@ -19,7 +19,7 @@ from plait._engine.views import Array, Register, View
 
 _FOR_OUTPUTS = 1 << 63
 _WORK_OF_AN_ELEMENT = 8  # in multiply-adds of a matrix product
-_WORTH_GATHERING = 32  # floats: copying so few is quicker than one more call of a kernel
+_WORTH_GATHERING = 32  # floats: copying so few is quicker than working on part of a vector
 
 
 def _for_input(index: int) -> int:
@@ -193,6 +193,8 @@ class _Encoder:
             )
             for j, view in enumerate(instruction.operands)
         ]
+        same_for_all = all(is_constant(size) for axis in axes for size in (axis.size, *axis.strides))
+        starts = [size for view in instruction.operands for size in (view.offset, *view.strides[:depth])]
         return Record(
             kind=instruction.kind,
             write=instruction.write,
@@ -202,7 +204,8 @@ class _Encoder:
             tall=instruction.tall,
             split=instruction.split,
             needs=instruction.needs,
-            same_for_all=all(is_constant(size) for axis in axes for size in (axis.size, *axis.strides)),
+            same_for_all=same_for_all,
+            stacks=instruction.kind == "map" and len(axes) < 3 and same_for_all and all(map(is_constant, starts)),
             detail=detail,
         )
 

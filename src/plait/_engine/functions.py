@@ -95,4 +95,8 @@ FUNCTIONS = {
     "gelu_slope": _define(lambda g, x: g * (_normal_below(x) + x * _normal_density(x)), None, None),
     "exp_shifted_slope": _define(lambda g, x, shift: g * np.exp(x - shift), None, None, None),
     "maximum_slope": _define(lambda g, a, b: np.where(a < b, 0, np.where(a == b, g / 2, g)), None, None, None),
+    # These take the place of two calls, once the derivatives have been taken.
+    "add_of_product": _define(lambda a, b, c: a * b + c, None, None, None),
+    "tanh_slope_of_product": _define(lambda a, b, y: a * b * (1 - y * y), None, None, None),
+    "sigmoid_slope_of_product": _define(lambda a, b, y: a * b * y * (1 - y), None, None, None),
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from plait._engine.backward import differentiate, initialise_gradients, recompute_cheap_registers
 from plait._engine.calls import Call, Loop, Step, calls_in
-from plait._engine.rewrites import elide_copies, fold_sums_into_products, localise, prune
+from plait._engine.rewrites import elide_copies, fold_sums_into_products, fuse_multiplications, localise, prune
 from plait._engine.sizes import Unknowns, same
 from plait._engine.views import Register, Role, View
 
@@ -42,8 +42,8 @@ class Program:
             for register in call.reads:
                 if register.home == "scratch" and register in computed:
                     self._keep(register)
-        self.forward = localise(prune(_without_precedence(forward), self.kept))
-        self.backward = initialise_gradients(localise(backward))
+        self.forward = fuse_multiplications(localise(prune(_without_precedence(forward), self.kept)))
+        self.backward = fuse_multiplications(initialise_gradients(localise(backward)))
         return self
 
     def _keep(self, register: Register) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from plait._engine.calls import Call, Loop, Step, calls_in, rewritten, upstream, walk
+from plait._engine.functions import FUNCTIONS
 from plait._engine.sizes import same
 from plait._engine.views import Register, View
 
@@ -60,6 +61,38 @@ def fold_sums_into_products(steps: list[Step]) -> list[Step]:
 def _is_all_of(view: View, product: Call) -> bool:
     result = product.out.without([product.out.rank - 1])  # forward products sum over their last axis
     return _same_walk(view, result) and same(view.offset, result.offset)
+
+
+def fuse_multiplications(steps: list[Step]) -> list[Step]:
+    """Make `f(a * b, c)` one call, where there is a kernel for that: gates are made of little else."""
+    uses = Counter(view.register for call in calls_in(steps) for view in call.operands)
+
+    def fuse(steps: list[Step]) -> list[Step]:
+        fused: list[Step] = []
+        products: dict[Register, Call] = {}
+        for step in steps:
+            if isinstance(step, Loop):
+                step = replace(step, body=fuse(step.body))
+            elif step.kind == "map" and step.function == "multiply" and not step.accumulate:
+                if step.out.register.home == "scratch" and uses[step.out.register] == 2 and _sums_nothing(step):
+                    products[step.out.register] = step
+            elif step.kind == "map" and (function := f"{step.function}_of_product") in FUNCTIONS:
+                for first, other in [step.inputs, step.inputs[::-1]][: 2 if step.function == "add" else 1]:
+                    product = products.get(first.register)
+                    if product and _same_walk(first, product.out) and same(first.offset, product.out.offset):
+                        fused.remove(product)
+                        step = replace(step, function=function, operands=(step.out, *product.inputs, other))
+                        break
+            fused.append(step)
+        return fused
+
+    return fuse(steps)
+
+
+def _sums_nothing(call: Call) -> bool:
+    """Along a loop's turns, a register that lasts for one turn stands still without being summed into."""
+    out = call.out
+    return out.without(range(out.register.depth)).is_injective
 
 
 def elide_copies(steps: list[Step]) -> list[Step]:

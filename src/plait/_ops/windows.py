@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -94,7 +95,9 @@ def convolve(x: Operand, weight: Tensor, bias: Tensor | None, windows: Windows) 
     depth = product(filters.shape[1:])
     patches = copy(windows.over(view, 0))
     patches = reshape(patches, (*patches.shape[: view.rank - 1], 1, depth))
-    out = contract(patches, reshape(filters.move(1, rank + 1), (outputs, depth)))
+    # With the outputs innermost, the filters' gradient fills whole vectors however few the input channels.
+    columns = reshape(copy(filters.permute([*range(2, rank + 2), 1, 0])), (depth, outputs))
+    out = contract(patches, columns.permute([1, 0]))
     return result(out if bias is None else apply("add", out, bias))
 
 
@@ -124,11 +127,20 @@ def pool(x: Operand, windows: Windows, by_max: bool) -> Tensor:
     return result((largest(axes, view) if by_max else average(axes, view)).without(axes))
 
 
+_cached_windows = functools.lru_cache(64)(Windows)
+
+
+def _pooling_windows(width: Sizes, stride: Sizes | None, padding: Sizes) -> Windows:
+    stride = width if stride is None else stride
+    make = _cached_windows if type(width) is type(stride) is type(padding) is int else Windows
+    return make(2, width, stride, padding)  # type: ignore[arg-type]
+
+
 def max_pool2d(x: Operand, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Tensor:
     """The largest value in each window of `[height, width, channels]`. The stride is the window's size by default."""
-    return pool(x, Windows(2, kernel_size, kernel_size if stride is None else stride, padding), True)
+    return pool(x, _pooling_windows(kernel_size, stride, padding), True)
 
 
 def avg_pool2d(x: Operand, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Tensor:
     """The mean of each window of `[height, width, channels]`. Padding counts as zeros."""
-    return pool(x, Windows(2, kernel_size, kernel_size if stride is None else stride, padding), False)
+    return pool(x, _pooling_windows(kernel_size, stride, padding), False)

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 from plait._ops.tensor import Tensor
 from plait.nn._cells import LSTMCell
 from plait.nn._module import Module
+
+_State: TypeAlias = tuple[Tensor, Tensor]
+_Cell: TypeAlias = Callable[[Tensor, _State], _State]
 
 
 class Stack:
@@ -15,7 +21,7 @@ class Stack:
     output: Tensor
     """The LSTM's summary of the items, from the bottom up; zeros if there are none."""
 
-    def __init__(self, cell: LSTMCell, state: tuple[Tensor, Tensor], top: Tensor | None, below: Stack | None) -> None:
+    def __init__(self, cell: _Cell, state: _State, top: Tensor | None, below: Stack | None) -> None:
         self._cell, self._state, self._top, self._below = cell, state, top, below
         self._size: int = 0 if below is None else below._size + 1
         self.output = state[0]
@@ -49,4 +55,4 @@ class StackLSTM(Module):
 
     def empty(self) -> Stack:
         """A stack with nothing on it."""
-        return Stack(self.cell, self.cell.initial_state(), None, None)
+        return Stack(self.cell.__call__, self.cell.initial_state(), None, None)
