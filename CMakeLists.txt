@@ -21,7 +21,7 @@ endif()
 set(warnings -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 
 file(GLOB sources CONFIGURE_DEPENDS csrc/*.cpp csrc/python/*.cpp)
-nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources} csrc/kernels/choose.cpp)
+nanobind_add_module(_core LTO NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources} csrc/kernels/choose.cpp)
 target_compile_options(_core PRIVATE ${warnings})
 target_link_libraries(_core PRIVATE Threads::Threads)
 

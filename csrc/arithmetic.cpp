@@ -29,7 +29,7 @@ Product columns_of(Product p, Index begin, Index end) {
     return p;
 }
 
-void multiply_packed(const Product& p, const float* packed) {
+void run_kernel(const Product& p, const float* packed) {
     const Index rows = std::max(Index(work_between_polls / double(p.n * p.k + 1)), 16 * row_unit);
     for (Index top = 0; top < p.m; top += rows) {
         if (top) poll();
@@ -37,7 +37,7 @@ void multiply_packed(const Product& p, const float* packed) {
     }
 }
 
-void multiply_unpacked(const Product& p) {
+void pack_and_run_kernel(const Product& p) {
     const auto even = [](Index size, Index most) {
         const Index pieces = std::max<Index>(1, (size + most / 2) / most);
         return (size + pieces - 1) / pieces;
@@ -51,7 +51,7 @@ void multiply_unpacked(const Product& p) {
         do {
             piece.k = std::min(depth, rest);
             kernels->pack(piece.b, piece.k, piece.n, packed);
-            multiply_packed(piece, packed);
+            run_kernel(piece, packed);
             piece.a.data += piece.k * p.a.column_stride;
             piece.b.data += piece.k * p.b.row_stride;
             piece.start = piece.c;
@@ -61,9 +61,25 @@ void multiply_unpacked(const Product& p) {
     }
 }
 
-void multiply_here(const Product& p, const float* packed) {
-    if (p.m == 0 || p.n == 0) return;
-    packed ? multiply_packed(p, packed) : multiply_unpacked(p);
+// Calls `run(piece, its first column)` for each thread's piece of the product.
+template <class Run>
+void share_out(const Product& p, Run run) {
+    const auto run_unless_empty = [&](const Product& piece, Index left) {
+        if (piece.m && piece.n) run(piece, left);
+    };
+    const int tasks = tasks_for(double(p.m) * double(p.n) * double(p.k));
+    if (tasks == 1) return run_unless_empty(p, 0);
+    // Each thread reads all of one operand, so cut the larger; but columns come in coarse panels.
+    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * kernels->panel || p.m < 2 * tasks * row_unit);
+    in_parallel(tasks, [&](int task) {
+        if (by_columns) {
+            const auto [begin, end] = share_of(p.n, kernels->panel, task, tasks);
+            run_unless_empty(columns_of(p, begin, end), begin);
+        } else {
+            const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
+            run_unless_empty(rows_of(p, begin, end), 0);
+        }
+    });
 }
 
 }  // namespace
@@ -79,20 +95,12 @@ void pack(Matrix b, Index k, Index n, float* packed) {
     });
 }
 
-void multiply(const Product& p, const float* packed) {
-    const int tasks = tasks_for(double(p.m) * double(p.n) * double(p.k));
-    if (tasks == 1) return multiply_here(p, packed);
-    // Each thread reads all of one operand, so cut the larger; but columns come in coarse panels.
-    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * kernels->panel || p.m < 2 * tasks * row_unit);
-    in_parallel(tasks, [&](int task) {
-        if (by_columns) {
-            const auto [begin, end] = share_of(p.n, kernels->panel, task, tasks);
-            multiply_here(columns_of(p, begin, end), packed ? packed + begin * p.k : nullptr);
-        } else {
-            const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
-            multiply_here(rows_of(p, begin, end), packed);
-        }
-    });
+void multiply(const Product& p) {
+    share_out(p, [](const Product& piece, Index) { pack_and_run_kernel(piece); });
+}
+
+void multiply_packed(const Product& p, const float* packed) {
+    share_out(p, [&](const Product& piece, Index left) { run_kernel(piece, packed ? packed + left * p.k : nullptr); });
 }
 
 void add_into(float* to, const float* from, Index count) {

@@ -9,8 +9,10 @@ namespace plait {
 Index packed_size(Index k, Index n);
 void pack(Matrix b, Index k, Index n, float* packed);
 
-// With no `packed`, `product.b` is packed a piece at a time.
-void multiply(const Product& product, const float* packed = nullptr);
+// Packs `product.b` a piece at a time.
+void multiply(const Product& product);
+// `packed` is as Kernels::multiply takes it.
+void multiply_packed(const Product& product, const float* packed);
 
 void add_into(float* to, const float* from, Index count);
 double sum_of_squares(const float* values, Index count);

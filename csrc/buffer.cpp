@@ -64,7 +64,8 @@ void house(std::span<Node* const> nodes) {
         for (int k = 0; k < kinds; ++k) node->floats += node->kept_size(k);
         floats += node->floats;
     }
-    Buffer* buffer = allocate(floats + (kinds - 1) * cache_line_floats, nodes.size(), floats + Index(nodes.size()));
+    // Each kind starts on a cache line, and a spare line at the end lets kernels read whole vectors.
+    Buffer* buffer = allocate(floats + kinds * cache_line_floats, nodes.size(), floats + Index(nodes.size()));
     Index used = 0;
     for (int k = 0; k < kinds; ++k) {
         used = round_up(used, cache_line_floats);

@@ -42,7 +42,7 @@ StepTimer::StepTimer(StepLog* log, Members members, bool backward) : log_(log) {
     std::string label = "join(";
     const Type& type = first.outputs[0].type;
     for (int axis = 0; axis < type.rank; ++axis)
-        label += (axis ? ", " : "[") + (type.is_length(axis) ? "n" : std::to_string(type.shape[axis]));
+        label.append(axis ? ", " : "[").append(type.is_length(axis) ? "n" : std::to_string(type.shape[axis]));
     const Shared<Program>& program = first.program;
     log->push_back({program ? program->label : label + "])", program ? program->serial : first.outputs[0].type_hash,
                     first.signature, members.size(), first.alone, backward, 0});

@@ -75,7 +75,10 @@ void Frame::place_given(const Register& reg, float** arrays, Place& place) {
         missing |= !arrays[i];
         place.scattered |= missing || arrays[i] != arrays[i - 1] + size(i - 1);
     }
-    if (!missing && !(place.scattered && reg.gather)) return;
+    if (!place.scattered && !missing) return prefetch(arrays[0], reg.size(totals_));
+    for (std::size_t i = 0; i < std::min<std::size_t>(members_.size(), 64); ++i)
+        if (arrays[i]) prefetch(arrays[i], size(i), 160);
+    if (!missing && !reg.gather) return;
     place_end_to_end(reg, place);
     for (std::size_t i = 0; i < members_.size(); ++i)
         arrays[i] ? std::copy_n(arrays[i], size(i), place.of(i)) : std::fill_n(place.of(i), size(i), 0.f);

@@ -1,8 +1,6 @@
 #include "graph.h"
 
 #include <algorithm>
-#include <limits>
-#include <stdexcept>
 #include <unordered_map>
 
 #include "buffer.h"
@@ -72,14 +70,13 @@ NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* 
     std::copy_n(integers, program.integer_count(), node->integers);
     for (std::size_t k = 0; k < outputs; ++k) {
         const OutputPort& port = program.outputs[k];
-        Type type{port.dtype, port.role, std::uint8_t(port.shape.size()), 0, {}};
-        for (int axis = 0; axis < type.rank; ++axis) {
-            type.shape[axis] = axis_size(port.shape[axis](integers));
-            type.lengths |= (port.shape[axis].slot != 0) << axis;
-        }
         Value& output = node->outputs[k];
-        set_type(output, type);
-        if (port.dtype != DType::real) {
+        output.type = port.type;
+        output.type_hash = port.type_hash;
+        for (int axis = 0; port.type.lengths >> axis; ++axis)
+            output.type.shape[axis] = axis_size(port.shape[axis](integers));
+        output.size = port.type.lengths ? output.type.size() : port.size;
+        if (port.type.dtype != DType::real) {
             output.low = std::int32_t(std::clamp(port.low(integers), -largest_id, largest_id));
             output.high = std::int32_t(std::clamp(port.high(integers), -largest_id, largest_id));
         }
@@ -92,27 +89,6 @@ NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* 
 
 }  // namespace
 
-std::int32_t axis_size(Index size) {
-    if (size < 0 || size > std::numeric_limits<std::int32_t>::max())
-        throw std::length_error("an axis of " + std::to_string(size) + " is beyond the limit of 2147483647");
-    return std::int32_t(size);
-}
-
-std::uint64_t Type::hash() const {
-    std::uint64_t hash = std::uint64_t(dtype) | std::uint64_t(role) << 8 | rank << 16 | std::uint64_t(lengths) << 24;
-    hash = mix(0, hash);
-    for (int axis = 0; axis < rank; ++axis)
-        if (!is_length(axis)) hash = mix(hash, std::uint64_t(shape[axis]));
-    return hash;
-}
-
-Index Type::size() const {
-    double size = 1;
-    for (int axis = 0; axis < rank; ++axis) size *= shape[axis];
-    if (size > 0x1p40) throw std::length_error("a tensor cannot have more than 2**40 elements");
-    return Index(size);
-}
-
 std::uint64_t next_serial() {
     static std::uint64_t serial = 0;
     return ++serial;
@@ -120,21 +96,21 @@ std::uint64_t next_serial() {
 
 // Dead nodes wait in a list that is threaded through them, so a long chain needs no stack. They are
 // taken a few at a time, so that their cache misses overlap.
-void release(Node* node) {
+void destroy(Node* node) {
     Node* dead = nullptr;
-    const auto drop = [&](Node* dropped) {
-        if (dropped->references.add(-1) != 0) return;
+    const auto bury = [&](Node* dropped) {
         if (dropped->state.load(std::memory_order_relaxed) == Node::pending) remove_pending(*dropped);
         prefetch(dropped);
         dropped->outputs[0].node = std::exchange(dead, dropped);
     };
-    drop(node);
+    bury(node);
     while (dead) {
         Node* few[16];
         std::size_t count = 0;
         for (; dead && count < std::size(few); dead = dead->outputs[0].node) prefetch_inputs(*(few[count++] = dead));
         for (Node* dying : std::span(few, count)) {
-            for (Value* input : dying->inputs) drop(input->node);
+            for (Value* input : dying->inputs)
+ if (input->node->references.add(-1) == 0) bury(input->node);
             for (Value& output : dying->outputs) delete output.weights;
             vacate(*dying);
             const std::size_t bytes = dying->bytes;

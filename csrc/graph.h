@@ -20,26 +20,6 @@ class Weights;
 
 constexpr Index largest_id = 1 << 24;  // floats hold every whole number up to this
 
-inline std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
-    hash = (hash ^ word) * 0xbf58476d1ce4e5b9u + 0x9e3779b97f4a7c15u;
-    hash = (hash ^ (hash >> 31)) * 0x94d049bb133111ebu;
-    return hash ^ (hash >> 29);
-}
-
-struct Type {
-    DType dtype;
-    Role role;
-    std::uint8_t rank;
-    std::uint8_t lengths;  // a bit for each axis whose size is no part of a signature
-    std::int32_t shape[max_rank];
-
-    bool is_length(int axis) const { return lengths >> axis & 1; }
-    std::uint64_t hash() const;  // of all but the lengths
-    Index size() const;          // throws if it is absurd
-};
-
-std::int32_t axis_size(Index size);  // throws if it does not fit
-
 // One output of a node.
 struct Value {
     Node* node;
@@ -117,7 +97,10 @@ inline Node* retain(Node* node) {
     node->references.add(1);
     return node;
 }
-void release(Node* node);
+void destroy(Node* node);
+inline void release(Node* node) {
+    if (node->references.add(-1) == 0) destroy(node);
+}
 void release_inputs(Node& node);
 
 struct Releaser {

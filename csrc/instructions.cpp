@@ -63,8 +63,7 @@ void product(const Instruction& instruction, const Space& whole, const Context& 
             p.start_stride = s.stride[2][start];
         }
         if (context.target) return context.target->add_product(context.lane, p);
-        const bool keep_packed = context.matrix && instruction.arguments[0].scale;
-        multiply(p, keep_packed ? context.matrix->packed(b, p.k, p.n) : nullptr);
+        context.matrix && instruction.arguments[0].scale ? context.matrix->multiply_by(p) : multiply(p);
     });
 }
 
@@ -79,10 +78,18 @@ template <bool putting>
 void index(const Instruction& instruction, const Space& whole, const Context& context) {
     const Index id_stride = instruction.arguments[0](context.integers),
                 ids = instruction.arguments[1](context.integers);
+    // A table is too large for the cache, and its rows come in no order.
+    auto prefetch_later_row = [&, turn = Index(0)](const Space& s) mutable {
+        constexpr int ahead = 4;
+        if (turn++ % s.size[1] + ahead >= s.size[1]) return;
+        const float id = s.data[2][ahead * s.stride[1][2]];
+        if (id >= 0 && id < float(ids)) prefetch(s.data[putting ? 0 : 1] + Index(id) * id_stride, s.size[0]);
+    };
     each_turn(whole, 3, 1, [&](const Space& s) {
         const Index* stride = s.stride[0];
         const bool whole_rows = stride[0] == 1 && stride[1] == 1 && stride[2] == 0;
         const Index run = whole_rows ? s.size[0] : 1;
+        if (whole_rows) prefetch_later_row(s);
         for (Index i = 0; i < s.size[0]; i += run) {
             const Index id = checked_id(s.data[2][i * stride[2]], ids);
             float* to = s.data[0] + i * stride[0] + (putting ? id * id_stride : 0);

@@ -1,6 +1,7 @@
 // Where memory comes from: a capped pool, so that each batch reuses the pages of the last.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -12,6 +13,11 @@ namespace plait {
 
 constexpr Index round_up(Index size, Index unit) { return (size + unit - 1) / unit * unit; }
 constexpr Index cache_line_floats = 16;
+
+// Asks for floats that will soon be needed. Past the first few lines, the processor sees the pattern itself.
+inline void prefetch(const float* from, Index count, Index most = 2048) {
+    for (Index i = 0; i < std::min(count, most); i += cache_line_floats) __builtin_prefetch(from + i, 0, 2);
+}
 
 // At least `bytes`, aligned to a cache line. `bytes` becomes the true size, which `give_back` needs.
 void* take(std::size_t& bytes);

@@ -25,7 +25,11 @@ void apply_gradient(Value& leaf, const Update& update, float* first_moment, floa
         const auto [begin, end] =
             sparse ? share_of(Index(rows.size()), 1, task, tasks) : share_of(leaf.size, cache_line_floats, task, tasks);
         if (!sparse) return apply(begin, end - begin);
-        for (Index i = begin; i < end; ++i) apply(rows[i] * width, width);
+        for (Index i = begin; i < end; ++i) {
+            for (const float* array : {leaf.data, leaf.gradient, first_moment, second_moment})
+                if (array && i + 2 < end) prefetch(array + rows[i + 2] * width, width);
+            apply(rows[i] * width, width);
+        }
     });
     weights.forget_gradient();
     weights.changed();

@@ -8,11 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "kernels/kernels.h"
+#include "type.h"
 
 namespace plait {
 
-constexpr int max_rank = 8;
 constexpr int max_nesting = 4;  // of loops
 
 // A multiple of one entry of a node's integers. Entry 0 is always 1, so that gives the constants.
@@ -93,11 +92,6 @@ struct Pass {
     bool has_loop;
 };
 
-enum class DType : std::uint8_t { real, integer, boolean };  // all are stored as floats
-
-// Weights are told from other tensors so that a step can share them and keep them packed.
-enum class Role : std::uint8_t { ordinary, derived_weights, parameter };
-
 struct InputPort {
     bool shared;  // the same tensor for every member of a step
     enum Gradient {
@@ -109,8 +103,9 @@ struct InputPort {
 };
 
 struct OutputPort {
-    DType dtype;
-    Role role;
+    Type type;  // with a one for each length
+    std::uint64_t type_hash;
+    Index size;               // if there are no lengths
     std::vector<Term> shape;  // a term that is not a constant is a length
     Term low, high;           // bounds on the values of an integer tensor
     Needs inputs;             // those that its gradient reaches

@@ -28,6 +28,24 @@ struct Group {
     int path = none;                // the longest of theirs
 };
 
+class Groups {
+  public:
+    Group& operator[](int number) { return groups_[number]; }
+
+    int number_of(std::uint64_t signature) {
+        auto& [last_signature, number] = recent_[signature % std::size(recent_)];
+        if (last_signature == signature && signature) return number;
+        const auto [found, is_new] = numbers_.try_emplace(last_signature = signature, int(groups_.size()));
+        if (is_new) groups_.emplace_back();
+        return number = found->second;
+    }
+
+  private:
+    std::vector<Group> groups_;
+    std::unordered_map<std::uint64_t, int> numbers_;
+    std::pair<std::uint64_t, int> recent_[64] = {};  // a few signatures account for most nodes
+};
+
 }  // namespace
 
 std::uint64_t new_visit() {
@@ -39,16 +57,13 @@ Schedule schedule(Members nodes, std::uint64_t visit) {
     const int count = int(nodes.size());
     Scratch scratch;
     Task* tasks = scratch.array<Task>(count);
-    std::vector<Group> groups;
-    std::unordered_map<std::uint64_t, int> group_of;
+    Groups groups;
     std::vector<Edge> edges;
     edges.reserve(2 * nodes.size());
     for (int i = 0; i < count; ++i) {
         look_ahead(nodes, i);
         nodes[i]->position = i;
-        const auto [found, is_new] = group_of.try_emplace(nodes[i]->signature, int(groups.size()));
-        if (is_new) groups.emplace_back();
-        tasks[i] = {found->second, 0, 0, none, none, none};
+        tasks[i] = {groups.number_of(nodes[i]->signature), 0, 0, none, none, none};
         for (const Value* input : nodes[i]->inputs) {
             if (input->node->visit.load(std::memory_order_relaxed) != visit) continue;
             Task& source = tasks[input->node->position];

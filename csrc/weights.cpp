@@ -8,19 +8,28 @@ namespace plait {
 namespace {
 
 constexpr Index tall_enough = 64;  // rows for which a product repays its pass over the gradient
+constexpr Index worth_packing = 13;  // rows: fewer read the weights only once or twice
 constexpr Index most_waiting = 192;
 constexpr std::size_t most_packings = 64;
 
 }  // namespace
 
-const float* Weights::packed(Matrix b, Index k, Index n) {
-    const Index offset = b.data - value_.data;
+void Weights::multiply_by(const Product& p) {
+    const float* panels = packed(p);
+    if (panels) return multiply_packed(p, panels);
+    p.b.column_stride == 1 ? multiply_packed(p, nullptr) : multiply(p);
+}
+
+// Null if it is not worth packing.
+const float* Weights::packed(const Product& product) {
+    const Matrix b = product.b;
+    const Index offset = b.data - value_.data, k = product.k, n = product.n;
     std::lock_guard hold(packing_);
     for (const Packed& p : packed_)
         if (p.offset == offset && p.row_stride == b.row_stride && p.column_stride == b.column_stride && p.k == k &&
             p.n == n)
             return p.panels.data();
-    if (packed_.size() == most_packings) return nullptr;
+    if (packed_.size() == most_packings || (b.column_stride == 1 && product.m < worth_packing)) return nullptr;
     Block panels(packed_size(k, n));
     pack(b, k, n, panels.data());
     packed_.push_back({offset, b.row_stride, b.column_stride, k, n, std::move(panels)});

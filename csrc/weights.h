@@ -16,8 +16,8 @@ class Weights {
   public:
     explicit Weights(Value& value) : value_(value) {}
 
-    // `b`, which lies inside this tensor, as the product kernel reads it. Packed once for each change.
-    const float* packed(Matrix b, Index k, Index n);
+    // A product whose `b` lies inside this tensor. That is packed at most once for each change.
+    void multiply_by(const Product& product);
 
     // Call after writing to a parameter.
     void changed();
@@ -60,6 +60,8 @@ class Weights {
     struct Free {
         void operator()(void* memory) const { std::free(memory); }
     };
+
+    const float* packed(const Product& product);
 
     Value& value_;
     std::uint64_t changed_at_ = 0;

@@ -33,7 +33,7 @@ void choose_kernels() {
             kernels = table;
             return;
         }
-        names += (names.empty() ? "" : ", ") + std::string(table->isa);
+        names.append(names.empty() ? "" : ", ").append(table->isa);
     }
     throw std::runtime_error("PLAIT_ISA is '" + std::string(wanted) + "', but this processor runs only: " + names);
 }

@@ -62,7 +62,8 @@ struct Kernels {
     MapKernel (*find_map)(const char* name);
     // Copies b[k, n] into panels of [k, panel]; the last is narrower, and padded to whole vectors.
     void (*pack)(Matrix b, Index k, Index n, float* packed);
-    // Reads `packed` in place of `product.b`.
+    // Reads `packed` for `product.b`. If that is null it reads the rows of `b` where they lie, in whole
+    // vectors: they must be contiguous, and it must be safe to read a cache line past their ends.
     void (*multiply)(const Product& product, const float* packed);
     // Also zeroes the gradient. `first` and `second` are the optimiser's moments.
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);

@@ -54,7 +54,7 @@ void pack(Matrix b, Index k, Index n, float* packed) {
     }
 }
 
-// One tile of a product: `n` is at most a panel, and `b.data` is that panel.
+// One tile of a product: `n` is at most a panel, and `b` is that panel.
 template <int rows, int vectors>
 void multiply_tile(const Product& tile) {
     const int last = int(tile.n - (vectors - 1) * lanes);
@@ -71,8 +71,8 @@ void multiply_tile(const Product& tile) {
         }
     }
     const float *a = tile.a.data, *b = tile.b.data;
-    const Index row_stride = tile.a.row_stride, column_stride = tile.a.column_stride;
-    _Pragma("GCC unroll 2") for (Index p = tile.k; p > 0; --p, a += column_stride, b += vectors * lanes) {
+    const Index row_stride = tile.a.row_stride, column_stride = tile.a.column_stride, b_stride = tile.b.row_stride;
+    _Pragma("GCC unroll 2") for (Index p = tile.k; p > 0; --p, a += column_stride, b += b_stride) {
         Floats right[vectors];
         PLAIT_UNROLL
         for (int j = 0; j < vectors; ++j) right[j] = load(b + j * lanes);
@@ -114,7 +114,8 @@ PLAIT_INLINE void multiply_block(const Product& whole, const float* packed, Matr
         tile.m = rest <= tile_rows ? rest : smaller(tile_rows, (rest + 1) / 2);
         for (Index column = left; column < right; column += panel) {
             tile.n = smaller(panel, right - column);
-            tile.b.data = packed + column * whole.k + deep * whole_vectors(tile.n);
+            if (packed) tile.b.row_stride = whole_vectors(tile.n);
+            tile.b.data = (packed ? packed + column * whole.k : whole.b.data + column) + deep * tile.b.row_stride;
             tile.c = whole.c + row * whole.c_stride + column;
             tile.start = start ? start + row * tile.start_stride + column : nullptr;
             multiply_any_tile(tile, std::make_integer_sequence<int, tile_rows * tile_vectors>{});

@@ -65,7 +65,7 @@ bool Arguments::add_items(Mark kind, PyObject* sequence, int depth) {
     return true;
 }
 
-bool Arguments::add(PyObject* argument, int depth) {
+bool Arguments::add_other(PyObject* argument, int depth) {
     if (PyLong_CheckExact(argument)) {
         int overflow;
         const long long number = PyLong_AsLongLongAndOverflow(argument, &overflow);
@@ -76,10 +76,6 @@ bool Arguments::add(PyObject* argument, int depth) {
         }
     } else if (PyTuple_CheckExact(argument)) {
         return add_items(tuple, argument, depth);
-    } else if (is_handle(argument)) {
-        Value* value = reinterpret_cast<Handle*>(argument)->value;
-        if (value) add_tensor(*value);
-        return value;
     } else if (PyFloat_CheckExact(argument)) {
         add_real(PyFloat_AS_DOUBLE(argument));
         return true;

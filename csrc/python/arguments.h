@@ -17,16 +17,12 @@ class ShortVector {
     ShortVector(const ShortVector&) = delete;
 
     void resize(std::size_t size) {
-        if (size > capacity_) {
-            auto larger = std::make_unique<T[]>(capacity_ = 2 * size);
-            std::copy_n(data_, size_, larger.get());
-            data_ = (heap_ = std::move(larger)).get();
-        }
+        if (size > capacity_) grow(size);
         size_ = size;
     }
     void push_back(T item) {
-        resize(size_ + 1);
-        data_[size_ - 1] = item;
+        if (size_ == capacity_) grow(size_);
+        data_[size_++] = item;
     }
     std::size_t size() const { return size_; }
     T& operator[](std::size_t i) { return data_[i]; }
@@ -34,6 +30,12 @@ class ShortVector {
     std::span<T> span() { return {data_, size_}; }
 
   private:
+    [[gnu::cold]] void grow(std::size_t size) {
+        auto larger = std::make_unique<T[]>(capacity_ = 2 * size);
+        std::copy_n(data_, size_, larger.get());
+        data_ = (heap_ = std::move(larger)).get();
+    }
+
     T inline_[32];
     T* data_ = inline_;
     std::size_t size_ = 0, capacity_ = 32;
@@ -47,7 +49,12 @@ class Arguments {
     ~Arguments();
 
     // False if it finds a stand-in.
-    bool add(PyObject* argument, int depth = 0);
+    bool add(PyObject* argument, int depth = 0) {
+        if (!is_handle(argument)) return add_other(argument, depth);
+        Value* value = reinterpret_cast<Handle*>(argument)->value;
+        if (value) add_tensor(*value);
+        return value;
+    }
     void add_static(PyObject* argument);
     void add_input(Value& value);
 
@@ -60,6 +67,7 @@ class Arguments {
 
     void mark(Mark kind, std::uint64_t detail = 0) { signature = mix(signature, kind | detail << 3); }
     void add_tensor(Value& value);
+    bool add_other(PyObject* argument, int depth);
     void add_real(double number);
     bool add_items(Mark kind, PyObject* sequence, int depth);
 

@@ -22,6 +22,7 @@ bool is_settled(const Value& value) { return value.node->state.load(std::memory_
 void deallocate(PyObject* self) {
     Handle* handle = reinterpret_cast<Handle*>(self);
     PyTypeObject* cls = Py_TYPE(self);
+    if (handle->weak_references) PyObject_ClearWeakRefs(self);
     if (handle->value) release(handle->value->node);
     Py_XDECREF(handle->stand_in);
     cls->tp_free(self);
@@ -31,8 +32,6 @@ void deallocate(PyObject* self) {
 Handle* allocate(PyTypeObject* cls) {
     PyObject* object = cls->tp_alloc(cls, 0);
     if (!object) throw nb::python_error();
-    // A plain tensor refers to no Python object that could refer back, so the collector need not visit it.
-    if (cls == configuration.tensor_class) PyObject_GC_UnTrack(object);
     return reinterpret_cast<Handle*>(object);
 }
 
@@ -66,7 +65,8 @@ PyObject* ready(const Value& value) { return PyBool_FromLong(is_settled(value));
 PyGetSetDef properties[] = {
     PLAIT_PROPERTY(shape),  PLAIT_PROPERTY(kind),   PLAIT_PROPERTY(role),  PLAIT_PROPERTY(lengths),
     PLAIT_PROPERTY(bounds), PLAIT_PROPERTY(learns), PLAIT_PROPERTY(ready), {}};
-PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), READONLY, nullptr}, {}};
+PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), READONLY, nullptr},
+{"__weaklistoffset__", T_PYSSIZET, offsetof(Handle, weak_references), READONLY, nullptr}, {}};
 
 void reclaim_waste() {
     if (thinned_bytes() < (has_no_rivals() ? tolerable_waste : intolerable_waste)) return;
@@ -97,7 +97,7 @@ nb::object wrap(Value& value, PyTypeObject* cls) {
 }
 
 nb::object wrap_stand_in(nb::handle stand_in) {
-    Handle* handle = allocate(configuration.tensor_class);
+    Handle* handle = allocate(handle_class);
     handle->stand_in = stand_in.inc_ref().ptr();
     return nb::steal(reinterpret_cast<PyObject*>(handle));
 }
@@ -142,7 +142,7 @@ void add_handle_class(nb::module_& module) {
                            {Py_tp_getset, properties},
                            {Py_tp_members, members},
                            {}};
-    PyType_Spec spec{"plait._core.Handle", sizeof(Handle), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+    PyType_Spec spec{"plait.Tensor", sizeof(Handle), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
     handle_class = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
     if (!handle_class) throw nb::python_error();
     module.attr("Handle") = nb::handle(reinterpret_cast<PyObject*>(handle_class));

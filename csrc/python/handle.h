@@ -1,5 +1,5 @@
-// Handle: the base class of Tensor. It is written against Python's own API, because one is made for
-// every op.
+// Handle: the type that Python adds methods to, and calls Tensor. It is written against Python's own
+// API, because one is made for every op.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -14,11 +14,11 @@ struct Handle {
     PyObject_HEAD
     Value* value;             // null if there is a stand-in
     PyObject* stand_in;       // what a trace or the reference executor has in place of a value
+    PyObject* weak_references;
 };
 
 // What the Python side tells the core about itself, once.
 struct Configuration {
-    PyTypeObject* tensor_class;
     PyObject* modes;   // a context variable
     PyObject* coerce;  // turns arrays and the like into tensors
 };
@@ -40,11 +40,11 @@ class Modes {
 };
 
 inline bool is_handle(PyObject* object) {
-    return Py_TYPE(object) == configuration.tensor_class || PyObject_TypeCheck(object, handle_class);
+    return PyObject_TypeCheck(object, handle_class);
 }
 Value& value_of(nb::handle tensor);
 
-nb::object wrap(Value& value, PyTypeObject* cls = configuration.tensor_class);
+nb::object wrap(Value& value, PyTypeObject* cls = handle_class);
 nb::object wrap_stand_in(nb::handle stand_in);
 
 // Computes the pending tensors that are still alive, this thread's or all, and `wanted` whoever wrote it.

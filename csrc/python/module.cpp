@@ -35,8 +35,8 @@ PyTypeObject* tensor_subclass(nb::handle cls) {
     return type;
 }
 
-void configure(nb::handle tensor_class, nb::handle modes, nb::handle coerce) {
-    configuration = {tensor_subclass(tensor_class.inc_ref()), modes.inc_ref().ptr(), coerce.inc_ref().ptr()};
+void configure(nb::handle modes, nb::handle coerce) {
+    configuration = {modes.inc_ref().ptr(), coerce.inc_ref().ptr()};
 }
 
 void check_size(std::size_t given, const Value& value) {
@@ -57,7 +57,7 @@ nb::object leaf(nb::handle cls, Input array, int kind, int role, int lengths, bo
     Value& value = node->outputs[0];
     std::copy_n(array.data(), value.size, value.data);
     if (type.dtype != DType::real) measure_bounds(value);
-    return wrap(value, cls.is_none() ? configuration.tensor_class : tensor_subclass(cls));
+    return wrap(value, cls.is_none() ? handle_class : tensor_subclass(cls));
 }
 
 nb::object join(nb::tuple parts, bool new_axis) {

@@ -119,8 +119,13 @@ InputPort input_port(nb::handle p) {
 }
 
 OutputPort output_port(nb::handle p) {
-    return {DType(field<int>(p, "kind")), Role(field<int>(p, "role")), each(p.attr("shape"), term),
-            term(p.attr("low")),          term(p.attr("high")),        field<Needs>(p, "inputs")};
+    const std::vector<Term> shape = each(p.attr("shape"), term);
+    Type type{DType(field<int>(p, "kind")), Role(field<int>(p, "role")), std::uint8_t(shape.size()), 0, {}};
+    for (int axis = 0; axis < type.rank; ++axis) {
+        type.shape[axis] = shape[axis].slot ? 1 : axis_size(shape[axis].scale);
+        type.lengths |= (shape[axis].slot != 0) << axis;
+    }
+    return {type, type.hash(), type.size(), shape, term(p.attr("low")), term(p.attr("high")), field<Needs>(p, "inputs")};
 }
 
 std::vector<float> constant(nb::handle array) {

@@ -9,7 +9,6 @@ from types import SimpleNamespace as Record
 import numpy as np
 
 from plait import _core
-from plait._engine.backward import reached
 from plait._engine.calls import Callback, Step, calls_in
 from plait._engine.lowering import Instruction, lower
 from plait._engine.program import Program
@@ -40,7 +39,7 @@ def encode(program: Program) -> _core.Program:
             inputs=[
                 Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs
             ],
-            outputs=[encoder.output(view, role) for view, role in zip(program.outputs, program.roles, strict=True)],
+            outputs=list(map(encoder.output, program.outputs, program.roles, program.sources)),
             kept=[slots(register.size) for register in program.kept],
             forward=forward,
             backward=backward,
@@ -115,14 +114,12 @@ def _in_single_precision(callback: Callback) -> Callable[[Sequence[Array], Seque
 
 class _Encoder:
     def __init__(self, program: Program) -> None:
-        self.program = program
         self.slots = Slots(program.unknowns)
         self.constants: list[Array] = []
 
-    def output(self, view: View, role: int) -> Record:
-        sources = reached(self.program.forward, [view])
+    def output(self, view: View, role: int, sources: list[Register]) -> Record:
         inputs = 0
-        for register in sources.intersection(self.program.ports):
+        for register in sources:
             inputs |= _for_input(register.index)
         low, high = map(self.slots, view.bounds or (0, -1))
         shape = list(map(self.slots, view.shape))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from plait._engine.backward import differentiate, initialise_gradients, recompute_cheap_registers
+from plait._engine.backward import differentiate, initialise_gradients, reached, recompute_cheap_registers
 from plait._engine.calls import Call, Loop, Step, calls_in
 from plait._engine.rewrites import elide_copies, fold_sums_into_products, fuse_multiplications, localise, prune
 from plait._engine.sizes import Unknowns, same
@@ -24,6 +24,7 @@ class Program:
     backward: list[Step] = field(default_factory=list)
     kept: list[Register] = field(default_factory=list)  # the outputs, and then what the backward pass reads
     ports: dict[Register, Register] = field(default_factory=dict)  # the gradient of each input that has one
+    sources: list[list[Register]] = field(default_factory=list)  # the inputs that each output's gradient reaches
 
     @property
     def reusable(self) -> bool:
@@ -37,6 +38,7 @@ class Program:
         backward, gradients = differentiate(forward, self.outputs)
         self.ports = {view.register: gradients[view.register] for view in self.inputs if view.register in gradients}
         backward = prune(elide_copies(recompute_cheap_registers(forward, backward)), self.ports.values())
+        self.sources = [[r for r in reached(forward, [view]) if r in self.ports] for view in self.outputs]
         computed = {call.out.register for call in calls_in(forward)}
         for call in calls_in(backward):
             for register in call.reads:

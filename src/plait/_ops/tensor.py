@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,9 +18,19 @@ from plait._engine.views import Array, Kind, Role
 from plait._ops import elementwise, indexing, products, reductions, shapes
 from plait._ops.common import Operand
 
+_Class = TypeVar("_Class", bound=type)
 _ONE = np.ones((), np.float32)
 
 
+def _merged_into_base(cls: _Class) -> _Class:
+    """Give the core's type these methods, and use that: a Python subclass is several times dearer to make and free."""
+    for name, member in vars(cls).items():
+        if name not in ("__dict__", "__module__"):
+            setattr(_core.Handle, name, member)
+    return cast("_Class", _core.Handle)
+
+
+@_merged_into_base
 class Tensor(_core.Handle):
     """An array that is computed when its value is first asked for. Make one with `plait.tensor`.
 
@@ -28,7 +38,6 @@ class Tensor(_core.Handle):
     operand. It is never changed in place.
     """
 
-    __slots__ = ("__weakref__",)
     __array_ufunc__ = None  # so that NumPy leaves `array + tensor` to the tensor
     __hash__ = object.__hash__
 
@@ -245,6 +254,6 @@ def _restore(cls: type[Tensor], array: Array, requires_grad: bool) -> Tensor:
     return Parameter.__new__(cls, array, requires_grad) if issubclass(cls, Parameter) else tensor(array, requires_grad)
 
 
-_core.configure(Tensor, modes, coerce)
+_core.configure(modes, coerce)
 _core.set_threads(usable_cores())
 os.register_at_fork(before=_core.before_fork, after_in_child=_core.after_fork_in_child)
