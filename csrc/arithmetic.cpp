@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "memory.h"
+#include "packing.h"
 #include "threads.h"
 
 namespace plait {
@@ -11,7 +11,6 @@ namespace {
 constexpr Index row_unit = 12;
 constexpr Index piece_depth = 256, piece_width = 256;
 constexpr double work_between_polls = 2e9;
-constexpr double work_of_moving_a_float = 8;
 
 Product rows_of(Product p, Index begin, Index end) {
     p.m = end - begin;
@@ -83,17 +82,6 @@ void share_out(const Product& p, Run run) {
 }
 
 }  // namespace
-
-Index packed_size(Index k, Index n) { return k * round_up(n, kernels->lanes); }
-
-void pack(Matrix b, Index k, Index n, float* packed) {
-    const int tasks = tasks_for(double(k * n) * work_of_moving_a_float);
-    in_parallel(tasks, [&](int task) {
-        const auto [begin, end] = share_of(n, kernels->panel, task, tasks);
-        kernels->pack({b.data + begin * b.column_stride, b.row_stride, b.column_stride}, k, end - begin,
-                      packed + begin * k);
-    });
-}
 
 void multiply(const Product& p) {
     share_out(p, [](const Product& piece, Index) { pack_and_run_kernel(piece); });

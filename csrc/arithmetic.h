@@ -5,10 +5,6 @@
 
 namespace plait {
 
-// Floats that a packed [k, n] matrix takes.
-Index packed_size(Index k, Index n);
-void pack(Matrix b, Index k, Index n, float* packed);
-
 // Packs `product.b` a piece at a time.
 void multiply(const Product& product);
 // `packed` is as Kernels::multiply takes it.

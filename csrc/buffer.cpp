@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "threads.h"
+#include "weights.h"
 
 namespace plait {
 namespace {
@@ -20,7 +21,8 @@ Buffer* allocate(Index floats, std::size_t owners, Index claims) {
     std::size_t bytes = head + std::size_t(floats) * sizeof(float);
     char* memory = static_cast<char*>(take(bytes));
     Node** seats = reinterpret_cast<Node**>(memory + sizeof(Buffer));
-    return new (memory) Buffer{Count(claims), claims, bytes, reinterpret_cast<float*>(memory + head), {seats, owners}, false};
+    return new (memory)
+        Buffer{Count(claims), claims, bytes, reinterpret_cast<float*>(memory + head), {seats, owners}, false};
 }
 
 void note_thinned(Buffer* buffer) {
@@ -48,6 +50,8 @@ void rehouse(Node& node) {
     Node* const only[] = {&node};
     house(only);
     for (int k = 0; k < node.kept_count(); ++k) std::copy_n(arrays[k], node.kept_size(k), node.kept(k));
+    for (Value& output : node.outputs)
+        if (output.weights) output.weights->forget_packings();  // they know the matrix by its address
     old->owners[seat] = nullptr;
     give_up(old, 1 + node.floats);
 }

@@ -11,7 +11,7 @@ namespace plait {
 
 struct Buffer {
     Count claims;  // one for each owner, plus the floats that those nodes use
-    Index full;                 // what `claims` began as
+    Index full;    // what `claims` began as
     std::size_t bytes;
     float* data;
     std::span<Node*> owners;  // null where one has died; a buffer of gradients lists none

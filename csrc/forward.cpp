@@ -137,7 +137,7 @@ void Evaluation::run_apart(Members members) {
 void Evaluation::finish(Members members, Node::State state) {
     any_failed_ |= state == Node::failed;
     const std::uint64_t first = nodes_run.fetch_add(members.size(), std::memory_order_relaxed);
-    for (std::int32_t turn = 0; Node * node : members) {
+    for (std::int32_t turn = 0; Node* node : members) {
         node->evaluation = visit_;
         node->turn = turn;
         node->order = first + turn++;

@@ -9,10 +9,13 @@
 namespace plait {
 namespace {
 
-constexpr double cache_floats = 96 * 1024;
-constexpr double loop_floats = 4 * 1024 * 1024;  // a loop wants many members more than it wants the cache
+constexpr double cache_floats = 64 * 1024;
+constexpr double loop_floats = 2 * 1024 * 1024;  // a loop wants many members more than it wants the cache
 
 void measure(const Instruction& instruction, const Index* integers, Space& space) {
+    if (instruction.kind == Instruction::map)
+        for (std::size_t i = 0; i < instruction.arguments.size(); ++i)
+            space.window[i] = instruction.arguments[i](integers);
     space.rank = int(instruction.sizes.size());
     for (int loop = 0; loop < space.rank; ++loop) space.size[loop] = instruction.sizes[loop](integers);
     for (std::size_t j = 0; j < instruction.operands.size(); ++j)

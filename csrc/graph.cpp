@@ -51,8 +51,8 @@ void submit(Node& node, std::uint64_t signature, Recording recording) {
 
 std::uint64_t identity(const Value& value) { return value.node->serial << 20 ^ (&value - value.node->outputs.data()); }
 
-NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* const> inputs,
-                        const Index* integers, Recording recording) {
+NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* const> inputs, const Index* integers,
+                        Recording recording) {
     const Program& program = *shared_program;
     std::uint64_t signature = mix(0, program.serial);
     Needs learning = 0;
@@ -110,7 +110,7 @@ void destroy(Node* node) {
         for (; dead && count < std::size(few); dead = dead->outputs[0].node) prefetch_inputs(*(few[count++] = dead));
         for (Node* dying : std::span(few, count)) {
             for (Value* input : dying->inputs)
- if (input->node->references.add(-1) == 0) bury(input->node);
+                if (input->node->references.add(-1) == 0) bury(input->node);
             for (Value& output : dying->outputs) delete output.weights;
             vacate(*dying);
             const std::size_t bytes = dying->bytes;
@@ -145,8 +145,8 @@ void measure_bounds(Value& value) {
     value.high = value.size ? bound(*high) : -1;
 }
 
-NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs,
-                    const Index* integers, Recording recording) {
+NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
+                    Recording recording) {
     if (!program->reusable) return record_new_call(program, inputs, integers, recording);
     std::uint64_t key = mix(0, program->serial);
     for (const Value* input : inputs) key = mix(key + (input->requires_grad && recording.gradients), identity(*input));

@@ -59,8 +59,8 @@ struct Node {
     Index floats;       // how much of it they take
     std::int32_t seat;  // among the buffer's owners
 
-    std::int32_t turn;   // its place in its step
-    std::uint64_t order;  // counts up as nodes are computed
+    std::int32_t turn;         // its place in its step
+    std::uint64_t order;       // counts up as nodes are computed
     std::uint64_t evaluation;  // the visit that computed it
     std::thread::id author;
 
@@ -116,8 +116,8 @@ struct Recording {
 NodeRef make_leaf(const Type& type, bool requires_grad);
 void measure_bounds(Value& value);
 
-NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs,
-                    const Index* integers, Recording recording);
+NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
+                    Recording recording);
 
 // Stacks the parts along a new first axis, or concatenates them along their first. Null if they do not fit.
 NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording recording);

@@ -11,8 +11,6 @@
 namespace plait {
 namespace {
 
-constexpr double work_of_an_element = 8;
-
 // Calls `inner` with the space moved to each turn of the loops from `first_loop` outwards.
 template <class Inner>
 void each_turn(const Space& whole, int operands, int first_loop, Inner inner) {
@@ -40,7 +38,7 @@ void map(const Instruction& instruction, const Space& space) {
     };
     Index elements = 1;
     for (int i = 0; i < space.rank; ++i) elements *= space.size[i];
-    const int tasks = elements < 65536 || loop < 0 ? 1 : tasks_for(double(elements) * work_of_an_element);
+    const int tasks = elements < 65536 || loop < 0 ? 1 : tasks_for(double(elements) * work_of_moving_a_float);
     if (tasks == 1) return run(space);
     in_parallel(tasks, [&](int task) {
         const auto [begin, end] = share_of(space.size[loop], loop ? 1 : cache_line_floats, task, tasks);
@@ -63,7 +61,7 @@ void product(const Instruction& instruction, const Space& whole, const Context& 
             p.start_stride = s.stride[2][start];
         }
         if (context.target) return context.target->add_product(context.lane, p);
-        context.matrix && instruction.arguments[0].scale ? context.matrix->multiply_by(p) : multiply(p);
+        context.matrix&& instruction.arguments[0].scale ? context.matrix->multiply_by(p) : multiply(p);
     });
 }
 

@@ -12,11 +12,11 @@ namespace {
 constexpr int none = -1;
 
 struct Task {
-    int group;         // of nodes with the same signature
-    int waiting_for;   // inputs that have not run
-    int path;          // the longest from here, in nodes
+    int group;                  // of nodes with the same signature
+    int waiting_for;            // inputs that have not run
+    int path;                   // the longest from here, in nodes
     int first_edge, last_edge;  // of the list that leads to its readers
-    int next_ready;    // in its group
+    int next_ready;             // in its group
 };
 
 struct Edge {

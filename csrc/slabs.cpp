@@ -18,7 +18,7 @@ constexpr std::size_t line = 64, slab_bytes = 64 << 10, most_spare_slabs = 256;
 struct alignas(line) Slab {
     Slab *previous, *next;  // among those with room
     std::uint32_t block_bytes, capacity, used;
-    std::uint32_t first_word;                      // no word of `is_free` before it has a bit set
+    std::uint32_t first_word;                       // no word of `is_free` before it has a bit set
     std::uint64_t is_free[slab_bytes / line / 64];  // a bit for the line at which each free block starts
 };
 
@@ -27,7 +27,9 @@ Slab* with_room[largest_slab_block / line + 1];  // a list for each size of bloc
 Slab* spare;
 std::size_t spare_count, bytes_taken;
 
-std::unique_lock<SpinLock> hold_lock() { return has_no_rivals() ? std::unique_lock<SpinLock>() : std::unique_lock(lock); }
+std::unique_lock<SpinLock> hold_lock() {
+    return has_no_rivals() ? std::unique_lock<SpinLock>() : std::unique_lock(lock);
+}
 
 void link(Slab* slab) {
     Slab*& first = with_room[slab->block_bytes / line];

@@ -11,6 +11,7 @@
 namespace plait {
 
 constexpr int max_threads = 256;
+constexpr double work_of_moving_a_float = 8;  // in multiply-adds
 
 void set_threads(int count);
 int thread_count();

@@ -1,13 +1,14 @@
 #include "weights.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "arithmetic.h"
 
 namespace plait {
 namespace {
 
-constexpr Index tall_enough = 64;  // rows for which a product repays its pass over the gradient
+constexpr Index tall_enough = 64;    // rows for which a product repays its pass over the gradient
 constexpr Index worth_packing = 13;  // rows: fewer read the weights only once or twice
 constexpr Index most_waiting = 192;
 constexpr std::size_t most_packings = 64;
@@ -15,29 +16,21 @@ constexpr std::size_t most_packings = 64;
 }  // namespace
 
 void Weights::multiply_by(const Product& p) {
-    const float* panels = packed(p);
-    if (panels) return multiply_packed(p, panels);
+    if (Packed* matrix = packed(p)) return multiply_packed(p, matrix->panels());
     p.b.column_stride == 1 ? multiply_packed(p, nullptr) : multiply(p);
 }
 
-// Null if it is not worth packing.
-const float* Weights::packed(const Product& product) {
-    const Matrix b = product.b;
-    const Index offset = b.data - value_.data, k = product.k, n = product.n;
+// Null if it is not worth keeping packed.
+Packed* Weights::packed(const Product& p) {
     std::lock_guard hold(packing_);
-    for (const Packed& p : packed_)
-        if (p.offset == offset && p.row_stride == b.row_stride && p.column_stride == b.column_stride && p.k == k &&
-            p.n == n)
-            return p.panels.data();
-    if (packed_.size() == most_packings || (b.column_stride == 1 && product.m < worth_packing)) return nullptr;
-    Block panels(packed_size(k, n));
-    pack(b, k, n, panels.data());
-    packed_.push_back({offset, b.row_stride, b.column_stride, k, n, std::move(panels)});
-    return packed_.back().panels.data();
+    for (Packed& known : packed_)
+        if (known.is_of(p.b, p.k, p.n)) return &known;
+    if (packed_.size() == most_packings || (p.b.column_stride == 1 && p.m < worth_packing)) return nullptr;
+    return &packed_.emplace_back(p.b, p.k, p.n);
 }
 
 void Weights::changed() {
-    packed_.clear();
+    forget_packings();
     changed_at_ = next_serial();
 }
 

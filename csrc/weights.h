@@ -4,11 +4,11 @@
 
 #include <cstdlib>
 #include <list>
-#include <mutex>
 #include <vector>
 
 #include "graph.h"
-#include "memory.h"
+#include "packing.h"
+#include "threads.h"
 
 namespace plait {
 
@@ -18,6 +18,8 @@ class Weights {
 
     // A product whose `b` lies inside this tensor. That is packed at most once for each change.
     void multiply_by(const Product& product);
+
+    void forget_packings() { packed_.clear(); }
 
     // Call after writing to a parameter.
     void changed();
@@ -45,10 +47,6 @@ class Weights {
     void forget_gradient();
 
   private:
-    struct Packed {
-        Index offset, row_stride, column_stride, k, n;
-        Block panels;
-    };
     struct WaitingProduct {
         Product product;  // reads the two blocks; `k` rows of them are filled
         Block a, b;
@@ -61,11 +59,11 @@ class Weights {
         void operator()(void* memory) const { std::free(memory); }
     };
 
-    const float* packed(const Product& product);
+    Packed* packed(const Product& product);
 
     Value& value_;
     std::uint64_t changed_at_ = 0;
-    std::mutex packing_;
+    SpinLock packing_;
     std::list<Packed> packed_;
     std::vector<Lane> lanes_;
     std::unique_ptr<void, Free> leaf_gradient_;

@@ -23,6 +23,7 @@ struct Space {
     Index stride[max_loops][max_operands];
     // Where not null, the turns of the third loop are not evenly spaced, but as far apart as these arrays.
     float* const* planes[max_operands];
+    Index window[4];  // in pooling: the size and stride of its rows, and then of its columns
 };
 
 enum class Write { assign, add, max };
@@ -33,6 +34,8 @@ using MapKernel = void (*)(const Space&, Write);
 struct Matrix {
     const float* data;
     Index row_stride, column_stride;
+
+    bool operator==(const Matrix&) const = default;
 };
 
 // c[m, n] = start + a[m, k] b[k, n]. Rows of `c` and `start` are contiguous; no `start` means zero.

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, with PLAIT_ISA set to its name.
 #include "map.h"
 #include "multiply.h"
+#include "pool.h"
 #include "update.h"
 
 #define PLAIT_TEXT(name) #name
@@ -9,6 +10,7 @@
 namespace plait::isa {
 
 extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes, panel, find_map, pack, multiply, update, dropout_mask, spin};
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes, panel, find_map_or_pool, pack, multiply, update,
+                           dropout_mask,          spin};
 
 }  // namespace plait::isa

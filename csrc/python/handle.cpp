@@ -66,7 +66,8 @@ PyGetSetDef properties[] = {
     PLAIT_PROPERTY(shape),  PLAIT_PROPERTY(kind),   PLAIT_PROPERTY(role),  PLAIT_PROPERTY(lengths),
     PLAIT_PROPERTY(bounds), PLAIT_PROPERTY(learns), PLAIT_PROPERTY(ready), {}};
 PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), READONLY, nullptr},
-{"__weaklistoffset__", T_PYSSIZET, offsetof(Handle, weak_references), READONLY, nullptr}, {}};
+                         {"__weaklistoffset__", T_PYSSIZET, offsetof(Handle, weak_references), READONLY, nullptr},
+                         {}};
 
 void reclaim_waste() {
     if (thinned_bytes() < (has_no_rivals() ? tolerable_waste : intolerable_waste)) return;
@@ -118,7 +119,8 @@ void evaluate(Value* wanted, bool of_all_threads) {
     std::optional<Evaluation> evaluation;
     wait_until([&] {
         wait_for_writers();
-        const bool claimed = evaluation.emplace().claim_pending(of_all_threads) && (!wanted || evaluation->claim(wanted->node));
+        const bool claimed =
+            evaluation.emplace().claim_pending(of_all_threads) && (!wanted || evaluation->claim(wanted->node));
         if (!claimed) evaluation.reset();
         return evaluation.has_value();
     });

@@ -12,8 +12,8 @@ namespace plait::python {
 
 struct Handle {
     PyObject_HEAD
-    Value* value;             // null if there is a stand-in
-    PyObject* stand_in;       // what a trace or the reference executor has in place of a value
+    Value* value;        // null if there is a stand-in
+    PyObject* stand_in;  // what a trace or the reference executor has in place of a value
     PyObject* weak_references;
 };
 
@@ -39,9 +39,7 @@ class Modes {
     nb::object tuple_;
 };
 
-inline bool is_handle(PyObject* object) {
-    return PyObject_TypeCheck(object, handle_class);
-}
+inline bool is_handle(PyObject* object) { return PyObject_TypeCheck(object, handle_class); }
 Value& value_of(nb::handle tensor);
 
 nb::object wrap(Value& value, PyTypeObject* cls = handle_class);

@@ -35,9 +35,7 @@ PyTypeObject* tensor_subclass(nb::handle cls) {
     return type;
 }
 
-void configure(nb::handle modes, nb::handle coerce) {
-    configuration = {modes.inc_ref().ptr(), coerce.inc_ref().ptr()};
-}
+void configure(nb::handle modes, nb::handle coerce) { configuration = {modes.inc_ref().ptr(), coerce.inc_ref().ptr()}; }
 
 void check_size(std::size_t given, const Value& value) {
     if (Index(given) != value.size) throw nb::value_error("the array and the tensor differ in size");

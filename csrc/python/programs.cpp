@@ -125,7 +125,8 @@ OutputPort output_port(nb::handle p) {
         type.shape[axis] = shape[axis].slot ? 1 : axis_size(shape[axis].scale);
         type.lengths |= (shape[axis].slot != 0) << axis;
     }
-    return {type, type.hash(), type.size(), shape, term(p.attr("low")), term(p.attr("high")), field<Needs>(p, "inputs")};
+    return {
+        type, type.hash(), type.size(), shape, term(p.attr("low")), term(p.attr("high")), field<Needs>(p, "inputs")};
 }
 
 std::vector<float> constant(nb::handle array) {

@@ -34,7 +34,10 @@ LAYERS = [
     layer("LayerNorm", 13, inputs=[("n", 13)]),
     layer("LayerNorm", (3, 5), eps=0.1, bias=False, inputs=[("n", 3, 5)]),
     layer("Embedding", 11, 7, inputs=["ids"]),
-    *(layer("EmbeddingBag", 11, 7, mode=m, inputs=["ids"], theirs=lambda f, i: f(i[None])[0]) for m in ("mean", "sum", "max")),
+    *(
+        layer("EmbeddingBag", 11, 7, mode=mode, inputs=["ids"], theirs=lambda bag, ids: bag(ids[None])[0])
+        for mode in ("mean", "sum", "max")
+    ),
     layer("RNNCell", 13, 7, inputs=[(13,), (7,)]),
     layer("RNNCell", 13, 7, nonlinearity="relu", inputs=[("n", 13)]),
     layer("GRUCell", 13, 7, inputs=[("n", 13), ("n", 7)]),

@@ -15,6 +15,7 @@ CallKind: TypeAlias = Literal[
     "product",  # out = a b, summed likewise, plus `start` if there is a third input
     "take",  # out = table[ids]; the arguments are the stride and size of the indexed axis
     "put",  # table[ids] += values; the same arguments
+    "pool",  # find_winners, take_winners or put_winners; the arguments are the window's (size, stride), twice
     "top",  # the positions of the k largest; the arguments are the size and stride of the searched axis, and k
     "number",  # an integer of the call; the second argument says whether it is the bits of a float
     "count_up",  # 0, 1, 2...

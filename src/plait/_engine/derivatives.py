@@ -70,6 +70,11 @@ def _take(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     yield Call("put", (gradient_of(table), g, ids), arguments=call.arguments, accumulate=True)
 
 
+def _pool(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    corners, winners = call.inputs
+    yield Call("pool", (gradient_of(corners), g, winners), "put_winners", call.arguments, accumulate=True)
+
+
 def _callback(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     assert call.callback
     assert call.callback.backward
@@ -89,4 +94,4 @@ def _callback(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
         start = start + size
 
 
-_RULES = {"map": _map, "max": _max, "product": _product, "take": _take, "callback": _callback}
+_RULES = {"map": _map, "max": _max, "product": _product, "take": _take, "pool": _pool, "callback": _callback}

@@ -65,7 +65,7 @@ def _needs(steps: list[Step], goals: dict[Register, int]) -> dict[Register, int]
 
 def _overwritable(instruction: Instruction) -> list[Register]:
     """The inputs in whose place the output could be written, element by element."""
-    if instruction.kind != "map" or instruction.write != "assign":
+    if instruction.kind != "map" or instruction.write != "assign" or instruction.arguments:
         return []
     out, *inputs = instruction.operands
     elsewhere = [v.register for v in inputs if not all_same(v.strides, out.strides) or not same(v.offset, out.offset)]
@@ -190,7 +190,8 @@ class _Encoder:
             )
             for j, view in enumerate(instruction.operands)
         ]
-        same_for_all = all(is_constant(size) for axis in axes for size in (axis.size, *axis.strides))
+        walks = [size for axis in axes for size in (axis.size, *axis.strides)]
+        same_for_all = all(map(is_constant, [*walks, *instruction.arguments]))
         starts = [size for view in instruction.operands for size in (view.offset, *view.strides[:depth])]
         return Record(
             kind=instruction.kind,

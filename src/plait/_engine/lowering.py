@@ -61,6 +61,9 @@ def _lower(call: Call, depth: int) -> Iterator[Instruction]:
         yield from _staged_product(call, depth)
     elif call.kind in ("map", "max"):
         yield from _map(call, depth)
+    elif call.kind == "pool":
+        write = "add" if call.accumulate else "assign"
+        yield Instruction("map", call.operands, _ordered_axes(call, depth), write, call.arguments, call.function)
     elif call.kind in ("take", "put", "top"):
         yield Instruction(call.kind, call.operands, _ordered_axes(call, depth), arguments=call.arguments)
     else:

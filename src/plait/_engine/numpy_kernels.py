@@ -74,6 +74,20 @@ def _put(call: Call) -> None:
     np.add.at(_data(call.out), _indexed(call.out, call), array_of(call.inputs[0]))
 
 
+def _pool(call: Call) -> None:
+    height, down, width, across = map(fix, call.arguments)
+    offsets = (np.arange(height)[:, None] * down + np.arange(width) * across).reshape(-1)
+    out, source, *winners = call.operands
+    if call.function == "find_winners":
+        array_of(out)[...] = _data(source)[_positions(source)[..., None] + offsets].argmax(-1)
+        return
+    chosen = offsets[array_of(winners[0]).astype(np.int64)]
+    if call.function == "take_winners":
+        array_of(out)[...] = _data(source)[_positions(source) + chosen]
+    else:
+        np.add.at(_data(out), _positions(out) + chosen, array_of(source))
+
+
 def _top(call: Call) -> None:
     size, stride, k = call.arguments
     values = array_of(call.inputs[0].append(size, stride))
@@ -111,6 +125,7 @@ _KERNELS = {
     "product": _product,
     "take": _take,
     "put": _put,
+    "pool": _pool,
     "top": _top,
     "count_up": _count_up,
     "dropout_mask": _dropout_mask,

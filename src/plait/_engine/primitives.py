@@ -92,6 +92,18 @@ def first_largest(axes: Sequence[int], view: View) -> View:
     return integers(apply("subtract", last, _reduce("max", "where_best", operands, axes)), (0, last))
 
 
+def largest_in_windows(view: View, rank: int) -> View:
+    """Over the one or two axes before the last, which are dropped. It suits small windows better than `largest`."""
+    axes = range(view.rank - 1 - rank, view.rank - 1)
+    rows, columns = [(1, 0), *(view.axes[axis] for axis in axes)][-2:]
+    corners = view.without(axes)
+    winners = current().emit(
+        Call("pool", (fresh(corners.shape), corners), "find_winners", rows + columns), learns=False
+    )
+    out = fresh(corners.shape, view.kind, view.bounds)
+    return current().emit(Call("pool", (out, corners, winners), "take_winners", rows + columns))
+
+
 def count_up(count: Size) -> View:
     check_integers(0, count - 1)
     if is_constant(count) and count <= 4096:

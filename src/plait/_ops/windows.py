@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, contract, copy, largest, reshape, view_of, write
+from plait._engine.primitives import apply, contract, copy, largest_in_windows, reshape, view_of, write
 from plait._engine.sizes import Size, product, quotient
 from plait._engine.views import View, fresh
 from plait._ops.common import Operand, result
@@ -124,7 +124,7 @@ def pool(x: Operand, windows: Windows, by_max: bool) -> Tensor:
         raise ValueError(f"the padding of a pool can be at most half of its width: {windows.each}")
     view = windows.over(view_of(x), -float("inf") if by_max else 0)
     axes = list(range(view.rank - 1 - len(windows.each), view.rank - 1))
-    return result((largest(axes, view) if by_max else average(axes, view)).without(axes))
+    return result(largest_in_windows(view, len(axes)) if by_max else average(axes, view).without(axes))
 
 
 _cached_windows = functools.lru_cache(64)(Windows)

@@ -21,9 +21,12 @@ class Stack:
     output: Tensor
     """The LSTM's summary of the items, from the bottom up; zeros if there are none."""
 
-    def __init__(self, cell: _Cell, state: _State, top: Tensor | None, below: Stack | None) -> None:
-        self._cell, self._state, self._top, self._below = cell, state, top, below
-        self._size: int = 0 if below is None else below._size + 1
+    def __init__(self, cell: _Cell, state: _State, top: Tensor | None, below: Stack | None, size: int) -> None:
+        self._cell = cell
+        self._state = state
+        self._top = top
+        self._below = below
+        self._size = size
         self.output = state[0]
 
     @property
@@ -35,7 +38,7 @@ class Stack:
 
     def push(self, x: Tensor) -> Stack:
         """This stack with `x` on top."""
-        return Stack(self._cell, self._cell(x, self._state), x, self)
+        return Stack(self._cell, self._cell(x, self._state), x, self, self._size + 1)
 
     def pop(self) -> Stack:
         """This stack without its top."""
@@ -55,4 +58,4 @@ class StackLSTM(Module):
 
     def empty(self) -> Stack:
         """A stack with nothing on it."""
-        return Stack(self.cell.__call__, self.cell.initial_state(), None, None)
+        return Stack(self.cell.__call__, self.cell.initial_state(), None, None, 0)
