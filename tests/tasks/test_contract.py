@@ -1,0 +1,127 @@
+"""What every architecture of every task promises. A new task needs only its row in `fixtures/samples.py`."""
+
+import json
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import plait
+from fixtures import majority
+from fixtures.samples import SAMPLES
+from plait.tasks._registry import TASKS
+
+CASES = [(task, arch) for task in [*TASKS.values(), majority.Majority] for arch in task.architectures]
+
+
+class Case:
+    def __init__(self, task, arch, folder):
+        self.task, self.arch, self.path = task, arch, folder / "model.plait"
+        self.sample = {**SAMPLES, "majority": majority.SAMPLE}[task.name]
+        self.files = self.sample.write(folder)
+        self.model = self.train(output=self.path)
+
+    def train(self, **options):
+        options = {"arch": self.arch, "epochs": 4, "seed": 1, **self.sample.small, **options}
+        return plait.train(self.task.name, self.files["train"], self.files["dev"], **options)
+
+    def read_inputs(self):
+        return list(self.task.read_inputs(self.files["inputs"], self.task.options_type()))
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].name}-{case[1]}")
+def case(request, tmp_path_factory):
+    task, arch = request.param
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(TASKS, task.name, task)
+        yield Case(task, arch, tmp_path_factory.mktemp(task.name))
+
+
+class InterruptAfter(logging.Handler):
+    """Presses Ctrl-C when training reports an epoch."""
+
+    def __init__(self, epoch):
+        super().__init__()
+        self.line = f"epoch {epoch} "
+
+    def emit(self, record):
+        if record.getMessage().startswith(self.line):
+            raise KeyboardInterrupt
+
+
+def assert_same_weights(path, other):
+    np.testing.assert_equal(load_file(path), load_file(other))
+
+
+def test_it_learns(case):
+    assert case.model.evaluate(case.files["dev"])[case.sample.measure] >= case.sample.floor
+
+
+def test_scores_are_flat_json_and_those_of_the_best_epoch(case):
+    scores = case.model.evaluate(case.files["dev"])
+    assert json.loads(json.dumps(scores)) == scores
+    assert scores == max((epoch["dev"] for epoch in case.model.history), key=case.model._task.merit)
+
+
+def test_a_saved_model_is_the_same_model(case, tmp_path):
+    loaded = plait.load(case.path)
+    assert (loaded.task, loaded.options, loaded.history) == (case.task.name, case.model.options, case.model.history)
+    assert loaded.predict(case.files["inputs"]) == case.model.predict(case.files["inputs"])
+    loaded.save(tmp_path / "again.plait")
+    assert_same_weights(tmp_path / "again.plait", case.path)
+
+
+def test_an_answer_does_not_depend_on_the_other_inputs(case):
+    together = case.model.predict(case.files["inputs"])
+    assert together == [case.model.predict([item])[0] for item in case.read_inputs()]
+    assert case.model.predict([]) == []
+
+
+def test_threads_may_share_a_model(case):
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(case.model.predict, [case.files["inputs"]] * 8))
+    assert answers == [case.model.predict(case.files["inputs"])] * 8
+
+
+@pytest.mark.parametrize("last_epoch", [1, 3, 4])
+def test_a_resumed_run_ends_as_the_unbroken_one(case, tmp_path, caplog, monkeypatch, last_epoch):
+    caplog.set_level(logging.INFO, "plait")
+    output = tmp_path / "model.plait"
+    output.write_text("the model from before")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(logging.getLogger("plait"), "handlers", [InterruptAfter(last_epoch)])
+        case.train(output=output)
+    assert output.read_text() == "the model from before"
+    saved = plait.load(f"{output}.checkpoint").history
+    assert len(saved) == last_epoch
+
+    resumed = case.train(output=output, resume=True)
+    assert resumed.history[:last_epoch] == saved
+    assert [epoch["loss"] for epoch in resumed.history] == [epoch["loss"] for epoch in case.model.history]
+    assert_same_weights(output, case.path)
+    assert list(tmp_path.iterdir()) == [output]
+
+
+def test_resuming_with_no_checkpoint_starts_afresh(case, tmp_path):
+    case.train(output=tmp_path / "model.plait", resume=True)
+    assert_same_weights(tmp_path / "model.plait", case.path)
+
+
+def test_mistyped_options_are_refused_with_the_nearest_name(case):
+    with pytest.raises(plait.InputError, match="did you mean patience"):
+        case.train(pateince=2)
+    with pytest.raises(plait.InputError, match="did you mean encoding"):
+        case.model.predict(case.files["inputs"], encodng="utf-8")
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_released_model_opens_and_predicts_as_it_did(task):
+    """The files in `fixtures/models/` stand for those that users hold: add to them, and never change them."""
+    models = sorted((Path(__file__).parents[1] / "fixtures" / "models").glob(f"{task}-*.plait"))
+    assert models
+    for path in models:
+        answers = plait.load(path).predict(path.with_name(f"{task}.inputs"))
+        assert list(map(str, answers)) == path.with_suffix(".answers").read_text(encoding="utf-8").splitlines()
