@@ -1,0 +1,44 @@
+"""The benchmarks run. Nothing here looks at how fast."""
+
+import gzip
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from plait._cli.demo import SAMPLE
+
+FOLDER = Path(__file__).parents[1] / "benchmarks"
+BRIEF = ["--scale", "0.05", "--batch-size", "4", "--rounds", "1", "--seconds", "0"]
+
+
+def run(script, *arguments):
+    done = subprocess.run([sys.executable, FOLDER / script, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_every_workload_learns_on_generated_data():
+    assert len(re.findall(r"^\| `[\w-]+` \| [\d,]+ \(", run("compare.py", "--toolkits", "plait", *BRIEF), re.M)) == 10
+
+
+def test_a_peer_gives_a_ratio():
+    assert re.search(r"\| \d+\.\d \|$", run("compare.py", "stacklstm", "--toolkits", "plait", "torch", *BRIEF))
+
+
+@pytest.mark.parametrize("workload", ["treelstm", "stacklstm", "lm", "mlp"])
+def test_it_reads_the_users_data(workload, tmp_path):
+    rows = [(1, "Dogs", "NOUN", 2), (2, "chase", "VERB", 0), (3, "cats", "NOUN", 2)]
+    sentence = "".join(f"{i}\t{word}\t_\t{tag}\t_\t_\t{head}\tdep\t_\t_\n" for i, word, tag, head in rows)
+    (tmp_path / "treebank").write_text(f"# text = Dogs chase cats\n{sentence}\n" * 8)
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + bytes(range(196)) * 32))
+    (tmp_path / "train-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(16)))
+    data = ["--trees", SAMPLE, "--text", SAMPLE, "--treebank", tmp_path / "treebank", "--mnist", tmp_path]
+    assert '"rate"' in run("compare.py", "--alone", "plait", workload, *data, *BRIEF)
+
+
+def test_each_kernel_is_timed():
+    table = run("kernels.py", "--seconds", "0.001")
+    assert "1024 x 1024 x 1024" in table and "Adam" in table
