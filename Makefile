@@ -3,7 +3,7 @@ BIN := .venv/bin
 SANITIZED := build/sanitized
 CORE := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 
-.PHONY: demo test lint sanitize clean
+.PHONY: demo test lint sanitize reference clean
 
 demo: .venv/installed-all
 	$(BIN)/plait demo
@@ -28,6 +28,9 @@ sanitize:
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(SANITIZED)/venv/bin/pytest --capture=sys tests/engine tests/ops
+
+reference: .venv/installed-all
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 clean:
 	rm -rf .venv build dist

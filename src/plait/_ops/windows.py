@@ -133,7 +133,7 @@ _cached_windows = functools.lru_cache(64)(Windows)
 def _pooling_windows(width: Sizes, stride: Sizes | None, padding: Sizes) -> Windows:
     stride = width if stride is None else stride
     make = _cached_windows if type(width) is type(stride) is type(padding) is int else Windows
-    return make(2, width, stride, padding)  # type: ignore[arg-type]
+    return make(2, width, stride, padding)
 
 
 def max_pool2d(x: Operand, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Tensor:

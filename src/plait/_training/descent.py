@@ -33,7 +33,7 @@ class Descent(Generic[Example]):
         settings: DescentSettings,
     ) -> None:
         self.loss, self.first_rate = loss, settings.lr
-        self.optimizer = _OPTIMIZERS[settings.optimizer](
+        self.optimizer: optim.Optimizer = _OPTIMIZERS[settings.optimizer](
             [parameter for parameter in network.parameters() if parameter.requires_grad],
             lr=settings.lr,
             weight_decay=settings.weight_decay,

@@ -5,7 +5,7 @@ import difflib
 import math
 import numbers
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -51,9 +51,8 @@ def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...])
             raise unknown(field.name, str(value), field.metadata["choices"])
         return str(value)
 
-    convert, accepted, kind = (
-        (int, numbers.Integral, "whole number") if int in types else (float, numbers.Real, "number")
-    )
+    convert: Callable[[Any], float] = int if int in types else float
+    accepted, kind = (numbers.Integral, "whole number") if int in types else (numbers.Real, "number")
     least, below = field.metadata["range"]
     try:
         number = convert(value) if isinstance(value, str | accepted) else math.nan

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import UserDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from plait._errors import InputError
 from plait._training.settings import Options, Settings, unknown
 from plait.formats import WordVectors
 from plait.formats._text import FilePath
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 Example = TypeVar("Example")
 Answer = TypeVar("Answer")
@@ -29,7 +32,7 @@ _GROUP_LENGTH = 64
 _GROUP_SIZE = 10_000
 
 
-def is_path(data: object) -> TypeGuard[FilePath]:
+def is_path(data: object) -> "TypeIs[FilePath]":
     return isinstance(data, str | os.PathLike)
 
 

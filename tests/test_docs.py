@@ -1,0 +1,44 @@
+"""The docs' examples run, their links lead somewhere, and the reference is that of the source."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def python(*arguments, cwd=ROOT):
+    done = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_a_page_runs_as_one_program(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    python("page.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        text = (page.parent / path if path else page).read_text(encoding="utf-8")
+        headings = [
+            re.sub(r"[^\w -]", "", title).replace(" ", "-").lower()
+            for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        ]
+        assert not anchor or anchor in headings
+
+
+def test_the_reference_is_up_to_date():
+    assert python("docs/make_reference.py") == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), (
+        "make reference"
+    )
