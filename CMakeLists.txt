@@ -30,6 +30,9 @@ function(add_kernels isa)
   add_library(kernels_${isa} OBJECT csrc/kernels/table.cpp)
   target_compile_definitions(kernels_${isa} PRIVATE PLAIT_ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE ${warnings} -ffp-contract=off -fno-math-errno ${ARGN})
+  if(PLAIT_SANITIZE) # AddressSanitizer finds bad pointers too, and these checks take minutes to compile.
+    target_compile_options(kernels_${isa} PRIVATE -fno-sanitize=alignment,null,object-size,pointer-overflow)
+  endif()
   target_link_libraries(_core PRIVATE kernels_${isa})
 endfunction()
 

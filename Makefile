@@ -24,7 +24,8 @@ lint: .venv/installed-dev
 sanitize:
 	$(PYTHON) -m venv $(SANITIZED)/venv
 	$(SANITIZED)/venv/bin/pip install --quiet hypothesis pytest . \
-		--config-settings=build-dir=$(SANITIZED)/core --config-settings=cmake.define.PLAIT_SANITIZE=ON
+		--config-settings=build-dir=$(SANITIZED)/core --config-settings=install.strip=false \
+		--config-settings=cmake.define.PLAIT_SANITIZE=ON
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(SANITIZED)/venv/bin/pytest --capture=sys tests/engine tests/ops

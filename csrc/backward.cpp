@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 
 #include "executor.h"
@@ -25,12 +26,20 @@ struct Reached {
 
     explicit Reached(Value& root) {
         std::vector<Node*> all;
-        const auto reach = [&](Node* node) {
-            if (node->visit.load(std::memory_order_relaxed) == visit) return;
-            node->visit.store(visit, std::memory_order_relaxed);
-            all.push_back(node);
+        // A node is looked at again if another of its outputs leads to more of its inputs.
+        const auto reach = [&](Value& value) {
+            Node& node = *value.node;
+            if (node.visit.load(std::memory_order_relaxed) != visit) {
+                node.visit.store(visit, std::memory_order_relaxed);
+                for (Value& output : node.outputs) output.reached = &output == &value;
+                all.push_back(&node);
+            } else if (!value.reached) {
+                const Needs before = live_inputs(node, live_outputs(node));
+                value.reached = true;
+                if (before != live_inputs(node, live_outputs(node))) all.push_back(&node);
+            }
         };
-        reach(root.node);
+        reach(root);
         std::vector<Node*> leaf_nodes;
         for (std::size_t next = 0; next < all.size(); ++next) {
             look_ahead(all, next);
@@ -41,13 +50,15 @@ struct Reached {
             }
             entries.push_back({&node, node.order, node.step()});
             one_evaluation &= node.evaluation == root.node->evaluation;
+            const Needs live = live_inputs(node, live_outputs(node));
             for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-                const Value& input = *node.inputs[i];
+                Value& input = *node.inputs[i];
                 if (input.weights && input.weights->changed_since(node))
                     throw std::runtime_error(
                         "backward() goes through weights that have changed since this tensor was written: "
                         "write it again after optimizer.step(), or detach() the state that you carry over");
-                if (passes_gradient(node, i)) reach(input.node);
+                const bool has_port = !node.program || node.program->inputs[i].gradient != InputPort::none;
+                if (input.requires_grad && live & for_input(i) && has_port) reach(input);
             }
         }
         for (Node* leaf : leaf_nodes) {
@@ -57,13 +68,14 @@ struct Reached {
     }
 };
 
-// In the order in which they were computed. Their numbers are usually dense enough to need no sort.
+// Each once, in the order in which they were computed. Their numbers are usually dense enough to need no sort.
 std::vector<Reached::Entry> in_order(std::vector<Reached::Entry> entries) {
     if (entries.empty()) return entries;
     const auto [first, last] = std::ranges::minmax(entries, {}, &Reached::Entry::order);
     const std::uint64_t span = last.order - first.order + 1;
     if (span > 8 * entries.size()) {
         std::ranges::sort(entries, {}, &Reached::Entry::order);
+        entries.erase(std::ranges::unique(entries, {}, &Reached::Entry::order).begin(), entries.end());
         return entries;
     }
     std::vector<Reached::Entry> places(span);
@@ -96,9 +108,9 @@ void run_joins(Members members) {
     }
 }
 
-void run_calls(Members members) {
+void run_together(Members members, Outputs live, InputGradients& gradients) {
     const Pass& pass = members[0]->program->backward;
-    const InputGradients gradients(members);
+    gradients.allocate();
     const Parts parts(pass, members, gradients.independent());
     gradients.open_lanes(parts.lanes());
     parts.each([&](std::size_t first, Members part, int lane) {
@@ -110,9 +122,33 @@ void run_calls(Members members) {
                 case Register::output_gradient: return part[i]->outputs[reg.index].gradient;
                 default: return gradients.locate(reg.index, first + i, lane);
             }
-        }).run();
+        }).run(live);
     });
     gradients.deliver_all();
+}
+
+void run_alike(Members members, Outputs live) {
+    InputGradients gradients(members, live);
+    const std::size_t count = gradients.members_at_once();
+    if (count == members.size()) return run_together(members, live, gradients);
+    for (std::size_t first = 0; first < members.size(); first += count) {
+        const Members some = members.subspan(first, std::min(count, members.size() - first));
+        InputGradients of_some(some, live);
+        run_together(some, live, of_some);
+        poll();
+    }
+}
+
+// Members part ways if the loss uses different outputs of theirs.
+void run_calls(Members members) {
+    const auto live = [](const Node* node) { return live_outputs(*node); };
+    const Outputs first = live(members[0]);
+    if (members[0]->outputs.size() == 1 ||
+        std::ranges::all_of(members, [&](const Node* node) { return live(node) == first; }))
+        return run_alike(members, first);
+    std::map<Outputs, std::vector<Node*>> groups;
+    for (Node* node : members) groups[live(node)].push_back(node);
+    for (const auto& [outputs, group] : groups) run_alike(group, outputs);
 }
 
 void run_step(Members members) {

@@ -87,7 +87,8 @@ void Frame::place_given(const Register& reg, float** arrays, Place& place) {
         arrays[i] ? std::copy_n(arrays[i], size(i), place.of(i)) : std::fill_n(place.of(i), size(i), 0.f);
 }
 
-void Frame::run() {
+void Frame::run(Outputs live) {
+    live_ = live;
     for (const Instruction& instruction : pass_.code)
         if (instruction.needs & needs_) run(instruction);
 }
@@ -100,10 +101,14 @@ inline float* Frame::address(const Operand& operand, std::size_t member) const {
 }
 
 void Frame::run(const Instruction& instruction) {
+    // Running it on zeros would not do: zero times an infinite slope is NaN.
+    const bool idle = instruction.sources && !(instruction.sources & live_);
+    const bool is_arithmetic = instruction.kind == Instruction::map || instruction.kind == Instruction::product;
+    if (idle && !(is_arithmetic && instruction.write == Write::assign)) return;
     if (instruction.kind == Instruction::loop) return run_loop(instruction);
     if (instruction.kind == Instruction::callback) return run_callback(instruction);
     const auto& operands = instruction.operands;
-    Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_};
+    Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_, idle};
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
     const bool as_one = instruction.tall >= 0 && std::none_of(operands.begin(), operands.end(), scattered);
@@ -162,7 +167,7 @@ void Frame::run_loop(const Instruction& loop) {
         while (running < count && turns(sorted[running]) > turn) body.count_in(*sorted[running++], 1);
         body.totals_[0] = Index(running);
         body.members_ = {sorted, running};
-        body.run();
+        body.run(live_);
         poll();
     }
 }

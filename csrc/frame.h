@@ -26,7 +26,8 @@ class Frame {
         }
     }
 
-    void run();
+    // In a backward pass, `live` are the outputs that have a gradient.
+    void run(Outputs live = all_outputs);
 
     // Where a register is.
     struct Place {
@@ -56,6 +57,7 @@ class Frame {
     Members members_;  // in a loop, those that have not run out
     const Needs needs_;
     const int lane_;
+    Outputs live_ = all_outputs;
     int depth_ = 0;  // of the loops around this frame
     Index turns_[max_nesting] = {};
     Scratch scratch_;

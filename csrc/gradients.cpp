@@ -1,12 +1,15 @@
 #include "gradients.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "arithmetic.h"
 #include "weights.h"
 
 namespace plait {
 namespace {
+
+constexpr Index worth_a_look = 8 << 20, floats_at_once = 1 << 18;
 
 bool is_leaf(const Value& value) { return value.node->kind == Node::leaf; }
 
@@ -17,9 +20,20 @@ void adopt(Value& value, float* gradient, Buffer* buffer) {
 
 }  // namespace
 
-bool passes_gradient(const Node& node, std::size_t input) {
-    return node.inputs[input]->requires_grad &&
-           (!node.program || node.program->inputs[input].gradient != InputPort::none);
+Outputs live_outputs(const Node& node) {
+    if (node.outputs.size() == 1) return all_outputs;
+    Outputs live = 0;
+    for (std::size_t k = 0; k < node.outputs.size(); ++k)
+        if (node.outputs[k].reached) live |= node.program->outputs[k].outputs;
+    return live;
+}
+
+Needs live_inputs(const Node& node, Outputs live) {
+    if (!node.program) return ~Needs(0);
+    Needs inputs = 0;
+    for (std::size_t k = 0; k < node.outputs.size(); ++k)
+        if (live & output_bit(k)) inputs |= node.program->outputs[k].inputs;
+    return inputs;
 }
 
 void deliver(Value& value, float* gradient, Buffer* buffer) {
@@ -42,20 +56,47 @@ void InputGradients::each_port(Each each) const {
             each(port, ports_[port].shared ? members_.first(1) : members_);
 }
 
-InputGradients::InputGradients(Members members) : members_(members), ports_(members[0]->program->inputs) {
+InputGradients::InputGradients(Members members, Outputs live) : members_(members), ports_(members[0]->program->inputs) {
     for (std::size_t port = 0; port < ports_.size(); ++port) {
         const Members some = ports_[port].shared ? members.first(1) : members;
-        if (std::any_of(some.begin(), some.end(), [&](const Node* node) { return passes_gradient(*node, port); }))
+        if (std::any_of(some.begin(), some.end(), [&](const Node* node) { return node->inputs[port]->requires_grad; }))
             needs_ |= for_input(port);
     }
-    Index floats = 0;
+    needs_ &= live_inputs(*members[0], live);
+    count_floats();
+}
+
+void InputGradients::count_floats() {
+    floats_ = 0;
     each_port([&](std::size_t port, Members some) {
         for (const Node* node : some)
-            if (!has_own_memory(port, *node->inputs[port])) floats += node->inputs[port]->size;
-        floats += cache_line_floats;
+            if (!has_own_memory(port, *node->inputs[port])) floats_ += node->inputs[port]->size;
+        floats_ += cache_line_floats;
     });
-    buffer_.reset(make_buffer(floats));
-    targets_ = scratch_.array<Target>(Index(ports_.size() * members.size()));
+}
+
+std::size_t InputGradients::members_at_once() {
+    if (floats_ < worth_a_look) return members_.size();
+    std::unordered_set<Value*> inputs;
+    Index distinct_floats = 0;
+    each_port([&](std::size_t port, Members some) {
+        for (const Node* node : some)
+            if (inputs.insert(node->inputs[port]).second) distinct_floats += node->inputs[port]->size;
+    });
+    if (floats_ < 4 * distinct_floats) return members_.size();
+    for (Value* input : inputs) {
+        if (!input->requires_grad || input->gradient || is_leaf(*input)) continue;
+        const BufferRef buffer(make_buffer(input->size));
+        std::fill_n(buffer->data, input->size, 0.f);
+        adopt(*input, buffer->data, buffer.get());
+    }
+    count_floats();
+    return std::clamp<std::size_t>(members_.size() * floats_at_once / floats_, 1, members_.size());
+}
+
+void InputGradients::allocate() {
+    buffer_.reset(make_buffer(floats_));
+    targets_ = scratch_.array<Target>(Index(ports_.size() * members_.size()));
     float* free_memory = buffer_->data;
     each_port([&](std::size_t port, Members some) {
         free_memory = buffer_->data + round_up(free_memory - buffer_->data, cache_line_floats);

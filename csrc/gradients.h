@@ -12,7 +12,10 @@ struct Unclaim {
 };
 using BufferRef = std::unique_ptr<Buffer, Unclaim>;
 
-bool passes_gradient(const Node& node, std::size_t input);
+// The outputs that the gradient flows through: those that it has reached, and those that they were made from.
+Outputs live_outputs(const Node& node);
+// The inputs that it flows on to, if they require it.
+Needs live_inputs(const Node& node, Outputs live);
 
 // Adds `gradient`, which lies in `buffer`, to a value's. The first to arrive is not copied but pointed at.
 void deliver(Value& value, float* gradient, Buffer* buffer);
@@ -22,7 +25,13 @@ void drop_gradients(Node& node);
 // Where the members of one step write the gradients of their inputs.
 class InputGradients {
   public:
-    explicit InputGradients(Members members);
+    // The members have the same live outputs.
+    InputGradients(Members members, Outputs live);
+
+    // All of them, unless so many read the same large inputs that a gradient for each would not fit in memory.
+    // Those inputs then get their memory now, for the members to add into a few at a time.
+    std::size_t members_at_once();
+    void allocate();
 
     Needs needs() const { return needs_; }
     // Whether no two members add into the same memory, so that threads may share them out.
@@ -43,6 +52,7 @@ class InputGradients {
 
     template <class Each>
     void each_port(Each each) const;
+    void count_floats();
     Target& target(std::size_t port, std::size_t member) const { return targets_[port * members_.size() + member]; }
     bool has_own_memory(std::size_t port, const Value& input) const;
     Target place(std::size_t port, Value& input, float*& free_memory);
@@ -50,9 +60,10 @@ class InputGradients {
     Members members_;
     const std::vector<InputPort>& ports_;
     Needs needs_ = 0;
+    Index floats_ = 0;
     bool independent_ = true;
     Scratch scratch_;
-    Target* targets_;
+    Target* targets_ = nullptr;
     BufferRef buffer_;
 };
 

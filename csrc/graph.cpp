@@ -44,7 +44,7 @@ void set_type(Value& value, const Type& type) {
 
 void submit(Node& node, std::uint64_t signature, Recording recording) {
     node.alone = !recording.batched;
-    node.signature = mix(signature + node.training, node.alone ? node.serial : 0);
+    node.signature = mix(signature, (node.alone ? node.serial : 0) << 1 | node.training);
     node.author = std::this_thread::get_id();
     add_pending(node);
 }
@@ -149,7 +149,8 @@ NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inpu
                     Recording recording) {
     if (!program->reusable) return record_new_call(program, inputs, integers, recording);
     std::uint64_t key = mix(0, program->serial);
-    for (const Value* input : inputs) key = mix(key + (input->requires_grad && recording.gradients), identity(*input));
+    for (const Value* input : inputs)
+        key = mix(key, identity(*input) << 1 | (input->requires_grad && recording.gradients));
     for (int i = 1; i <= program->variables; ++i) key = mix(key, std::uint64_t(integers[i]));
     if (reusable_calls.size() >= most_reusable_calls) forget_reusable_calls();
     ReusableCall& known = reusable_calls[key];

@@ -31,6 +31,7 @@ struct Value {
     Weights* weights;         // if it is a leaf that learns, or was ever shared by a step
     std::int32_t low, high;   // bounds on the values of an integer tensor
     bool requires_grad;
+    bool reached;  // by the backward pass that last visited its node
     Type type;
 };
 

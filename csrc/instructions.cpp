@@ -49,6 +49,18 @@ void map(const Instruction& instruction, const Space& space) {
     });
 }
 
+void write_zeros(Space space) {
+    static const MapKernel copy = kernels->find_map("copy");
+    float zero = 0;
+    space.data[1] = &zero;
+    space.planes[1] = nullptr;
+    for (int loop = 0; loop < space.rank; ++loop) {
+        space.stride[loop][1] = 0;
+        if (space.stride[loop][0] == 0 && !(loop == 2 && space.planes[0])) space.size[loop] = 1;
+    }
+    each_turn(space, 2, 3, [](const Space& inner) { copy(inner, Write::assign); });
+}
+
 // The loops are (k, n, m), and the operands c, a, b and perhaps a start.
 void product(const Instruction& instruction, const Space& whole, const Context& context) {
     const int operands = int(instruction.operands.size());
@@ -124,6 +136,7 @@ void top(const Instruction& instruction, const Space& whole, const Index* intege
 
 void execute(const Instruction& instruction, const Space& space, const Context& context) {
     const auto argument = [&](int i) { return instruction.arguments[i](context.integers); };
+    if (context.idle) return write_zeros(space);
     switch (instruction.kind) {
         case Instruction::map: return map(instruction, space);
         case Instruction::product: return product(instruction, space, context);

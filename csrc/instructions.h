@@ -10,6 +10,7 @@ struct Context {
     Weights* target;  // if the instruction adds into the gradient of something shared
     Weights* matrix;  // if the right side of a product is shared
     int lane;
+    bool idle;  // it is only to write zeros
 };
 
 void execute(const Instruction& instruction, const Space& space, const Context& context);

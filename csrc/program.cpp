@@ -1,6 +1,7 @@
 #include "program.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace plait {
 namespace {
@@ -13,6 +14,7 @@ bool evaluate(Term term, const Index* integers, Index& result) {
 bool evaluate(const Formula& formula, const Index* integers, Index& result) {
     Index a, b;
     if (!evaluate(formula.a, integers, a) || !evaluate(formula.b, integers, b)) return false;
+    const double x = std::bit_cast<double>(a), y = std::bit_cast<double>(b);
     switch (formula.op) {
         case Formula::add: return !__builtin_add_overflow(a, b, &result);
         case Formula::multiply: return !__builtin_mul_overflow(a, b, &result);
@@ -23,6 +25,12 @@ bool evaluate(const Formula& formula, const Index* integers, Index& result) {
         case Formula::min: result = std::min(a, b); break;
         case Formula::max: result = std::max(a, b); break;
         case Formula::less: result = a < b; break;
+        case Formula::to_real: result = std::bit_cast<Index>(double(a)); break;
+        case Formula::real_add: result = std::bit_cast<Index>(x + y); break;
+        case Formula::real_multiply: result = std::bit_cast<Index>(x * y); break;
+        case Formula::real_divide: result = std::bit_cast<Index>(x / y); break;
+        case Formula::real_less: result = x < y; break;
+        case Formula::real_equal: result = x == y; break;
     }
     return true;
 }

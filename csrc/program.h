@@ -24,7 +24,21 @@ struct Term {
 
 // Derives one more of a node's integers from those before it.
 struct Formula {
-    enum Operator { add, multiply, floor_divide, min, max, less } op;
+    // The real ones take integers as the bits of doubles.
+    enum Operator {
+        add,
+        multiply,
+        floor_divide,
+        min,
+        max,
+        less,
+        to_real,
+        real_add,
+        real_multiply,
+        real_divide,
+        real_less,
+        real_equal
+    } op;
     Term a, b;
 };
 
@@ -39,6 +53,11 @@ struct Guard {
 using Needs = std::uint64_t;
 constexpr Needs for_outputs = Needs(1) << 63;
 constexpr Needs for_input(std::size_t input) { return Needs(1) << (input < 62 ? input : 62); }
+
+// One bit for each output; the last is shared by any beyond it.
+using Outputs = std::uint64_t;
+constexpr Outputs all_outputs = ~Outputs(0);
+constexpr Outputs output_bit(std::size_t output) { return Outputs(1) << (output < 63 ? output : 63); }
 
 // An array that each member of a step has, or that they all share.
 struct Register {
@@ -77,6 +96,7 @@ struct Instruction {
     int tall;   // the loop along which members that lie end to end are one matrix; -1 if there is none
     int split;  // a loop whose turns write apart, which threads may share; -1 if there is none
     Needs needs;
+    Outputs sources;    // whose gradients it passes on; if none of them has one, its result is zero
     bool same_for_all;  // no size or stride depends on the member
     bool stacks;        // nor does any offset, and it is a map that leaves its third loop free for the members
     std::shared_ptr<Pass> body;
@@ -109,6 +129,7 @@ struct OutputPort {
     std::vector<Term> shape;  // a term that is not a constant is a length
     Term low, high;           // bounds on the values of an integer tensor
     Needs inputs;             // those that its gradient reaches
+    Outputs outputs;          // likewise, itself among them
 };
 
 struct Program {

@@ -12,6 +12,7 @@ enum class DType : std::uint8_t { real, integer, boolean };  // all are stored a
 // Weights are told from other tensors so that a step can share them and keep them packed.
 enum class Role : std::uint8_t { ordinary, derived_weights, parameter };
 
+// `hash` must be zero or an earlier result, unaltered: a small change to it is undone by one to `word`.
 inline std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
     hash = (hash ^ word) * 0xbf58476d1ce4e5b9u + 0x9e3779b97f4a7c15u;
     hash = (hash ^ (hash >> 31)) * 0x94d049bb133111ebu;

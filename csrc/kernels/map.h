@@ -57,6 +57,8 @@ PLAIT_INLINE void each_row(const Space& space, Body body) {
     }
 }
 
+constexpr Index longest_sum = 256 * lanes;  // a longer one is a sum of sums, or its rounding errors would pile up
+
 // How the operands may move along a row.
 enum class Walk { all_by_one, by_one_or_not_at_all, by_any_stride };
 
@@ -85,12 +87,14 @@ PLAIT_INLINE void map_rows(const Space& space, Write write) {
         };
         if (reduces) {
             const Floats nothing = splat(write == Write::add ? 0 : -infinity);
-            Floats total = nothing;
-            each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
-                total = combine(write, total, lane_numbers() < count ? value(i, count) : nothing);
-            });
             const auto both = [=](Floats a, Floats b) PLAIT_LAMBDA { return combine(write, a, b); };
-            *at[0] = both(splat(*at[0]), splat(fold(total, both)))[0];
+            for (Index start = 0; start < length; start += longest_sum) {
+                Floats total = nothing;
+                each_vector(smaller(longest_sum, length - start), [&](Index i, int count) PLAIT_LAMBDA {
+                    total = both(total, lane_numbers() < count ? value(start + i, count) : nothing);
+                });
+                *at[0] = both(splat(*at[0]), splat(fold(total, both)))[0];
+            }
             return;
         }
         each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {

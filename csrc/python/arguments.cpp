@@ -75,7 +75,8 @@ bool Arguments::add_other(PyObject* argument, int depth) {
             return true;
         }
     } else if (PyTuple_CheckExact(argument)) {
-        return add_items(tuple, argument, depth);
+        if (PyTuple_GET_SIZE(argument) <= max_rank || is_handle(PyTuple_GET_ITEM(argument, 0)))
+            return add_items(tuple, argument, depth);
     } else if (PyFloat_CheckExact(argument)) {
         add_real(PyFloat_AS_DOUBLE(argument));
         return true;
@@ -101,7 +102,12 @@ bool Arguments::add_other(PyObject* argument, int depth) {
     const nb::object plain = nb::handle(configuration.coerce)(nb::handle(argument));
     if (plain.ptr() != argument) return add(plain.ptr(), depth);
     if (PyList_Check(argument)) return add_items(list, argument, depth);
-    if (PyTuple_Check(argument)) {  // a named tuple
+    if (PyDict_Check(argument)) {
+        const nb::dict items = nb::borrow<nb::dict>(argument);
+        add_static(nb::make_tuple(nb::handle(argument).type(), nb::tuple(items.keys())).ptr());
+        return add_items(list, items.values().ptr(), depth);
+    }
+    if (PyTuple_Check(argument)) {  // perhaps a named one
         add_static(reinterpret_cast<PyObject*>(Py_TYPE(argument)));
         return add_items(tuple, argument, depth);
     }

@@ -36,8 +36,9 @@ auto each(nb::handle items, Read read) {
 Term term(nb::handle pair) { return {nb::cast<Index>(pair[0]), nb::cast<int>(pair[1])}; }
 
 Formula formula(nb::handle f) {
-    return {named<Formula::Operator>(f[0], {"add", "multiply", "floor_divide", "min", "max", "less"}), term(f[1]),
-            term(f[2])};
+    return {named<Formula::Operator>(f[0], {"add", "multiply", "floor_divide", "min", "max", "less", "to_real",
+                                            "real_add", "real_multiply", "real_divide", "real_less", "real_equal"}),
+            term(f[1]), term(f[2])};
 }
 
 Guard guard(nb::handle g) {
@@ -97,6 +98,7 @@ Instruction instruction(nb::handle i) {
     result.tall = field<int>(i, "tall");
     result.split = field<int>(i, "split");
     result.needs = field<Needs>(i, "needs");
+    result.sources = field<Outputs>(i, "sources");
     result.same_for_all = field<bool>(i, "same_for_all");
     result.stacks = field<bool>(i, "stacks");
     if (result.sizes.size() > max_loops) throw nb::value_error("this op needs more than 16 nested loops");
@@ -125,8 +127,14 @@ OutputPort output_port(nb::handle p) {
         type.shape[axis] = shape[axis].slot ? 1 : axis_size(shape[axis].scale);
         type.lengths |= (shape[axis].slot != 0) << axis;
     }
-    return {
-        type, type.hash(), type.size(), shape, term(p.attr("low")), term(p.attr("high")), field<Needs>(p, "inputs")};
+    return {type,
+            type.hash(),
+            type.size(),
+            shape,
+            term(p.attr("low")),
+            term(p.attr("high")),
+            field<Needs>(p, "inputs"),
+            field<Outputs>(p, "outputs")};
 }
 
 std::vector<float> constant(nb::handle array) {

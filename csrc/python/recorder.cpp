@@ -13,6 +13,18 @@ namespace {
 
 constexpr std::size_t most_variants = 1024;
 
+// Whether the items of a list, or the values of a dict, are these very objects.
+bool still_holds(PyObject* container, PyObject* held) {
+    const std::span<PyObject*> items(PySequence_Fast_ITEMS(held), PyTuple_GET_SIZE(held));
+    if (PyList_Check(container))
+        return std::ranges::equal(items, std::span(PySequence_Fast_ITEMS(container), PyList_GET_SIZE(container)));
+    Py_ssize_t position = 0;
+    PyObject* value;
+    for (PyObject* item : items)
+        if (!PyDict_Next(container, &position, nullptr, &value) || value != item) return false;
+    return !PyDict_Next(container, &position, nullptr, &value);
+}
+
 // One trace of a function.
 struct Variant {
     ProgramRef program;
@@ -20,12 +32,11 @@ struct Variant {
     ProgramRef prelude;  // the work on weights alone, if any; its outputs come last
     std::vector<int> prelude_inputs;
     nb::object layout;  // of the result: an output's number, a tuple of layouts, or a function of all the outputs
-    std::vector<std::pair<nb::list, nb::object>> switches;  // one-item lists, and what they held
+    std::vector<std::pair<nb::object, nb::tuple>> switches;  // lists and dicts, and what they held
 
     bool switches_hold() const {
-        return std::all_of(switches.begin(), switches.end(), [](const auto& s) {
-            return PyList_GET_SIZE(s.first.ptr()) == 1 && PyList_GET_ITEM(s.first.ptr(), 0) == s.second.ptr();
-        });
+        return std::all_of(switches.begin(), switches.end(),
+                           [](const auto& s) { return still_holds(s.first.ptr(), s.second.ptr()); });
     }
 };
 
@@ -52,7 +63,7 @@ Shared<Variant> read_variant(nb::handle compiled) {
     variant.prelude_inputs = nb::cast<std::vector<int>>(compiled.attr("prelude_inputs"));
     variant.layout = compiled.attr("layout");
     for (nb::handle pair : compiled.attr("switches"))
-        variant.switches.emplace_back(nb::cast<nb::list>(pair[0]), pair[1]);
+        variant.switches.emplace_back(pair[0], nb::cast<nb::tuple>(pair[1]));
     return Shared(std::move(variant));
 }
 

@@ -97,8 +97,8 @@ def test_what_a_block_cannot_do_is_a_clear_error():
         plait.block(lambda x: escaped.append(x))(outside)
     with pytest.raises(RuntimeError, match="made inside a block"):
         escaped[0] + 1
-    with pytest.raises(TypeError, match="dict"):
-        plait.block(lambda x: x["a"])({"a": outside})
+    with pytest.raises(TypeError, match="not a set"):
+        plait.block(lambda x: x.pop())({outside})
 
 
 @pytest.mark.parametrize("first_mode", [plait.no_grad, plait.unbatched, plait.reference, plait.profile])

@@ -40,6 +40,13 @@ def test_a_pending_tensor_sees_the_weights_of_its_own_time(change):
         plait.sum(before).backward()
 
 
+def test_an_op_that_changes_nothing_still_gives_the_weights_of_its_time():
+    w = plait.Parameter([1.0])
+    before = +w, plait.dropout(w, 0.5, training=False), plait.dropout(w, 0, training=True)
+    w.assign([2.0])
+    assert [tensor.item() for tensor in before] == [1, 1, 1]
+
+
 def test_the_reference_executor_refuses_changed_weights_too():
     w = plait.Parameter([1.0])
     with plait.reference():

@@ -110,3 +110,10 @@ def test_work_on_weights_alone_is_shared_by_the_examples():
     with plait.profile() as taken:
         _alive = [x @ plait.tanh(w).T for x in xs]
     assert (taken.nodes, taken.steps) == (10, 3)
+
+
+def test_unbatched_nodes_never_share_a_step():
+    xs = [plait.tensor([1.0], requires_grad=i % 2 == 0) for i in range(200)]
+    with plait.profile() as taken, plait.unbatched():
+        _alive = [op(x) for op in (plait.tanh, plait.exp, plait.relu, plait.gelu) for x in [*xs, xs[1], *xs]]
+    assert taken.steps == taken.nodes

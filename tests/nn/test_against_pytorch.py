@@ -33,7 +33,9 @@ LAYERS = [
     layer("Linear", 13, 7, bias=False, inputs=[("n", 2, 13)]),
     layer("LayerNorm", 13, inputs=[("n", 13)]),
     layer("LayerNorm", (3, 5), eps=0.1, bias=False, inputs=[("n", 3, 5)]),
+    layer("LayerNorm", (3, 5), 0.1, False, inputs=[("n", 3, 5)]),
     layer("Embedding", 11, 7, inputs=["ids"]),
+    layer("Embedding", 11, 7, padding_idx=-2, inputs=["ids"]),
     *(
         layer("EmbeddingBag", 11, 7, mode=mode, inputs=["ids"], theirs=lambda bag, ids: bag(ids[None])[0])
         for mode in ("mean", "sum", "max")

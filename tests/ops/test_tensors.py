@@ -110,3 +110,11 @@ def test_a_mistake_is_raised_at_its_line_and_names_both_sides(mistake, error, me
         mistake(x)
     with plait.reference(), pytest.raises(error, match=message):
         mistake(x)
+
+
+def test_a_long_sum_does_not_drift():
+    assert plait.mean(plait.ones(3_000_000) * 0.1).item() == pytest.approx(0.1, rel=5e-5)
+
+
+def test_large_counts_are_operands_like_any_floats():
+    assert plait.log(np.array([20_000_000, 5])).numpy() == pytest.approx(np.log([20_000_000, 5]))

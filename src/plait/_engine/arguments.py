@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from plait import _core
@@ -10,8 +10,14 @@ from plait._engine.leaves import coerce
 from plait._engine.sizes import Unknown
 
 
-def replace_arguments(argument: Any, change: Callable[[Any], Any]) -> Any:
-    """The argument, with `change` applied to each tensor, int and float in it."""
+def replace_arguments(
+    args: Iterable[Any], kwargs: dict[str, Any], change: Callable[[Any], Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments, with `change` applied to each tensor, int and float in them."""
+    return [_replaced(item, change) for item in args], _replaced(kwargs, change)
+
+
+def _replaced(argument: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(argument, _core.Handle) or type(argument) is float:
         return change(argument)
     if type(argument) is int and -(2**63) <= argument < 2**63:
@@ -19,11 +25,13 @@ def replace_arguments(argument: Any, change: Callable[[Any], Any]) -> Any:
     if argument is None or argument is ... or isinstance(argument, bool | str | Unknown):
         return argument
     if isinstance(argument, slice):
-        return slice(*replace_arguments((argument.start, argument.stop, argument.step), change))
+        return slice(*_replaced((argument.start, argument.stop, argument.step), change))
     if (plain := coerce(argument)) is not argument:
-        return replace_arguments(plain, change)
+        return _replaced(plain, change)
     if isinstance(argument, list | tuple):
-        return _like(argument, [replace_arguments(item, change) for item in argument])
+        return _like(argument, [_replaced(item, change) for item in argument])
+    if isinstance(argument, dict):
+        return {key: _replaced(item, change) for key, item in argument.items()}
     return argument
 
 
@@ -32,7 +40,8 @@ def replace_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(tree, list | tuple):
         return _like(tree, [replace_leaves(item, change) for item in tree])
     if isinstance(tree, dict):
-        return {key: replace_leaves(item, change) for key, item in tree.items()}
+        changed = {key: replace_leaves(tree[key], change) for key in sorted(tree, key=repr)}  # whatever their order
+        return {key: changed[key] for key in tree}
     return change(tree)
 
 

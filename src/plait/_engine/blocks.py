@@ -11,9 +11,12 @@ from typing import Any, TypeVar, cast
 
 from plait import _core
 from plait._engine.arguments import replace_arguments
+from plait._engine.closures import Closure, is_users
 from plait._engine.compiler import Variant, compile_call
+from plait._engine.interpreter import current, watch
 from plait._engine.modes import modes, switched
 from plait._engine.reference import Reference
+from plait._engine.tracer import Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,14 +29,19 @@ class Definition:
         self._bound = int(is_method)  # leading arguments that are no part of a signature
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
-        function = functools.partial(self._function, *args[: self._bound])
+        function = functools.partial(self._body, *args[: self._bound])
         return compile_call(function, self._name, args[self._bound :], kwargs)
 
     def interpret(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the body: as part of the block being traced, or under the reference executor."""
         with switched(interpreter=(modes.get().interpreter or Reference()).inside_block()):
-            rest, values = replace_arguments((args[self._bound :], tuple(kwargs.values())), lambda item: item)
-            return self._function(*args[: self._bound], *rest, **dict(zip(kwargs, values, strict=True)))
+            rest, kwargs = replace_arguments(args[self._bound :], kwargs, lambda item: item)
+            return self._body(*args[: self._bound], *rest, **kwargs)
+
+    def _body(self, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(current(), Tracer):
+            watch([*args, *kwargs.values(), *(Closure(self._function).objects if is_users(self._function) else [])])
+        return self._function(*args, **kwargs)
 
 
 class _Method:
@@ -64,9 +72,12 @@ def block(function: Function) -> Function:
 
     The body runs once for each signature: the widths of the tensors, the training mode, and any arguments that are
     not tensors or numbers. Lengths, ids and numbers may differ from call to call, unless Python itself uses them, as
-    `len(x)` and `range(n)` do. The body may capture parameters. Python values that it captures are frozen. To
-    capture any other tensor, or to ask for a value, is an error.
+    `len(x)` and `range(n)` do. The body may capture parameters and modules. Other Python values that it captures
+    are frozen. To capture any other tensor, or to ask for a value, is an error.
     """
+    if inspect.ismethod(function) and hasattr(function.__self__, "_layer_lists"):  # so that a copy has its own
+        method = functools.update_wrapper(_Method(function.__func__), function.__func__, updated=())
+        return cast("Function", MethodType(method, function.__self__))
     if inspect.isfunction(function) and function.__code__.co_varnames[:1] == ("self",):
         wrapper: Any = _Method(function)
     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ from plait import _core
 from plait._engine.arguments import leaves_of, replace_arguments, replace_leaves
 from plait._engine.calls import calls_in, rewritten
 from plait._engine.encoding import encode
+from plait._engine.interpreter import Switch
 from plait._engine.modes import switched
 from plait._engine.program import Program
 from plait._engine.rewrites import prune
-from plait._engine.sizes import Unknown, is_constant, simplified
+from plait._engine.sizes import is_constant, plain, simplified
 from plait._engine.tracer import Tracer
 from plait._engine.views import Kind, View
 from plait._engine.weights import output_roles, share_derived_weights, split_prelude
@@ -25,13 +26,12 @@ class Variant(NamedTuple):
     prelude: _core.Program | None  # the work on weights alone; its outputs are the last inputs
     prelude_inputs: list[int]
     layout: Any  # of the result: an output's number, a tuple of layouts, or a function of all the outputs
-    switches: list[tuple[list[Any], Any]]
+    switches: list[tuple[Switch, tuple[Any, ...]]]
 
 
-def compile_call(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
+def compile_call(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Variant:
     tensors: list[_core.Handle] = []
-    args, values = replace_arguments((args, tuple(kwargs.values())), lambda item: _noting(item, tensors))
-    kwargs = dict(zip(kwargs, values, strict=True))
+    args, kwargs = replace_arguments(args, kwargs, lambda item: _noting(item, tensors))
     try:
         return _compile(function, name, args, kwargs)
     except (IndexError, OverflowError):
@@ -51,13 +51,12 @@ def _noting(item: Any, tensors: list[_core.Handle]) -> Any:
     return item
 
 
-def _compile(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
+def _compile(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Variant:
     tracer = Tracer()
     with switched(interpreter=tracer, gradients=True):  # one trace serves calls with gradients and without
-        args, values = replace_arguments((args, tuple(kwargs.values())), tracer.stand_in)
+        args, kwargs = replace_arguments(args, kwargs, tracer.stand_in)
         arguments = len(tracer.inputs)
-        result = function(*args, **dict(zip(kwargs, values, strict=True)))
-        result = replace_leaves(result, lambda leaf: leaf.fixed() if isinstance(leaf, Unknown) else leaf)
+        result = replace_leaves(function(*args, **kwargs), _as_result)
         written = {call.out.register for call in calls_in(tracer.steps)}
         tensors = [leaf for leaf in leaves_of(result) if isinstance(leaf, _core.Handle)]
         outputs = [tracer.own_register(tracer.admit(tensor), written) for tensor in tensors]
@@ -72,7 +71,7 @@ def _compile(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwa
         list(map(_settled, tracer.inputs)),
         arguments,
         list(map(_settled, outputs)),
-        output_roles(steps, outputs, tracer.roles),
+        output_roles(steps, tracer.inputs, outputs, tracer.roles),
         rewritten(steps, _settled),
         random=tracer.key is not None,
     )
@@ -85,6 +84,13 @@ def _compile(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwa
         _layout(result),
         list(tracer.switches.values()),
     )
+
+
+def _as_result(leaf: Any) -> Any:
+    fields = [getattr(leaf, name, None) for name in (*getattr(leaf, "__dict__", ()), *getattr(leaf, "__slots__", ()))]
+    if any(isinstance(field, _core.Handle) and field._stand_in for field in leaves_of(fields)):
+        raise TypeError(f"a block returns tensors in tuples, lists and dicts, and not in a {type(leaf).__name__}")
+    return plain(leaf)
 
 
 def _settled(view: View) -> View:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import SimpleNamespace as Record
 
 import numpy as np
@@ -25,6 +27,14 @@ def _for_input(index: int) -> int:
     return 1 << min(index, 62)
 
 
+def _output_bit(index: int) -> int:
+    return 1 << min(index, 63)
+
+
+def _union(bits: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, bits, 0)
+
+
 def encode(program: Program) -> _core.Program:
     encoder = _Encoder(program)
     slots = encoder.slots
@@ -39,7 +49,7 @@ def encode(program: Program) -> _core.Program:
             inputs=[
                 Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs
             ],
-            outputs=list(map(encoder.output, program.outputs, program.roles, program.sources)),
+            outputs=list(map(encoder.output, program.outputs, program.roles, program.reach)),
             kept=[slots(register.size) for register in program.kept],
             forward=forward,
             backward=backward,
@@ -61,6 +71,18 @@ def _needs(steps: list[Step], goals: dict[Register, int]) -> dict[Register, int]
             for register in call.reads:
                 needs[register] |= needs[call.out.register]
     return needs
+
+
+def _mark_sources(code: list[Instruction]) -> None:
+    """Give each instruction the bits of the outputs whose gradients flow through it."""
+    sources = {r: _output_bit(r.index) for i in code for r in i.registers if r.home == "output_gradient"}
+    before: dict[Register, int] = {}
+    while before != sources:
+        before = dict(sources)
+        for instruction in code:
+            out, *inputs = instruction.registers
+            instruction.sources = _union(sources.get(register, 0) for register in inputs)
+            sources[out] = sources.get(out, 0) | instruction.sources
 
 
 def _overwritable(instruction: Instruction) -> list[Register]:
@@ -114,19 +136,23 @@ def _in_single_precision(callback: Callback) -> Callable[[Sequence[Array], Seque
 
 class _Encoder:
     def __init__(self, program: Program) -> None:
+        self.program = program
         self.slots = Slots(program.unknowns)
         self.constants: list[Array] = []
 
-    def output(self, view: View, role: int, sources: list[Register]) -> Record:
-        inputs = 0
-        for register in sources:
-            inputs |= _for_input(register.index)
+    def output(self, view: View, role: int, reach: set[Register]) -> Record:
+        inputs = _union(_for_input(register.index) for register in self.program.ports if register in reach)
+        outputs = _union(_output_bit(k) for k, other in enumerate(self.program.outputs) if other.register in reach)
         low, high = map(self.slots, view.bounds or (0, -1))
         shape = list(map(self.slots, view.shape))
-        return Record(kind=int(view.kind), role=int(role), shape=shape, low=low, high=high, inputs=inputs)
+        return Record(
+            kind=int(view.kind), role=int(role), shape=shape, low=low, high=high, inputs=inputs, outputs=outputs
+        )
 
     def encode_pass(self, steps: list[Step], goals: dict[Register, int]) -> Record:
-        return self._pass(lower(steps, _needs(steps, goals)), 0, None)
+        code = lower(steps, _needs(steps, goals))
+        _mark_sources([instruction for instruction in _flatten(code) if instruction.operands])
+        return self._pass(code, 0, None)
 
     def _pass(self, code: list[Instruction], depth: int, outer: Callable[[Register], int] | None) -> Record:
         """`outer` numbers the registers of the pass around this one."""
@@ -202,6 +228,7 @@ class _Encoder:
             tall=instruction.tall,
             split=instruction.split,
             needs=instruction.needs,
+            sources=instruction.sources,
             same_for_all=same_for_all,
             stacks=instruction.kind == "map" and len(axes) < 3 and same_for_all and all(map(is_constant, starts)),
             detail=detail,

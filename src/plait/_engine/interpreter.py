@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from plait import _core
@@ -14,6 +14,7 @@ from plait._engine.sizes import Size
 from plait._engine.views import Kind, View, fresh
 
 LoopBody: TypeAlias = Callable[[list[View], list[View]], tuple[list[View], list[View]]]  # (states, rows) -> the same
+Switch: TypeAlias = list[Any] | dict[Any, Any]
 
 
 class Interpreter(ABC):
@@ -62,8 +63,8 @@ class Interpreter(ABC):
         """The interpreter for the body of an op or block."""
         return self
 
-    def depend_on(self, switch: list[Any]) -> None:  # noqa: B027
-        """Note that the body has read the one item of a list, which may change between calls."""
+    def depend_on(self, switch: Switch) -> None:  # noqa: B027
+        """Note that the body may have read a list or a dict whose items can change between calls."""
 
 
 def current() -> Interpreter:
@@ -79,5 +80,13 @@ def read_switch(switch: list[Any]) -> Any:
     return switch[0]
 
 
-# Every trace that captures parameters depends on this. It changes whenever a module's parameter is replaced.
+def watch(objects: Iterable[Any]) -> None:
+    """Make the trace depend on the layers that any modules among these hold."""
+    for module in objects:
+        if hasattr(type(module), "_layer_lists"):
+            for switch in structure, *module._layer_lists():
+                current().depend_on(switch)
+
+
+# Every trace that uses a module or a parameter depends on this. It changes when a module's attribute is set to another.
 structure: list[object] = [object()]

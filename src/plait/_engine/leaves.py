@@ -9,6 +9,7 @@ import numpy as np
 
 from plait import _core
 from plait._engine.modes import modes
+from plait._engine.sizes import Unknown, plain
 from plait._engine.views import Array, Kind, Role, constant
 
 _KINDS = {"f": Kind.REAL, "i": Kind.INTEGER, "u": Kind.INTEGER, "b": Kind.BOOLEAN}
@@ -16,24 +17,29 @@ _KINDS = {"f": Kind.REAL, "i": Kind.INTEGER, "u": Kind.INTEGER, "b": Kind.BOOLEA
 
 def as_array(data: object) -> tuple[Array, Kind]:
     if isinstance(data, list | tuple) and holds_tensors(data):
-        raise TypeError("expected numbers, but found tensors: join them with plait.stack")
-    array = np.asarray(data)
+        raise TypeError("expected a tensor or numbers, but found several tensors: pick one, or use plait.stack")
+    array = np.asarray(_plain_numbers(data) if modes.get().interpreter else data)
     if array.dtype.kind not in _KINDS:
         raise TypeError(f"expected a tensor, a number or an array of numbers, but found {data!r:.60}")
     return array, _KINDS[array.dtype.kind]
+
+
+def _plain_numbers(data: object) -> object:
+    return list(map(_plain_numbers, data)) if isinstance(data, list | tuple) else plain(data)
 
 
 def holds_tensors(data: object) -> bool:
     return any(map(holds_tensors, data)) if isinstance(data, list | tuple) else isinstance(data, _core.Handle)
 
 
-def leaf(array: Array, kind: Kind, *, requires_grad: bool = False) -> Any:
-    """The last axis is taken to be a width, and the others lengths; but a vector of ids has a length."""
+def leaf(array: Array, kind: Kind, *, requires_grad: bool = False, has_width: bool = True) -> Any:
+    """The last axis is taken for a width, but for ids and masks, and the rest for lengths. This affects only speed."""
     if kind == Kind.INTEGER and array.size:
         check_integers(int(array.min()), int(array.max()))
     interpreter = modes.get().interpreter
     if interpreter is None:
-        lengths = 1 if kind and array.ndim == 1 else (1 << array.ndim >> 1) - (array.ndim > 0)
+        has_width = has_width and kind != Kind.BOOLEAN and array.ndim > (kind == Kind.INTEGER)
+        lengths = (1 << array.ndim - has_width) - 1
         return _core.leaf(None, np.asarray(array, np.float32, order="C"), kind, Role.ORDINARY, lengths, requires_grad)
     if requires_grad and interpreter.in_block:
         raise RuntimeError("a block cannot make a tensor that requires a gradient: pass it in as an argument")
@@ -57,18 +63,26 @@ def coerce(argument: Any) -> Any:
         return argument.item()
     if isinstance(argument, int | float) and not hasattr(argument, "name"):  # an enum stays as it is
         return float(argument) if isinstance(argument, float) or abs(argument) >= 2**63 else int(argument)
-    if isinstance(argument, np.ndarray | range) or (isinstance(argument, list) and _holds_numbers(argument)):
-        return leaf(*as_array(argument))
-    if not isinstance(argument, list | tuple | Hashable):
+    # A short tuple may be a shape or an index, so its numbers stay apart.
+    is_sequence = isinstance(argument, list) or (type(argument) is tuple and len(argument) > _core.MAX_RANK)
+    if isinstance(argument, np.ndarray | range) or (is_sequence and _holds_numbers(argument)):
+        array, kind = as_array(argument)
+        too_large = kind == Kind.INTEGER and array.size and np.abs(array).max() > _core.LARGEST_ID
+        # A bare list or matrix of floats is likely to be a target or a mask, with an item for each word or pair.
+        has_width = kind == Kind.INTEGER or (array.ndim == 1 and not is_sequence)
+        return leaf(array, Kind.REAL if too_large else kind, has_width=has_width)
+    if not isinstance(argument, list | tuple | dict | Hashable):
         raise TypeError(
-            f"an op or block takes tensors, numbers, arrays, lists or tuples of those, and hashable values, "
+            f"an op or block takes tensors, numbers, arrays, lists, tuples or dicts of those, and hashable values, "
             f"but not a {type(argument).__name__}"
         )
     return argument
 
 
-def _holds_numbers(items: list[Any]) -> bool:
-    first: Any = items
+def _holds_numbers(items: Any) -> bool:
+    """Numbers that a trace has open stay apart."""
+    first = items
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    return isinstance(first, int | float | np.generic | np.ndarray) and not holds_tensors(items)
+    is_number = isinstance(first, int | float | np.generic | np.ndarray) and not isinstance(first, Unknown)
+    return is_number and not holds_tensors(items)

@@ -23,6 +23,7 @@ class Instruction:
     detail: Any = None  # the name of a map's function, or a callback
     body: list[Instruction] = field(default_factory=list)  # of a loop
     needs: int = 0
+    sources: int = 0
 
     @property
     def registers(self) -> list[Register]:

@@ -12,7 +12,7 @@ from plait import _core
 from plait._engine.calls import Call, CallKind, copying, filling
 from plait._engine.interpreter import current
 from plait._engine.leaves import as_array, check_integers
-from plait._engine.sizes import Real, Size, Symbol, fix, is_constant, product
+from plait._engine.sizes import Real, Size, Symbol, Unknown, fix, is_constant, larger, product, smaller
 from plait._engine.views import Kind, Shape, View, constant, fresh
 
 Bounds = tuple[Size, Size] | None
@@ -30,7 +30,28 @@ def view_of(operand: Any) -> View:
         return current().emit(Call("number", (fresh((), Kind.INTEGER, (operand, operand)),), arguments=(operand, 0)))
     if isinstance(operand, int | Symbol) and not isinstance(operand, bool):
         return constant(fix(operand), Kind.INTEGER)
+    if isinstance(operand, list | tuple) and operand and all(isinstance(item, Unknown) for item in operand):
+        return _vector(list(map(view_of, operand)))
     return constant(*as_array(operand))
+
+
+def _vector(numbers: list[View]) -> View:
+    out = as_one_of(fresh((len(numbers),)), numbers)
+    for position, number in enumerate(numbers):
+        write(out.select(0, position), number)
+    return out
+
+
+def as_one_of(out: View, choices: Sequence[View]) -> View:
+    """The view, with the kind and bounds of something whose every element comes from one of the choices."""
+    kind = min(view.kind for view in choices)
+    known = [view.bounds for view in choices if view.bounds]
+    if kind != Kind.INTEGER or len(known) < len(choices):
+        return out.as_kind(kind)
+    low, high = known[0]
+    for other_low, other_high in known[1:]:
+        low, high = smaller(low, other_low), larger(high, other_high)
+    return out.as_kind(kind, (low, high))
 
 
 def integers(view: View, bounds: Bounds) -> View:
@@ -149,7 +170,7 @@ def reshape(view: View, shape: Shape) -> View:
 
 
 def check_ids(ids: View, low: Size, size: Size, what: str, within: str) -> None:
-    if ids.kind != Kind.INTEGER:
+    if ids.kind != Kind.INTEGER and ids.size != 0:
         raise IndexError(f"each {what} must be an integer, but these are {ids.kind.name.lower()}")
     bounds = current().bounds(ids)
     # Bounds that cross are those of no ids at all, or of unknown ones; the kernel checks those.

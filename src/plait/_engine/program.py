@@ -24,7 +24,7 @@ class Program:
     backward: list[Step] = field(default_factory=list)
     kept: list[Register] = field(default_factory=list)  # the outputs, and then what the backward pass reads
     ports: dict[Register, Register] = field(default_factory=dict)  # the gradient of each input that has one
-    sources: list[list[Register]] = field(default_factory=list)  # the inputs that each output's gradient reaches
+    reach: list[set[Register]] = field(default_factory=list)  # of each output's gradient
 
     @property
     def reusable(self) -> bool:
@@ -38,7 +38,7 @@ class Program:
         backward, gradients = differentiate(forward, self.outputs)
         self.ports = {view.register: gradients[view.register] for view in self.inputs if view.register in gradients}
         backward = prune(elide_copies(recompute_cheap_registers(forward, backward)), self.ports.values())
-        self.sources = [[r for r in reached(forward, [view]) if r in self.ports] for view in self.outputs]
+        self.reach = [reached(forward, [view]) for view in self.outputs]
         computed = {call.out.register for call in calls_in(forward)}
         for call in calls_in(backward):
             for register in call.reads:

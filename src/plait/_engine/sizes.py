@@ -8,18 +8,36 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 Terms: TypeAlias = dict[tuple[int, ...], int]  # a coefficient for each product of atoms
 Size: TypeAlias = "int | Symbol"
+
+
+def bits_of(number: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", number))[0])
+
+
+def _float_of(bits: int) -> float:
+    return float(struct.unpack("d", struct.pack("q", bits))[0])
+
 
 FORMULAS: dict[str, Callable[[int, int], int]] = {
     "floor_divide": lambda a, b: a // b if b else 0,
     "min": min,
     "max": max,
     "less": lambda a, b: int(a < b),
+    "to_real": lambda a, _: bits_of(a),
+    "real_add": lambda a, b: bits_of(_float_of(a) + _float_of(b)),
+    "real_multiply": lambda a, b: bits_of(_float_of(a) * _float_of(b)),
+    "real_divide": lambda a, b: bits_of(_float_of(a) / _float_of(b)),
+    "real_less": lambda a, b: int(_float_of(a) < _float_of(b)),
+    "real_equal": lambda a, b: int(_float_of(a) == _float_of(b)),
 }
 _TYPICAL_LENGTH = 16
 
@@ -104,32 +122,50 @@ class Unknowns:
                 self.solved.setdefault(number, terms_of(value))
 
 
-def _fixing(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
-    """An operator that has no symbolic form: it makes the trace depend on the exact value."""
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The method for a function of two numbers, and its reflection."""
 
     def method(self: Unknown, other: object) -> Any:
-        if not isinstance(other, int | float | Unknown):
-            return NotImplemented
-        return function(other, self.fixed()) if reflected else function(self.fixed(), other)
+        return function(self, other) if isinstance(other, int | float) else NotImplemented
 
-    return method
+    def reflected(self: Unknown, other: object) -> Any:
+        return function(other, self) if isinstance(other, int | float) else NotImplemented
+
+    return method, reflected
+
+
+def plain(value: Any) -> Any:
+    return value.fixed() if isinstance(value, Unknown) else value
+
+
+def _fixing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that has no symbolic form: it makes the trace depend on the exact values."""
+    return lambda *numbers: function(*map(plain, numbers))
+
+
+def _as_bits(number: Any) -> Size:
+    if isinstance(number, Symbol):
+        return _formula("to_real", number, 0, is_length=False)
+    return number.bits if isinstance(number, Real) else bits_of(number)
+
+
+def _real(name: str, a: Any, b: Any) -> Real | float:
+    if name == "real_divide" and b == 0:
+        raise ZeroDivisionError("division by zero")
+    bits = _formula(name, _as_bits(a), _as_bits(b), is_length=False)
+    return Real(bits) if isinstance(bits, Symbol) else _float_of(bits)
+
+
+def _holds(relation: str, a: Any, b: Any) -> bool:
+    return bool(_formula(relation, _as_bits(a), _as_bits(b), is_length=True) == 1)
 
 
 class Unknown(ABC):
-    """A Python number that was passed to a block."""
+    """A Python number that was passed to a block. It stays open through + - * /, comparisons and tensor ops."""
 
     @abstractmethod
     def fixed(self) -> float:
         """The value, on which the trace now depends."""
-
-    def __float__(self) -> float:
-        return float(self.fixed())
-
-    def __int__(self) -> int:
-        return int(self.fixed())
-
-    def __hash__(self) -> int:
-        return hash(self.fixed())
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -137,39 +173,57 @@ class Unknown(ABC):
     def __neg__(self) -> Any:
         return -1 * self
 
-    def __abs__(self) -> Any:
-        return abs(self.fixed())
+    def __pos__(self) -> Any:
+        return self
 
-    __add__, __radd__ = _fixing(operator.add), _fixing(operator.add, reflected=True)
-    __sub__, __rsub__ = _fixing(operator.sub), _fixing(operator.sub, reflected=True)
-    __mul__, __rmul__ = _fixing(operator.mul), _fixing(operator.mul, reflected=True)
-    __truediv__, __rtruediv__ = _fixing(operator.truediv), _fixing(operator.truediv, reflected=True)
-    __floordiv__, __rfloordiv__ = _fixing(operator.floordiv), _fixing(operator.floordiv, reflected=True)
-    __mod__, __rmod__ = _fixing(operator.mod), _fixing(operator.mod, reflected=True)
-    __pow__, __rpow__ = _fixing(operator.pow), _fixing(operator.pow, reflected=True)
-    __lt__, __le__, __eq__ = _fixing(operator.lt), _fixing(operator.le), _fixing(operator.eq)
-    __gt__, __ge__ = _fixing(operator.gt), _fixing(operator.ge)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.fixed(), dtype)
+
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(function, method)(*map(plain, inputs), **options)
+
+    __add__, __radd__ = _operators(lambda a, b: _real("real_add", a, b))
+    __sub__, __rsub__ = _operators(lambda a, b: _real("real_add", a, -b))
+    __mul__, __rmul__ = _operators(lambda a, b: _real("real_multiply", a, b))
+    __truediv__, __rtruediv__ = _operators(lambda a, b: _real("real_divide", a, b))
+    __lt__, __gt__ = _operators(lambda a, b: _holds("real_less", a, b))
+    __le__, __ge__ = _operators(lambda a, b: _holds("real_less", a, b) or _holds("real_equal", a, b))
+    __eq__, _ = _operators(lambda a, b: _holds("real_equal", a, b))
+
+    __floordiv__, __rfloordiv__ = _operators(_fixing(operator.floordiv))
+    __mod__, __rmod__ = _operators(_fixing(operator.mod))
+    __divmod__, __rdivmod__ = _operators(_fixing(divmod))
+    __pow__, __rpow__ = _operators(_fixing(operator.pow))
+    __lshift__, __rlshift__ = _operators(_fixing(operator.lshift))
+    __rshift__, __rrshift__ = _operators(_fixing(operator.rshift))
+    __and__, __rand__ = _operators(_fixing(operator.and_))
+    __or__, __ror__ = _operators(_fixing(operator.or_))
+    __float__, __int__, __hash__ = _fixing(float), _fixing(int), _fixing(hash)
+    __abs__, __round__ = _fixing(abs), _fixing(round)
 
 
 class Real(Unknown):
-    """A float. As the operand of a tensor op it stays open; any other use fixes it."""
+    """A float, which the core holds as the integer with the same bits."""
 
-    def __init__(self, value: float, bits: Symbol) -> None:
-        self.value, self.bits = value, bits
+    __class__ = property(lambda _: float)  # for isinstance
+
+    def __init__(self, bits: Symbol) -> None:
+        self.bits = bits
 
     def fixed(self) -> float:
-        fix(self.bits)
-        return self.value
+        return _float_of(fix(self.bits))
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return format(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
+        return format(_float_of(value_of(self.bits)), spec)
 
 
 class Symbol(Unknown):
     """An int."""
+
+    __class__ = property(lambda _: int)  # for isinstance
 
     def __init__(self, unknowns: Unknowns, terms: Terms) -> None:
         self.unknowns, self._terms = unknowns, terms
@@ -219,7 +273,7 @@ class Symbol(Unknown):
         return quotient(self, other)
 
     def __mod__(self, other: Size) -> Size:
-        return self - self // other * other
+        return self - self // other * other if isinstance(other, int | Symbol) else super().__mod__(other)
 
     def __eq__(self, other: Any) -> Any:
         if not isinstance(other, int | Symbol):
@@ -276,7 +330,7 @@ def simplified(size: Size) -> Size:
 
 def same(a: Size, b: Size) -> bool:
     """Whether they are equal in every call."""
-    return a == b if isinstance(a, int) and isinstance(b, int) else terms_of(a) == terms_of(b)
+    return a == b if type(a) is type(b) is int else terms_of(a) == terms_of(b)
 
 
 def all_same(a: tuple[Size, ...], b: tuple[Size, ...]) -> bool:

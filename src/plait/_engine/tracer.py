@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import struct
 from typing import Any
 
 from plait import _core
 from plait._engine.calls import Call, Step, copying
-from plait._engine.interpreter import Interpreter, LoopBody, structure
+from plait._engine.interpreter import Interpreter, LoopBody, Switch, structure
 from plait._engine.loops import Turn, build_loop
 from plait._engine.modes import modes
-from plait._engine.sizes import Real, Size, Unknowns
+from plait._engine.sizes import Real, Size, Unknowns, bits_of
 from plait._engine.views import Kind, Register, Role, View, fresh
 
 
@@ -21,7 +20,7 @@ class Tracer(Interpreter):
         self.inputs: list[View] = []  # the arguments, and then the captured parameters
         self.roles: dict[Register, Role] = {}
         self.captured: dict[int, tuple[_core.Handle, View]] = {}
-        self.switches: dict[int, tuple[list[Any], Any]] = {}
+        self.switches: dict[int, tuple[Switch, tuple[Any, ...]]] = {}
         self.key: Size | None = None
         self._masks = 0
         self._depth = 0
@@ -31,7 +30,7 @@ class Tracer(Interpreter):
         if isinstance(argument, int):
             return self.unknowns.variable(argument)
         if isinstance(argument, float):
-            return Real(argument, self.unknowns.variable(*struct.unpack("q", struct.pack("d", argument))))
+            return Real(self.unknowns.variable(bits_of(argument)))
         return self.wrap(self._add_input(argument))
 
     def _add_input(self, tensor: _core.Handle) -> View:
@@ -77,8 +76,9 @@ class Tracer(Interpreter):
         self._masks += 1
         return self.key, self._masks
 
-    def depend_on(self, switch: list[Any]) -> None:
-        self.switches.setdefault(id(switch), (switch, switch[0]))
+    def depend_on(self, switch: Switch) -> None:
+        for held in switch, structure:
+            self.switches.setdefault(id(held), (held, tuple(held.values() if isinstance(held, dict) else held)))
 
     def own_register(self, view: View, written: set[Register]) -> View:
         """The view itself if it is all of one of these registers, which it then takes; otherwise a copy."""

@@ -24,11 +24,17 @@ def share_derived_weights(steps: list[Step], inputs: list[View], roles: dict[Reg
                 fix(size)
 
 
-def output_roles(steps: list[Step], outputs: list[View], roles: dict[Register, Role]) -> list[Role]:
-    """Matrices made from weights alone are weights too. Rows that were looked up are not."""
-    of_weights = bool(roles) and Role.ORDINARY not in roles.values()
-    of_weights &= not any(call.kind == "take" for call in calls_in(steps))
-    derived = [of_weights and view.rank >= 2 and view.kind == Kind.REAL for view in outputs]
+def output_roles(steps: list[Step], inputs: list[View], outputs: list[View], roles: dict[Register, Role]) -> list[Role]:
+    """What is made from weights alone is weights too, so it is computed once however often it is written.
+
+    Rows that were picked out are not, nor are vectors that were dropped out: those belong to one example.
+    """
+    calls = calls_in(steps)
+    of_weights = bool(roles) and Role.ORDINARY not in roles.values() and not any(call.kind == "take" for call in calls)
+    is_summary = any(view.rank >= 2 or roles[view.register] == Role.DERIVED_WEIGHTS for view in inputs) and all(
+        call.kind != "dropout_mask" and all(view.is_constant for view in call.operands) for call in calls
+    )
+    derived = [of_weights and (view.rank >= 2 or is_summary) and view.kind == Kind.REAL for view in outputs]
     return [Role.DERIVED_WEIGHTS if is_derived else Role.ORDINARY for is_derived in derived]
 
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plait._engine.interpreter import current
-from plait._engine.sizes import larger, smaller
-from plait._engine.views import Array, Kind, View
+from plait._engine.views import Array, View
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
@@ -37,15 +36,3 @@ def axes_of(view: View, axes: Axes) -> list[int]:
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"an axis is repeated in {axes}")
     return numbers
-
-
-def as_one_of(out: View, choices: Sequence[View]) -> View:
-    """The view, with the kind and bounds of something whose every element comes from one of the choices."""
-    kind = min(view.kind for view in choices)
-    known = [view.bounds for view in choices if view.bounds]
-    if kind != Kind.INTEGER or len(known) < len(choices):
-        return out.as_kind(kind)
-    low, high = known[0]
-    for other_low, other_high in known[1:]:
-        low, high = smaller(low, other_low), larger(high, other_high)
-    return out.as_kind(kind, (low, high))

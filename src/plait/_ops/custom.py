@@ -13,7 +13,7 @@ from plait._engine.calls import Call, Callback
 from plait._engine.interpreter import current
 from plait._engine.primitives import copy, view_of
 from plait._engine.sizes import fix
-from plait._engine.views import Array, fresh
+from plait._engine.views import Array, View, fresh
 from plait._ops.common import Operand, result
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ def custom_op(
     `forward(*inputs)` gives one array. `backward(gradient, output, *inputs)` gives a gradient for each input (None
     for zero), as a tuple if there are several. `shape(*input_shapes)` gives the output's shape; without it, `forward`
     is tried on ones for each new shape. Both get arrays of floats, one example at a time, so they are not batched.
+    They run later than the line that calls the op, so they should read nothing but their arguments.
     """
     name = getattr(forward, "__name__", "custom_op")
 
     def op(*inputs: Operand) -> Tensor:
         views = [view if view.is_dense else copy(view) for view in map(view_of, inputs)]
         if shape is None:
-            with np.errstate(all="ignore"):
-                out = fresh(np.shape(forward(*(np.ones([fix(size) for size in view.shape]) for view in views))))
+            out = fresh(_tried_shape(name, forward, views))
         else:
             out = fresh(tuple(shape(*(view.shape for view in views))))
         if any(size < 0 for size in out.shape):
@@ -49,6 +49,15 @@ def custom_op(
 
     op.__name__, op.__doc__ = name, forward.__doc__
     return block(op)
+
+
+def _tried_shape(name: str, forward: Callable[..., Any], views: list[View]) -> tuple[int, ...]:
+    try:
+        with np.errstate(all="ignore"):
+            return tuple(np.shape(forward(*(np.ones([fix(size) for size in view.shape]) for view in views))))
+    except Exception as error:
+        error.add_note(f"{name} was tried on ones to find its shape: to avoid that, give custom_op a shape=")
+        raise
 
 
 def _callback(name: str, forward: Callable[..., Any], backward: Callable[..., Any], ranks: list[int]) -> Callback:

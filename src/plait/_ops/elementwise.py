@@ -6,12 +6,13 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from plait import _core
 from plait._engine.blocks import block
 from plait._engine.interpreter import current
-from plait._engine.primitives import apply, copy, dropout_mask, integers, view_of
+from plait._engine.primitives import apply, as_one_of, copy, dropout_mask, integers, view_of
 from plait._engine.sizes import Size, larger, smaller
 from plait._engine.views import Kind
-from plait._ops.common import Operand, as_one_of, result
+from plait._ops.common import Operand, result
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
@@ -161,11 +162,21 @@ def detach(x: Operand) -> Tensor:
     return result(copy(view_of(x), learns=False))
 
 
+@block
+def _copy(x: Operand) -> Tensor:
+    return result(copy(view_of(x)))
+
+
+def unchanged(x: Tensor) -> Tensor:
+    """A parameter is copied, for it may change later."""
+    return _copy(x) if type(x) is not _core.Handle and isinstance(x, _core.Handle) else x
+
+
 def dropout(x: Tensor, p: float = 0.5, *, training: bool) -> Tensor:
     """While training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
     if not 0 <= p <= 1:
         raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
-    return _dropout(x, int(p * 2**24)) if training and p else x
+    return _dropout(x, int(p * 2**24)) if training and p else unchanged(x)
 
 
 @block

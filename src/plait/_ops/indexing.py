@@ -142,21 +142,25 @@ def _gather(view: View, arrays: dict[int, View], together: bool) -> View:
 def masks_as_positions(shape: tuple[int, ...], key: Any) -> tuple[Any, ...]:
     """The key, with each boolean array replaced by the positions at which it is true."""
     items = [
-        np.asarray(item) if isinstance(item, _core.Handle | list) and _is_mask(item) else item
+        np.asarray(item) if isinstance(item, _core.Handle | list) and is_mask(item) else item
         for item in (key if isinstance(key, tuple) else (key,))
     ]
-    spans = [item.ndim if _is_mask(item) else int(item is not None and item is not ...) for item in items]
+    spans = [item.ndim if is_mask(item) else int(item is not None and item is not ...) for item in items]
     positions: list[Any] = []
     axis = 0
     for item, span in zip(items, spans, strict=True):
-        if _is_mask(item) and (not span or item.shape != shape[axis : axis + span]):
+        if is_mask(item) and (not span or item.shape != shape[axis : axis + span]):
             raise IndexError(f"a mask of shape {item.shape} does not fit axis {axis} of shape {shape}")
-        positions += item.nonzero() if _is_mask(item) else [item]
+        positions += item.nonzero() if is_mask(item) else [item]
         axis += len(shape) - sum(spans) if item is ... else span
     return tuple(positions)
 
 
-def _is_mask(item: Any) -> bool:
+def is_mask(item: Any) -> bool:
     if isinstance(item, _core.Handle):
         return item._kind == Kind.BOOLEAN
-    return isinstance(item, list | np.ndarray) and np.asarray(item).dtype == bool
+    if isinstance(item, list):
+        return (
+            bool(item) and (isinstance(item[0], bool | np.bool_) or is_mask(item[0])) and np.asarray(item).dtype == bool
+        )
+    return isinstance(item, np.ndarray) and item.dtype == bool

@@ -55,7 +55,7 @@ def cross_entropy(
     `labels` holds an integer for each row or, with the shape of `logits`, a distribution. Smoothing moves that share
     of each label's weight evenly onto all the classes.
     """
-    scores, targets, smoothing = view_of(logits), ids_of(labels), float(label_smoothing)
+    scores, targets, smoothing = view_of(logits), ids_of(labels), label_smoothing
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {smoothing}")
     last = [scores.rank - 1]

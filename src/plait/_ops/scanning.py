@@ -6,11 +6,13 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from plait import _core
 from plait._engine.arguments import leaves_of, replace_leaves, with_leaves
 from plait._engine.blocks import Definition
 from plait._engine.closures import Closure
-from plait._engine.interpreter import current
+from plait._engine.interpreter import current, watch
 from plait._engine.modes import modes
 from plait._engine.primitives import view_of
 from plait._engine.views import Kind, View
@@ -20,6 +22,7 @@ State = TypeVar("State")
 
 _MOST_STEP_FUNCTIONS = 128
 _recorders: dict[Hashable, tuple[_core.Recorder, list[object]]] = {}
+_need_their_arrays: set[Hashable] = set()  # steps that do with a NumPy array what cannot be done with a tensor
 
 
 def scan(
@@ -27,16 +30,28 @@ def scan(
 ) -> tuple[State, Any]:
     """Run `step(state, x) -> (state, y)` down the rows of `xs`. Gives the last state, and `ys` in the order of `xs`.
 
-    The state, `xs` and `y` are tensors or tuples of them, and `y` may be None. `step` is traced as a block is, but it
-    may use the tensors in its closure, and a fresh lambda is not traced again. What does not depend on the state is
-    computed for all the rows at once.
+    The state, `xs` and `y` are tensors, or tuples or dicts of them, and `y` may be None. `step` is traced as a block
+    is, but the tensors, arrays and numbers that it reads from variables and attributes may change between calls, and
+    a fresh lambda is not traced again. What does not depend on the state is computed for all the rows at once.
     """
     interpreter = modes.get().interpreter
     if interpreter and interpreter.in_block:
         return _scan(step, state, xs, reverse)
-    closure = Closure(step)
+    closure = Closure(step, open_arrays=True)
+    if closure.key not in _need_their_arrays:
+        try:
+            return _record(closure, state, xs, reverse)
+        except (AttributeError, RuntimeError, TypeError):
+            if not any(isinstance(argument, np.ndarray) for argument in closure.arguments):
+                raise
+    last, ys = _record(Closure(step), state, xs, reverse)
+    _need_their_arrays.add(closure.key)
+    return last, ys
+
+
+def _record(closure: Closure, state: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
     recorder, _ = _recorders.get(closure.key) or _remember(closure)
-    last, ys = recorder(closure, tuple(closure.arguments), state, xs, bool(reverse))
+    last, ys = recorder(closure, state, xs, bool(reverse), *closure.arguments)
     return last, ys
 
 
@@ -45,6 +60,7 @@ def _remember(closure: Closure) -> tuple[_core.Recorder, list[object]]:
     key = closure.key
     if len(_recorders) >= _MOST_STEP_FUNCTIONS:
         _recorders.clear()
+        _need_their_arrays.clear()
     held: list[object] = []
     for value in closure.objects:
         try:
@@ -55,7 +71,8 @@ def _remember(closure: Closure) -> tuple[_core.Recorder, list[object]]:
     return entry
 
 
-def _scan_closure(closure: Closure, arguments: list[Any], state: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
+def _scan_closure(closure: Closure, state: Any, xs: Any, reverse: bool, *arguments: Any) -> tuple[Any, Any]:
+    watch(closure.objects)
     return _scan(closure.with_arguments(arguments), state, xs, reverse)
 
 

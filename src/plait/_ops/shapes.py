@@ -10,11 +10,11 @@ from plait import _core
 from plait._engine import primitives
 from plait._engine.blocks import block
 from plait._engine.leaves import as_array, leaf
-from plait._engine.primitives import fill, view_of, write
+from plait._engine.primitives import as_one_of, fill, view_of, write
 from plait._engine.sizes import Size, Symbol, Unknown, fix, is_constant, is_length, product, quotient, smaller
-from plait._engine.views import Shape, View, fresh
+from plait._engine.views import Kind, Shape, View, fresh
 from plait._ops import reductions
-from plait._ops.common import Operand, as_one_of, axis_of, result
+from plait._ops.common import Operand, axis_of, result
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 def as_shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     """`f(2, 3)` and `f((2, 3))` mean the same."""
-    return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+    shape = tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+    if len(shape) > _core.MAX_RANK:
+        raise ValueError(f"a tensor cannot have more than {_core.MAX_RANK} axes, and this would have {len(shape)}")
+    return shape
 
 
 def _whole_numbers(shape: tuple[Any, ...]) -> list[Size]:
@@ -94,11 +97,17 @@ def chunk(x: Operand, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(result(view.narrow(axis, start, smaller(width, size - start))) for start in starts)
 
 
-def _as_tensors(parts: Iterable[Operand], name: str) -> tuple[Any, ...]:
-    tensors = tuple(part if isinstance(part, _core.Handle | Unknown) else leaf(*as_array(part)) for part in parts)
-    if not tensors:
+def _as_tensors(parts: Sequence[Operand], name: str) -> tuple[Any, ...]:
+    """The others take the kind of the tensors, if that is wider, so that all can be joined as one node."""
+    if not parts:
         raise ValueError(f"{name} needs at least one tensor")
-    return tensors
+    widest = min((Kind(part._kind) for part in parts if isinstance(part, _core.Handle)), default=Kind.BOOLEAN)
+
+    def as_tensor(part: Operand) -> Any:
+        array, kind = as_array(part)
+        return leaf(array, min(kind, widest))
+
+    return tuple(part if isinstance(part, _core.Handle | Unknown) else as_tensor(part) for part in parts)
 
 
 def concat(tensors: Iterable[Operand], axis: int = 0) -> Tensor:

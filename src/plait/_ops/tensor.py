@@ -82,7 +82,10 @@ class Tensor(_core.Handle):
         return values.item(self)
 
     def backward(self, gradient: Operand | None = None) -> None:
-        """Add the gradient of this loss to that of each parameter. One with several elements needs `gradient`."""
+        """Add the gradient of this loss to that of each parameter. One with several elements needs `gradient`.
+
+        If it is interrupted, the parameters that it reaches are left with no gradient, rather than part of one.
+        """
         if not self._learns:
             raise RuntimeError("this tensor depends on no parameter, or was made under no_grad(), so has no gradient")
         if gradient is None and math.prod(self._shape) != 1:
@@ -108,6 +111,7 @@ class Tensor(_core.Handle):
     __truediv__ = elementwise.divide
     __matmul__ = products.matmul
     __neg__ = elementwise.negative
+    __pos__ = elementwise.unchanged
     __abs__ = elementwise.abs
 
     def __radd__(self, other: Operand) -> Tensor:
@@ -131,9 +135,6 @@ class Tensor(_core.Handle):
 
     def __rpow__(self, other: Operand) -> Tensor:
         return elementwise.power(other, self)
-
-    def __pos__(self) -> Tensor:
-        return self
 
     def __lt__(self, other: Operand) -> Tensor:
         return elementwise.compare("less", self, other)
@@ -165,6 +166,8 @@ class Tensor(_core.Handle):
         return elementwise.logical("not_equal", self, True)
 
     def __getitem__(self, key: Any) -> Tensor:
+        if type(key) is not int and indexing.is_mask(key) and values.has_value(self):
+            key = indexing.masks_as_positions(self._shape, key)
         try:
             return indexing.index(self, key)
         except indexing.MaskError:

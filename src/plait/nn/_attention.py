@@ -15,7 +15,7 @@ from plait._ops.elementwise import gelu, relu, tanh, where
 from plait._ops.products import linear
 from plait._ops.shapes import chunk, concat, ones, transpose
 from plait._ops.tensor import Tensor
-from plait.nn._dense import Dropout, LayerNorm, Linear
+from plait.nn._dense import Dropout, LayerNorm, Linear, WithDropoutRate
 from plait.nn._initial import filled, uniform
 from plait.nn._module import Module
 
@@ -46,7 +46,7 @@ class AdditiveAttention(Module):
         return weights @ (keys if values is None else values), weights
 
 
-class MultiheadAttention(Module):
+class MultiheadAttention(WithDropoutRate):
     """For each head, softmax(Q K' / sqrt(d)) V; the heads are then joined and projected.
 
     `attention(query, key, value)` takes `[n, embed_dim]` and twice `[m, embed_dim]`; `key` defaults to `query`, and

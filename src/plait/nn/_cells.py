@@ -120,6 +120,8 @@ class LSTMCell(_Cell):
 
     @block
     def __call__(self, x: Tensor, state: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        if isinstance(state, Tensor):
+            raise ValueError(f"the state of an LSTMCell is a pair (h, c), but found one tensor of shape {state.shape}")
         h, c = self.initial_state() if state is None else state
         i, f, u, o = self._sums(x, h)
         c = sigmoid(f) * c + sigmoid(i) * tanh(u)

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from plait._engine.blocks import block
+from plait._engine.interpreter import read_switch
 from plait._ops.common import Operand
 from plait._ops.elementwise import dropout, relu
 from plait._ops.products import linear
 from plait._ops.reductions import layer_norm
+from plait._ops.shapes import ones
 from plait._ops.tensor import Parameter, Tensor
 from plait.nn._initial import filled, uniform
 from plait.nn._module import Module
@@ -34,26 +36,60 @@ class Linear(Module):
 class LayerNorm(Module):
     """y = (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes, which have `normalized_shape`."""
 
-    def __init__(self, normalized_shape: int | Sequence[int], eps: float = 1e-5, *, bias: bool = True) -> None:
-        shape = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        self.normalized_shape = (
+            tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+        )
         self.eps = eps
-        self.weight = filled(*shape, value=1)
-        self.bias = filled(*shape, value=0) if bias else None
+        self.weight = filled(*self.normalized_shape, value=1) if elementwise_affine else None
+        self.bias = filled(*self.normalized_shape, value=0) if elementwise_affine and bias else None
 
     def __call__(self, x: Operand) -> Tensor:
-        return layer_norm(x, self.weight, self.bias, self.eps)
+        return layer_norm(x, ones(self.normalized_shape) if self.weight is None else self.weight, self.bias, self.eps)
 
 
 class Dropout(Module):
     """`plait.dropout` in training mode, and nothing after `eval()`."""
 
     def __init__(self, p: float = 0.5) -> None:
+        self._p = [p]
+        self.p = p
+
+    @property
+    def p(self) -> float:
+        """The probability of dropping an element. It may be set, and blocks follow it."""
+        return float(read_switch(self._p))
+
+    @p.setter
+    def p(self, p: float) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
-        self.p = p
+        if p != self._p[0]:
+            self._p[0] = p
 
     def __call__(self, x: Tensor) -> Tensor:
         return dropout(x, self.p, training=self.training)
+
+
+class WithDropoutRate(Module):
+    """A layer whose `dropout` is a number, as it is in PyTorch."""
+
+    _dropout: Dropout
+
+    @property
+    def dropout(self) -> float:
+        """The probability of dropout. It may be set."""
+        return self._dropout.p
+
+    @dropout.setter
+    def dropout(self, p: float) -> None:
+        self._dropout.p = p
 
 
 class Sequential(Module):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Literal, Self
 
+import numpy as np
+
 from plait._engine.blocks import block
 from plait._engine.primitives import apply, view_of
 from plait._engine.sizes import larger
 from plait._ops import reductions
 from plait._ops.common import Operand, result
+from plait._ops.elementwise import where
 from plait._ops.indexing import lookup
 from plait._ops.shapes import zeros
 from plait._ops.tensor import Parameter, Tensor
@@ -19,12 +22,16 @@ from plait.nn._module import Module
 class Embedding(Module):
     """The row of `weight` for an id, or the rows for a list or tensor of ids. The weights start standard normal.
 
-    An optimiser updates only the rows that were looked up, unless `weight` was also used as a matrix.
+    An optimiser updates only the rows that were looked up, unless `weight` was also used as a matrix. The row
+    `padding_idx` starts as zeros, and gets no gradient.
     """
 
-    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+    def __init__(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.weight = normal(num_embeddings, embedding_dim)
+        self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
+        if padding_idx is not None:
+            self.weight.assign(np.where(np.arange(num_embeddings)[:, None] == self.padding_idx, 0, self.weight.numpy()))
 
     @classmethod
     def from_pretrained(cls, embeddings: Operand, freeze: bool = True) -> Self:
@@ -38,7 +45,15 @@ class Embedding(Module):
         return layer
 
     def __call__(self, ids: Operand) -> Tensor:
-        return lookup(self.weight, ids)
+        if self.padding_idx is None:
+            return lookup(self.weight, ids)
+        return _lookup_with_padding(self.weight, ids, self.padding_idx)
+
+
+@block
+def _lookup_with_padding(table: Tensor, ids: Operand, padding: int) -> Tensor:
+    rows = lookup(table, ids)
+    return where(result(apply("equal", view_of(ids).append(1), padding)), rows.detach(), rows)
 
 
 class EmbeddingBag(Module):

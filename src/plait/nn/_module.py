@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from plait._engine.interpreter import read_switch, structure
+from plait import _core
+from plait._engine.interpreter import Switch, read_switch, structure
 from plait._engine.views import Array
 from plait._ops.tensor import Parameter
 
@@ -30,7 +31,7 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name, value)
-        if old is not value and any(_found_in(name, old)):
+        if old is not value and (any(_found_in(name, old)) or any(_found_in(name, value))):
             structure[0] = object()  # a block may have captured what was there
         super().__setattr__(name, value)
 
@@ -64,6 +65,11 @@ class Module:
         """Each parameter once, however many layers share it."""
         return [parameter for _, parameter in self.named_parameters()]
 
+    def zero_grad(self) -> None:
+        """Throw the gradients away. An optimiser's `step()` does so by itself."""
+        for parameter in self.parameters():
+            _core.clear_gradient(parameter)
+
     def state_dict(self) -> dict[str, Array]:
         """A copy of the weights, under keys such as `encoder.weight_ih_l0`."""
         return {key: parameter.numpy() for key, parameter in self._keyed_parameters().items()}
@@ -94,6 +100,15 @@ class Module:
             above = (*above, id(module))  # a module may refer to one that it is part of
             inner = [(name, m) for name, m in module._members() if isinstance(m, Module) and id(m) not in above]
             waiting += [(f"{prefix}{name}.", member, above) for name, member in reversed(inner)]
+
+    def _layer_lists(self) -> Iterator[Switch]:
+        """The lists and dicts within it that hold layers, or may come to. A block is traced again if one is edited."""
+        waiting = [value for _, module in self._modules() for value in vars(module).values()]
+        while waiting:
+            if isinstance(value := waiting.pop(), list | tuple | dict) and (not value or any(_found_in("", value))):
+                waiting += value.values() if isinstance(value, dict) else value
+                if not isinstance(value, tuple):
+                    yield value
 
     def _keyed_parameters(self) -> dict[str, Parameter]:
         members = ((prefix + name, member) for prefix, module in self._modules() for name, member in module._members())

@@ -12,11 +12,11 @@ from plait._ops.scanning import scan
 from plait._ops.shapes import concat, stack, zeros
 from plait._ops.tensor import Parameter, Tensor
 from plait.nn._cells import GRUCell, LSTMCell, RNNCell
-from plait.nn._dense import Dropout
+from plait.nn._dense import Dropout, WithDropoutRate
 from plait.nn._module import Module
 
 
-class Recurrent(Module):
+class Recurrent(WithDropoutRate):
     """Stacks any cell into layers, in one direction or both, with dropout between the layers.
 
     `cell(input_size, hidden_size)` must make a module that maps `(x, state)` to the next state. The state is a vector
