@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import random
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,24 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space left.*model"):
         plait.load(MODEL).save(tmp_path / "model")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model": "old"}
+
+
+def test_a_write_that_is_cut_short_leaves_the_old_file(tmp_path):
+    model, limits = plait.load(MODEL), resource.getrlimit(resource.RLIMIT_FSIZE)
+    (tmp_path / "model").write_text("old")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"model.*File too large"):
+            model.save(tmp_path / "model")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model": "old"}
+
+
+def test_a_model_may_be_read_by_whoever_may_read_other_files(tmp_path):
+    (tmp_path / "other").touch()
+    plait.load(MODEL).save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_mode == (tmp_path / "other").stat().st_mode
 
 
 def test_saving_through_a_link_keeps_the_link(tmp_path):

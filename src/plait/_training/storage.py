@@ -36,11 +36,15 @@ def write(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
     metadata["checksum"] = _checksum(arrays, metadata)
     partial = _partial(path)
     try:
-        with partial.open("wb") as file:
-            file.write(safetensors.numpy.save(arrays, metadata))
-            file.flush()
+        partial.touch()
+        mode = partial.stat().st_mode  # That of any new file; safetensors would let only the owner read.
+        safetensors.numpy.save_file(arrays, partial, metadata)
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
+        partial.chmod(mode)
         partial.replace(path.resolve())
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{path}: {error}") from None
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
