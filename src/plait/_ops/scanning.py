@@ -62,9 +62,10 @@ def _remember(closure: Closure) -> tuple[_core.Recorder, list[object]]:
         _recorders.clear()
         _need_their_arrays.clear()
     held: list[object] = []
+    forget = _recorders.pop  # At exit, an object can outlive this module's globals.
     for value in closure.objects:
         try:
-            held.append(weakref.ref(value, lambda _: _recorders.pop(key, None)))
+            held.append(weakref.ref(value, lambda _: forget(key, None)))
         except TypeError:
             held.append(value)
     entry = _recorders[key] = _core.Recorder(Definition(_scan_closure, "scan", is_method=True), True), held
