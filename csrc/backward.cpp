@@ -75,7 +75,8 @@ std::vector<Reached::Entry> in_order(std::vector<Reached::Entry> entries) {
     const std::uint64_t span = last.order - first.order + 1;
     if (span > 8 * entries.size()) {
         std::ranges::sort(entries, {}, &Reached::Entry::order);
-        entries.erase(std::ranges::unique(entries, {}, &Reached::Entry::order).begin(), entries.end());
+        const auto same = [](const auto& a, const auto& b) { return a.order == b.order; };
+        entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
         return entries;
     }
     std::vector<Reached::Entry> places(span);

@@ -40,7 +40,7 @@ struct Node {
     enum Kind : std::uint8_t { leaf, join, call };  // a join lays its inputs end to end
     enum State : std::uint8_t { unfinished, pending, claimed, done, failed };
 
-    Count references;
+    Count references{0};
     std::atomic<State> state;
     Kind kind;
     bool training;          // some output needs a gradient, so the inputs and the saved arrays are kept

@@ -164,7 +164,7 @@ void update(const std::vector<Step>& steps) {
             for (const Output& moment : moments) check_size(moment.size(), value);
             if (!value.weights->has_gradient()) continue;
             const Update step =
-                std::apply([&](auto... x) { return Update{Update::Rule(rule), float(x)...}; }, settings);
+                std::apply([kind = Update::Rule(rule)](auto... x) { return Update{kind, float(x)...}; }, settings);
             apply_gradient(value, step, wanted > 0 ? moments[0].data() : nullptr,
                            wanted > 1 ? moments[1].data() : nullptr);
         }
