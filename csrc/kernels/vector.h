@@ -32,7 +32,8 @@ constexpr int lanes = 4;
 using Floats = float __attribute__((vector_size(4 * lanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
 using Bits = std::uint32_t __attribute__((vector_size(4 * lanes)));
-using UnalignedFloats = float __attribute__((vector_size(4 * lanes), aligned(4), may_alias));
+// A typedef, because Clang ignores the alignment in an alias declaration.
+typedef float UnalignedFloats __attribute__((vector_size(4 * lanes), aligned(4), may_alias));
 using EachLane = std::make_integer_sequence<int, lanes>;
 
 constexpr float infinity = __builtin_inff();
