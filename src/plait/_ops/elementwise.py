@@ -172,10 +172,14 @@ def unchanged(x: Tensor) -> Tensor:
     return _copy(x) if type(x) is not _core.Handle and isinstance(x, _core.Handle) else x
 
 
-def dropout(x: Tensor, p: float = 0.5, *, training: bool) -> Tensor:
-    """While training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
+def check_dropout(p: float) -> None:
     if not 0 <= p <= 1:
         raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
+
+
+def dropout(x: Tensor, p: float = 0.5, *, training: bool) -> Tensor:
+    """While training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
+    check_dropout(p)
     return _dropout(x, int(p * 2**24)) if training and p else unchanged(x)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from plait._engine.blocks import block
 from plait._engine.interpreter import read_switch
 from plait._ops.common import Operand
-from plait._ops.elementwise import dropout, relu
+from plait._ops.elementwise import check_dropout, dropout, relu
 from plait._ops.products import linear
 from plait._ops.reductions import layer_norm
 from plait._ops.shapes import ones
@@ -68,8 +68,7 @@ class Dropout(Module):
 
     @p.setter
     def p(self, p: float) -> None:
-        if not 0 <= p <= 1:
-            raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
+        check_dropout(p)
         if p != self._p[0]:
             self._p[0] = p
 
