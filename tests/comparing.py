@@ -1,4 +1,4 @@
-"""What the tests of the engine, the ops and the layers share."""
+"""What the tests share."""
 
 import subprocess
 import sys
@@ -41,8 +41,12 @@ def take_gradients(parameters):
     return gradients
 
 
-def run_python(code, **options):
+def python(*arguments, **options):
     """What a fresh interpreter prints. It must succeed."""
-    done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, **options)
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, encoding="utf-8", **options)
     assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+    return done.stdout
+
+
+def run_python(code, **options):
+    return python("-c", textwrap.dedent(code), **options).strip()

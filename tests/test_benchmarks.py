@@ -2,12 +2,11 @@
 
 import gzip
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from comparing import python
 from plait._cli.demo import SAMPLE
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
@@ -15,9 +14,7 @@ BRIEF = ["--scale", "0.05", "--batch-size", "4", "--rounds", "1", "--seconds", "
 
 
 def run(script, *arguments):
-    done = subprocess.run([sys.executable, FOLDER / script, *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return python(FOLDER / script, *arguments)
 
 
 def test_every_workload_learns_on_generated_data():

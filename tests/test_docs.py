@@ -1,11 +1,11 @@
 """The docs' examples run, their links lead somewhere, and the reference is that of the source."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from comparing import python
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -13,12 +13,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-
-
-def python(*arguments, cwd=ROOT):
-    done = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
@@ -39,6 +33,6 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_the_reference_is_up_to_date():
-    assert python("docs/make_reference.py") == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), (
+    assert python(ROOT / "docs/make_reference.py") == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), (
         "make reference"
     )
