@@ -118,3 +118,9 @@ def test_a_long_sum_does_not_drift():
 
 def test_large_counts_are_operands_like_any_floats():
     assert plait.log(np.array([20_000_000, 5])).numpy() == pytest.approx(np.log([20_000_000, 5]))
+
+
+def test_ids_that_a_block_clips_are_in_range():
+    table = plait.Parameter(np.arange(4.0))
+    clipped = plait.block(lambda ids: table[plait.minimum(plait.maximum(ids, 0), 3)])
+    assert clipped([-9, 2, 9]).numpy().tolist() == [0, 2, 3]

@@ -121,27 +121,31 @@ def square(x: Operand) -> Tensor:
     return result(apply("multiply", view, view))
 
 
-def _choice(function: str, *operands: Operand) -> Tensor:
-    views = [view_of(operand) for operand in operands]
-    return result(as_one_of(apply(function, *views), views[-2:]))
+def _extreme(function: str, pick: Callable[[Size, Size], Size], a: Operand, b: Operand) -> Tensor:
+    views = view_of(a), view_of(b)
+    out, (first, second) = as_one_of(apply(function, *views), views), (view.bounds for view in views)
+    if out.kind == Kind.INTEGER and first and second:
+        out = out.as_kind(Kind.INTEGER, (pick(first[0], second[0]), pick(first[1], second[1])))
+    return result(out)
 
 
 @block
 def maximum(a: Operand, b: Operand) -> Tensor:
     """The larger of each pair. Where they are equal, each gets half of the gradient."""
-    return _choice("maximum", a, b)
+    return _extreme("maximum", larger, a, b)
 
 
 @block
 def minimum(a: Operand, b: Operand) -> Tensor:
     """The smaller of each pair. Where they are equal, each gets half of the gradient."""
-    return _choice("minimum", a, b)
+    return _extreme("minimum", smaller, a, b)
 
 
 @block
 def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     """`a` where the condition holds, and `b` elsewhere."""
-    return _choice("where", condition, a, b)
+    views = view_of(condition), view_of(a), view_of(b)
+    return result(as_one_of(apply("where", *views), views[1:]))
 
 
 @block
