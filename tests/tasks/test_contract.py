@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 import plait
 from fixtures import majority
 from fixtures.samples import SAMPLES
+from plait._training.model import printed_answers
 from plait.tasks._registry import TASKS
 
 CASES = [(task, arch) for task in [*TASKS.values(), majority.Majority] for arch in task.architectures]
@@ -29,7 +30,7 @@ class Case:
         return plait.train(self.task.name, self.files["train"], self.files["dev"], **options)
 
     def read_inputs(self):
-        return list(self.task.read_inputs(self.files["inputs"], self.task.options_type()))
+        return list(self.model._task.read_inputs(self.files["inputs"], self.task.options_type()))
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].name}-{case[1]}")
@@ -63,7 +64,9 @@ def test_it_learns(case):
 def test_scores_are_flat_json_and_those_of_the_best_epoch(case):
     scores = case.model.evaluate(case.files["dev"])
     assert json.loads(json.dumps(scores)) == scores
-    assert scores == max((epoch["dev"] for epoch in case.model.history), key=case.model._task.merit)
+    best = max((epoch["dev"] for epoch in case.model.history), key=case.model._task.merit)
+    assert case.sample.measure in best
+    assert all(scores[name] == best[name] for name in scores.keys() & best.keys())
 
 
 def test_a_saved_model_is_the_same_model(case, tmp_path):
@@ -123,5 +126,5 @@ def test_a_released_model_opens_and_predicts_as_it_did(task):
     models = sorted((Path(__file__).parents[1] / "fixtures" / "models").glob(f"{task}-*.plait"))
     assert models
     for path in models:
-        answers = plait.load(path).predict(path.with_name(f"{task}.inputs"))
-        assert list(map(str, answers)) == path.with_suffix(".answers").read_text(encoding="utf-8").splitlines()
+        answers = printed_answers(plait.load(path), path.with_name(f"{task}.inputs"), {})
+        assert "".join(f"{answer}\n" for answer in answers) == path.with_suffix(".answers").read_text(encoding="utf-8")

@@ -8,6 +8,8 @@ import pytest
 
 import plait
 from fixtures.majority import Counting, Majority
+from plait._training import storage
+from plait._training.checkpoint import checkpoint_path
 from plait.tasks._registry import TASKS
 
 PAIRS = [(f"word{i}", "TAG") for i in range(40)]
@@ -111,6 +113,13 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_model(stopped):
 def test_a_resumed_run_has_only_the_minutes_that_were_left(stopped):
     model = train(minutes=20 / 60, output=stopped, resume=True)
     assert [epoch["seconds"] for epoch in model.history] == [4, 8, 12, 16, 20]
+
+
+def test_a_checkpoint_from_before_a_setting_existed_resumes(stopped):
+    arrays, facts = storage.read(checkpoint_path(stopped))
+    del facts["options"]["patience"]
+    storage.write(checkpoint_path(stopped), arrays, facts)
+    assert len(train(minutes=20 / 60, output=stopped, resume=True).history) == 5
 
 
 @pytest.mark.parametrize(

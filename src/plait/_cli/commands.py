@@ -23,6 +23,8 @@ app = typer.Typer(
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that plait train wrote.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of the data, such as cp1252.")]
 Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
+TokenColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tokens, from 1.")]
+TagColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tags, from 1.")]
 
 
 class _TrainCommand(TyperCommand):
@@ -38,7 +40,7 @@ class _TrainCommand(TyperCommand):
 
 @app.command(cls=_TrainCommand)
 def train(
-    task: Annotated[str, Argument(metavar="TASK", help="What to learn, such as trees.")],
+    task: Annotated[str, Argument(metavar="TASK", help="What to learn, such as parse.")],
     data: Annotated[str, Argument(metavar="TRAIN", help="The training data.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
     dev: Annotated[
@@ -55,6 +57,8 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from MODEL.checkpoint, if it is there.")] = False,
     encoding: Encoding = "utf-8",
+    token_column: TokenColumn = None,
+    tag_column: TagColumn = None,
 ) -> None:
     """Train a model for a task."""
     from plait._cli.progress import progress
@@ -63,6 +67,7 @@ def train(
     from plait.tasks._registry import find_task
 
     choices = {"arch": arch, "epochs": epochs, "minutes": minutes, "seed": seed, "encoding": encoding}
+    choices |= _given(token_column=token_column, tag_column=tag_column)
     choices |= dict(map(_key_and_value, settings or []))
     use_threads(threads)
     with progress() as reporter:
@@ -92,13 +97,17 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     threads: Threads = None,
     encoding: Encoding = "utf-8",
+    raw: Annotated[bool, Option("--raw", help="parse: start from the text, and not from the gold words.")] = False,
+    token_column: TokenColumn = None,
+    tag_column: TagColumn = None,
 ) -> None:
     """Score a model on labelled data."""
     from plait._training.train import use_threads
     from plait.tasks import load
 
     use_threads(threads)
-    scores = load(model).evaluate(file, encoding=encoding)
+    options = _given(encoding=encoding, raw=raw, token_column=token_column, tag_column=tag_column)
+    scores = load(model).evaluate(file, **options)
     print(json.dumps(scores) if as_json else table({name: f"{score:.2f}" for name, score in scores.items()}))
 
 
@@ -108,6 +117,15 @@ def predict(
     file: Annotated[str, Argument(metavar="[FILE]", help="The inputs; - is standard input.")] = "-",
     threads: Threads = None,
     encoding: Encoding = "utf-8",
+    input: Annotated[
+        str | None,
+        Option(
+            metavar="KIND",
+            help="parse: conllu, text (running prose), lines (a sentence a line) or tokens (a tokenised sentence a "
+            "line); without it, a name in .conllu or .conll means conllu, and any other text. tag: columns or tokens.",
+        ),
+    ] = None,
+    token_column: TokenColumn = None,
 ) -> None:
     """Write a model's answer for each input, in order."""
     from plait._training.model import printed_answers
@@ -115,7 +133,8 @@ def predict(
     from plait.tasks import load
 
     use_threads(threads)
-    for answer in printed_answers(load(model), file, {"encoding": encoding}):
+    options = _given(encoding=encoding, input=input, token_column=token_column)
+    for answer in printed_answers(load(model), file, options):
         sys.stdout.buffer.write(f"{answer}\n".encode())  # UTF-8, whatever the locale.
         sys.stdout.buffer.flush()
 
@@ -140,6 +159,11 @@ def demo() -> None:
 def table(rows: Mapping[str, str]) -> str:
     width = max(map(len, rows))
     return "\n".join(f"{name:<{width}}  {value}" for name, value in rows.items())
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    """Only the flags that were used, so that a task refuses one that is not its own."""
+    return {name: value for name, value in flags.items() if value is not None and value is not False}
 
 
 def _key_and_value(setting: str) -> tuple[str, str]:

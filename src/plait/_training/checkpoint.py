@@ -7,7 +7,7 @@ import hashlib
 import os
 import pickle
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,20 +54,21 @@ class Checkpoint:
     def restore(self, run: Run) -> None:
         """Puts a fresh run into the saved state. Refuses if the two differ in their data or their settings."""
         arrays, facts = storage.read(self.path)
-        if difference := self._difference(facts, facts_of(run.task, [])):
+        if difference := self._difference(facts, run.task):
             raise InputError(f"{self.path}: cannot resume, since {difference}; leave out --resume to start afresh")
         run.history = facts["history"]
         run.best = {name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)}
         run.task.load_state_dict(run.best | _under(_LATEST, arrays))
         run.learner.load_state_dict(_under(_LEARNER, arrays))
 
-    def _difference(self, saved: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+    def _difference(self, saved: dict[str, Any], task: Task[Any, Any]) -> str | None:
         if "sources" not in saved:
             return "it is a finished model"
-        before, now = ({"the task": facts["task"], **facts["options"]} for facts in (saved, wanted))
+        before, now = ({"the task": facts["task"], **facts["options"]} for facts in (saved, facts_of(task, [])))
+        before = asdict(type(task.settings)()) | before  # A checkpoint may be older than a setting.
         for name in now:
-            if before.get(name) != now[name]:
-                return f"{name} was {before.get(name)} and is now {now[name]}"
+            if before[name] != now[name]:
+                return f"{name} was {before[name]} and is now {now[name]}"
         for name, digest in self.sources.items():
             if saved["sources"].get(name) != digest:
                 return f"the {name} are not the same"

@@ -60,7 +60,7 @@ def fit(
         trained_at = budget.elapsed()
         run.task.eval()
         with plait.no_grad():
-            scores = run.task.score(dev, options)
+            scores = run.task.validate(dev, options)
         best = not run.history or run.task.merit(scores) > run.task.merit(best_epoch(run.history)["dev"])
         if best:
             run.best = run.task.state_dict()

@@ -44,11 +44,11 @@ class Model:
 
     def predict(self, inputs: Data, **options: Any) -> list[Any]:
         """One answer for each input, in order."""
-        return list(self._task.answers(inputs, self._task.options_type.parse(options)))
+        return list(self._task.answers(inputs, self._task.choose(options)))
 
     def evaluate(self, data: Data, **options: Any) -> Scores:
         """The task's scores on labelled data. Shares run from 0 to 100."""
-        chosen = self._task.options_type.parse(options)
+        chosen = self._task.choose(options)
         examples = iter(self._task.read(data, chosen))
         if not (first := list(itertools.islice(examples, 1))):
             raise InputError("there are no examples to evaluate on")
@@ -91,7 +91,7 @@ def load_model(path: Path, tasks: Mapping[str, type[Task[Any, Any]]]) -> Model:
 def printed_answers(model: Model, inputs: Data, options: Mapping[str, Any]) -> Iterator[str]:
     """`Model.predict` as a stream of text, in flat memory."""
     task = model._task
-    chosen = task.options_type.parse(options)
+    chosen = task.choose(options)
     return (task.write(answer, chosen) for answer in task.answers(inputs, chosen))
 
 

@@ -28,7 +28,7 @@ def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """A record of `setting` fields, each an `int`, a `float` or a `str`, and perhaps `None`."""
+    """A record of `setting` fields, each a `bool`, an `int`, a `float` or a `str`, and perhaps `None`."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -46,6 +46,10 @@ class Choices:
 def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...]) -> Any:
     if value is None and type(None) in types:
         return None
+    if bool in types:
+        if str(value).lower() not in ("true", "false"):
+            raise InputError(f"{field.name} must be true or false, but it is {quoted(str(value))}")
+        return str(value).lower() == "true"
     if str in types:
         if field.metadata["choices"] and value not in field.metadata["choices"]:
             raise unknown(field.name, str(value), field.metadata["choices"])

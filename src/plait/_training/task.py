@@ -1,5 +1,6 @@
 """The contract between a task and the training loop, the model file and the commands."""
 
+import dataclasses
 import os
 from abc import ABC, abstractmethod
 from collections import UserDict
@@ -27,8 +28,6 @@ Data = FilePath | Iterable[Any]
 Arrays = dict[str, NDArray[Any]]
 Scores = dict[str, float]
 
-# Prediction holds one group of inputs at a time, so its memory does not grow with the file.
-_GROUP_LENGTH = 64
 _GROUP_SIZE = 10_000
 
 
@@ -57,6 +56,8 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     settings_type: ClassVar[type[Settings]] = Settings
     options_type: ClassVar[type[Options]] = Options
     takes_vectors: ClassVar[bool] = False
+    group_length: ClassVar[int] = 64
+    """Prediction holds one group of inputs at a time, so its memory does not grow with the file."""
 
     def __init__(self, settings: Settings, vocabularies: dict[str, Any]) -> None:
         """Builds the untrained network. `vocabularies` is what it needs to know of the data, in JSON's types."""
@@ -68,10 +69,9 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def read(cls, data: Data, options: Any) -> Iterable[Example]:
         """The examples at a path, or those given as objects. Raises `InputError` for any that cannot be used."""
 
-    @classmethod
-    def read_inputs(cls, data: Data, options: Any) -> Iterable[Any]:
+    def read_inputs(self, data: Data, options: Any) -> Iterable[Any]:
         """The inputs to predict for, read lazily. They look like examples unless a task says otherwise."""
-        return cls.read(data, options)
+        return self.read(data, options)
 
     @classmethod
     @abstractmethod
@@ -94,9 +94,13 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def score(self, examples: Iterable[Example], options: Any) -> Scores:
         """The task's measures, with shares from 0 to 100."""
 
+    def validate(self, examples: Sequence[Example], options: Any) -> Scores:
+        """The scores that training shows and records for each epoch."""
+        return self.score(examples, options)
+
     @abstractmethod
     def merit(self, scores: Scores) -> float:
-        """The figure that chooses the best epoch; higher is better."""
+        """The figure that chooses the best epoch, from the scores of `validate`; higher is better."""
 
     def write(self, answer: Answer, options: Any) -> str:
         """What `plait predict` prints for an answer, less the last line feed."""
@@ -128,13 +132,18 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
             raise InputError("minutes must be above 0")
         return settings
 
+    def choose(self, given: Mapping[str, Any]) -> Options:
+        """The options of one call. One that is a setting too is, unless it is given, as it was in training."""
+        names = [field.name for field in dataclasses.fields(self.options_type) if hasattr(self.settings, field.name)]
+        return self.options_type.parse({**{name: getattr(self.settings, name) for name in names}, **given})
+
     def groups(self, inputs: Iterable[Any]) -> Iterator[list[Any]]:
         """The inputs in order, in groups that are big enough to batch well and small enough to hold."""
         group, size = [], 0
         for item in inputs:
             group.append(item)
             size += self.size(item)
-            if len(group) == _GROUP_LENGTH or size >= _GROUP_SIZE:
+            if len(group) == self.group_length or size >= _GROUP_SIZE:
                 yield group
                 group, size = [], 0
         if group:

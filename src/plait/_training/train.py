@@ -36,8 +36,9 @@ def train_model(
     """`choices` holds the task's settings and its options together, by name."""
     start = time.monotonic()
     option_names = {field.name for field in dataclasses.fields(task_type.options_type)}
+    only_options = option_names - {field.name for field in dataclasses.fields(task_type.settings_type)}
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
-    settings = task_type.configure({name: choices[name] for name in choices if name not in option_names})
+    settings = task_type.configure({name: choices[name] for name in choices if name not in only_options})
     if vectors is not None and not task_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
     if output is not None:

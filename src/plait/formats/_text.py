@@ -14,6 +14,7 @@ from plait._errors import InputError
 FilePath = str | os.PathLike[str]
 
 LONGEST_LINE = 16 * 2**20
+MOST_WORDS = 100_000  # In a sentence.
 
 
 def name_of(path: FilePath) -> str:
@@ -23,6 +24,10 @@ def name_of(path: FilePath) -> str:
 
 def mistake(path: FilePath, line: int, cause: str) -> InputError:
     return InputError(f"{name_of(path)}, line {line}: {cause}")
+
+
+def too_many_words(path: FilePath, line: int, limit: int) -> InputError:
+    return mistake(path, line, f"the sentence that starts here has more than the limit of {limit:,} words; divide it")
 
 
 def quoted(text: str) -> str:

@@ -4,9 +4,11 @@ from typing import Any
 
 from plait._training.settings import unknown
 from plait._training.task import Task
+from plait.tasks._parse.task import Parse
+from plait.tasks._tag import Tag
 from plait.tasks._trees import Trees
 
-TASKS: dict[str, type[Task[Any, Any]]] = {task.name: task for task in [Trees]}
+TASKS: dict[str, type[Task[Any, Any]]] = {task.name: task for task in (Parse, Tag, Trees)}
 
 
 def find_task(name: str) -> type[Task[Any, Any]]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training.descent import Descent, DescentSettings
+from plait._training.descent import Descent, DescentSettings, summed
 from plait._training.settings import Options, setting
 from plait._training.task import Data, Scores, Task, is_path
 from plait.formats import Tree, WordVectors, read_trees
@@ -137,7 +137,7 @@ class Trees(Task[Tree, Tree]):
         return plait.cross_entropy(self.logits(tree, random), labels)
 
     def learner(self) -> Descent[Tree]:
-        return Descent(self, self.loss, self.settings)
+        return Descent(self, summed(self.loss), self.settings)
 
     def predict(self, inputs: Sequence[Tree], options: Options) -> list[Tree]:
         return [_relabelled(tree, self._likeliest(logits)) for tree, logits in self._run(inputs)]

@@ -1,7 +1,7 @@
 """From words to vectors, for any task that reads words."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,9 +49,11 @@ class WordEmbedding(nn.Module):
             self.pretrained = nn.Embedding.from_pretrained(table, freeze=True)
 
     @staticmethod
-    def gather(words: Iterable[str], vectors: WordVectors | None) -> dict[str, Any]:
-        """The `vocabulary` for these training words."""
-        counts = Counter(composed(word).lower() for word in words)
+    def gather(words: Iterable[str], vectors: WordVectors | None, most: int | None = None) -> dict[str, Any]:
+        """The `vocabulary` for these training words, or for the `most` frequent of them."""
+        counts: dict[str, int] = (tally := Counter(composed(word).lower() for word in words))
+        if most is not None:
+            counts = dict(tally.most_common(most))
         if vectors is not None and (np.ndim(vectors.vectors) != 2 or len(vectors.vectors) != len(vectors.words)):
             raise InputError(f"{len(vectors.words)} words need a row each, but the vectors are {vectors.vectors.shape}")
         return {
@@ -83,3 +85,15 @@ class WordEmbedding(nn.Module):
             return self.learnt(row)
         pretrained_row = self.pretrained_ids(word) or self.pretrained_ids(lower)
         return plait.concat([self.learnt(row), self.pretrained(pretrained_row)])
+
+    def sequence(self, words: Sequence[str], random: np.random.Generator | None = None) -> plait.Tensor:
+        """The vectors of many words, `[words, size]`, in one lookup."""
+        rows = [self.learnt_ids(composed(word).lower()) for word in words]
+        if random is not None:
+            rows = np.where(random.random(len(rows)) < self.drop_chance[rows], 0, rows).tolist()
+        if self.pretrained is None:
+            return self.learnt(rows)
+        pretrained_rows = [
+            self.pretrained_ids(word) or self.pretrained_ids(word.lower()) for word in map(composed, words)
+        ]
+        return plait.concat([self.learnt(rows), self.pretrained(pretrained_rows)], axis=1)

@@ -1,0 +1,41 @@
+"""Text with no annotation: running prose, or one tokenised sentence a line."""
+
+import re
+from collections.abc import Iterator
+
+from plait._errors import InputError
+from plait.formats._conllu import is_word_line
+from plait.formats._text import FilePath, mistake, name_of, read_lines, too_many_words
+
+_TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0.
+
+
+def read_prose(path: FilePath, encoding: str, if_conllu: str) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number. CoNLL-U is refused, with the advice `if_conllu`."""
+    held: list[tuple[int, str]] = []  # Lines that start with # may turn out to be the comments of CoNLL-U.
+    empty = True
+    for number, line in read_lines(path, encoding):
+        if is_word_line(line):
+            raise mistake(path, number, f"this is CoNLL-U, not plain text; {if_conllu}")
+        if "\0" in line:
+            raise mistake(path, number, "this is not plain text, or its --encoding is another, such as utf-16")
+        empty = empty and not line.strip()
+        held.append((number, line))
+        if not line.startswith("#") or len(held) > 100:
+            yield from held
+            held.clear()
+    yield from held
+    if empty:
+        raise InputError(f"{name_of(path)}: it is empty; expected text")
+
+
+def split_tokens(line: str) -> list[str]:
+    return [token for token in _TOKEN.findall(line) if not token.isspace()]
+
+
+def read_tokenised(path: FilePath, encoding: str, if_conllu: str, most_words: int) -> Iterator[tuple[int, list[str]]]:
+    """Yields each line's number and its tokens."""
+    for number, line in read_prose(path, encoding, if_conllu):
+        if len(tokens := split_tokens(line)) > most_words:
+            raise too_many_words(path, number, most_words)
+        yield number, tokens

@@ -1,0 +1,193 @@
+"""The task `parse`: a tokenizer, and an encoder under a tagger and a parser, all trained in one run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor
+from plait._training.descent import Descent
+from plait._training.settings import setting
+from plait._training.task import Data, Scores, Task
+from plait.formats import Sentence, Word, WordVectors
+from plait.tasks._encoder import TRAINING, Encoded, Encoder, EncoderSettings
+from plait.tasks._parse import inputs, text
+from plait.tasks._parse.biaffine import BiaffineParser
+from plait.tasks._parse.inputs import ParseOptions
+from plait.tasks._parse.morphology import Labels, Morphology
+from plait.tasks._parse.relations import Arcs, Relations
+from plait.tasks._parse.scores import MEASURES, Tally
+from plait.tasks._parse.stacklstm import StackParser
+from plait.tasks._parse.tokenizer import Passage, Tokenizer, cut_passages, training_text
+
+_SEGMENTATION = ("tokens", "sentences", "words")
+_DEFAULTS = {**TRAINING, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParseSettings(EncoderSettings):
+    tokenizer_size: int = setting(32, "The units of the tokenizer's BiLSTM, each way", least=1, below=10_000)
+
+
+class Lesson(NamedTuple):
+    """A training sentence with its annotation as numbers, and a share of the running text for the tokenizer."""
+
+    forms: list[str]
+    labels: Labels
+    arcs: Arcs
+    passages: Sequence[Passage] = ()
+
+
+class Parse(Task[Sentence, Sentence]):
+    """Tokenise, tag, lemmatise and parse, as a CoNLL-U treebank does."""
+
+    name = "parse"
+    architectures: ClassVar = {"biaffine": _DEFAULTS, "stacklstm": _DEFAULTS}
+    settings_type = ParseSettings
+    options_type = ParseOptions
+    takes_vectors = True
+    group_length = 256
+    settings: ParseSettings
+
+    def __init__(self, settings: ParseSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        size, dropout = settings.hidden_size, settings.dropout
+        self.tokenizer = Tokenizer(settings.tokenizer_size, vocabularies["tokenizer"])
+        self.encoder = Encoder(settings, vocabularies["encoder"])
+        self.morphology = Morphology(
+            self.encoder.word_size + self.encoder.size, size, dropout, vocabularies["morphology"]
+        )
+        self.relations = Relations(vocabularies["relations"])
+        self.parser: BiaffineParser | StackParser | None = None
+        self.columns = set(self.morphology.classifiers)  # Those that it fills in.
+        if self.relations.names:
+            parser = BiaffineParser if settings.arch == "biaffine" else StackParser
+            self.parser = parser(self.encoder.size, size, dropout, self.relations)
+            self.columns |= {"head"} if self.relations.names == ["_"] else {"head", "deprel"}
+        self._course: _Course | None = None
+
+    @classmethod
+    def read(cls, data: Data, options: ParseOptions) -> Iterable[Sentence]:
+        return inputs.read_treebank(data, options)
+
+    def read_inputs(self, data: Data, options: ParseOptions) -> Iterable[Sentence]:
+        return inputs.read_inputs(data, options, self.tokenizer)
+
+    @classmethod
+    def create(cls, settings: ParseSettings, examples: Sequence[Sentence], vectors: WordVectors | None) -> Self:
+        relations = Relations.gather(examples)
+        tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
+        vocabularies = {
+            "tokenizer": Tokenizer.gather(examples),
+            "encoder": Encoder.gather((word.form for sentence in examples for word in sentence), vectors),
+            "morphology": Morphology.gather(examples, tags),
+            "relations": relations,
+        }
+        task = cls(settings, vocabularies)
+        task.encoder.words.fill(vectors)
+        return task
+
+    def describe(self) -> str:
+        counts = {column: len(tags) for column, tags in self.morphology.tags.items()}
+        if self.parser and "deprel" in self.columns:
+            counts["deprel"] = len(self.relations.names)
+        learnt = [
+            f"{column.upper()} ({counts[column]:,})" if column in counts else column.upper()
+            for column in Word._fields
+            if column in self.columns
+        ]
+        return f"{self.encoder.words.describe()}; it learns {', '.join(['tokens', 'sentences', *learnt])}"
+
+    def size(self, example: Sentence) -> int:
+        return len(example) + len(example) ** 2 // 200  # An arc's score takes less memory than a word's vectors.
+
+    # Training.
+
+    def learner(self) -> Descent[Any]:
+        return Descent(self, self.loss, self.settings)
+
+    def batches(self, examples: Sequence[Sentence], random: np.random.Generator) -> Sequence[Sequence[Any]]:
+        """Each sentence comes with a share of the running text, of which the tokenizer reads half in an epoch."""
+        self._course = self._course or _Course(list(map(self._lesson, examples)), training_text(examples))
+        passages, count = cut_passages(self._course.paragraphs, random)[::2], len(examples)
+        lessons: list[Any] = [
+            lesson._replace(passages=passages[share::count])
+            for lesson, share in zip(self._course.lessons, random.permutation(count), strict=True)
+        ]
+        return super().batches(lessons, random)
+
+    def _lesson(self, sentence: Sentence) -> Lesson:
+        return Lesson([word.form for word in sentence], self.morphology.labels(sentence), self.relations.arcs(sentence))
+
+    def loss(self, batch: Sequence[Lesson], random: np.random.Generator) -> Tensor:
+        losses = [self.tokenizer.loss(passage, random) for lesson in batch for passage in lesson.passages]
+        for lesson, encoded in zip(batch, self.encoder([lesson.forms for lesson in batch], random), strict=True):
+            losses.append(self.morphology.loss(encoded, lesson.labels))
+            if self.parser:
+                losses.append(self.parser.loss(encoded.upper, lesson.arcs))
+        return plait.add_n(losses)
+
+    # Prediction.
+
+    def predict(self, inputs: Sequence[Sentence], options: ParseOptions) -> list[Sentence]:
+        sentences = [sentence for sentence in inputs if sentence.words]
+        encoded = self.encoder([[word.form for word in sentence] for sentence in sentences])
+        annotated = iter(plait.map(lambda pair: self._annotate(*pair), zip(sentences, encoded, strict=True)))
+        return [next(annotated) if sentence.words else sentence for sentence in inputs]
+
+    def _annotate(self, sentence: Sentence, encoded: Encoded) -> Sentence:
+        columns: dict[str, Sequence[Any]] = dict(zip(Word._fields, zip(*sentence.words, strict=True), strict=True))
+        columns |= self.morphology.tag(encoded, columns["form"])
+        if self.parser:
+            columns["head"], relations = self.parser.parse(encoded.upper)
+            if "deprel" in self.columns:
+                columns["deprel"] = [self.relations.names[i] for i in relations]
+        return Sentence(
+            list(map(Word._make, zip(*columns.values(), strict=True))), sentence.comments, sentence.other_lines
+        )
+
+    def write(self, answer: Sentence, options: ParseOptions) -> str:
+        return str(answer)[:-1]
+
+    # Scores.
+
+    def score(self, examples: Iterable[Sentence], options: ParseOptions) -> Scores:
+        tally = Tally()
+        if options.raw:
+            gold = list(examples)
+            groups = self.groups(self._tokenised(gold))
+            tally.add(gold, (sentence for group in groups for sentence in self.predict(group, options)))
+        else:
+            for group in self.groups(examples):
+                tally.add(group, self.predict(list(map(_bare, group)), options))
+        names = [name for name, columns in MEASURES.items() if columns <= self.columns]
+        return tally.scores(name for name in names if options.raw or name not in _SEGMENTATION)
+
+    def validate(self, examples: Sequence[Sentence], options: ParseOptions) -> Scores:
+        """The tokenizer is scored on the text, and the rest on the gold words."""
+        tally = Tally()
+        tally.add(examples, self._tokenised(examples))
+        scores = tally.scores(["sentences", "words"]) | self.score(examples, ParseOptions())
+        shown = ["sentences", "words", "upos" if "upos" in scores else "xpos", "ufeats", "lemmas"]
+        return {name: scores[name] for name in [*shown, "las" if "las" in scores else "uas"] if name in scores}
+
+    def merit(self, scores: Scores) -> float:
+        weights = {"sentences": 0.1, "las": 2, "uas": 2}  # Sentences are few, so their score is noisy.
+        return sum(weights.get(name, 1) * score for name, score in scores.items())
+
+    def _tokenised(self, gold: Sequence[Sentence]) -> Iterator[Sentence]:
+        return self.tokenizer.sentences([text.text_of(paragraph)] for paragraph in text.paragraphs_of(gold))
+
+
+@dataclass
+class _Course:
+    """The training data, made ready once."""
+
+    lessons: list[Lesson]
+    paragraphs: list[Passage]
+
+
+def _bare(sentence: Sentence) -> Sentence:
+    return Sentence([Word(word.id, word.form) for word in sentence], (), sentence.other_lines)

@@ -1,0 +1,205 @@
+"""The task `tag`: a tag for each token, such as its part of speech or its place in a named entity."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._errors import InputError
+from plait._training.descent import Descent
+from plait._training.settings import Options, setting
+from plait._training.task import Data, Scores, Task, is_path
+from plait.formats import WordVectors, read_columns
+from plait.formats._columns import read_token_column
+from plait.formats._prose import read_tokenised, split_tokens
+from plait.formats._text import MOST_WORDS, composed, quoted
+from plait.tasks._encoder import TRAINING, Encoded, Encoder, EncoderSettings
+from plait.tasks._spans import SpanTally, find_scheme, is_span_tag, spans_of, tags_of, valid_steps
+
+Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
+
+_MOST_CRF_TAGS = 200  # A CRF scores every pair of tags at every token.
+_FORBIDDEN = -10_000.0
+_DEFAULTS = {**TRAINING, "epochs": 15, "lr": 0.003, "layers": 1, "hidden_size": 128, "vector_dropout": 0.5}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Columns:
+    """Options that a model remembers."""
+
+    token_column: int | None = setting(None, "The column of the tokens, from 1; the first unless it is set", least=1)
+    tag_column: int | None = setting(None, "The column of the tags; the last unless it is set", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TagSettings(_Columns, EncoderSettings):
+    miss_cost: float = setting(3.0, "How much worse it is to miss a span's token than to mistake another; 0 is even")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TagOptions(_Columns, Options):
+    input: str | None = setting(None, "What predict is given", choices=("columns", "tokens"))
+
+
+class Tag(Task[Tagged, Tagged]):
+    """Tag each token: named entities, chunks or parts of speech."""
+
+    name = "tag"
+    architectures: ClassVar = {"crf": _DEFAULTS, "softmax": _DEFAULTS}
+    settings_type = TagSettings
+    options_type = TagOptions
+    takes_vectors = True
+    settings: TagSettings
+
+    def __init__(self, settings: TagSettings, vocabularies: dict[str, Any]) -> None:
+        """Spans are learnt as BIOES, whatever the user's `scheme`, and written back in that."""
+        super().__init__(settings, vocabularies)
+        self.tags: list[str] = vocabularies["tags"]
+        self.scheme: str | None = vocabularies["scheme"]
+        self.tag_ids = {tag: i for i, tag in enumerate(self.tags)}
+        self.encoder = Encoder(settings, vocabularies["encoder"])
+        self.classifier = nn.Linear(self.encoder.word_size + self.encoder.size, len(self.tags))
+
+        # A softmax over spans has a CRF too, which learns nothing and only keeps decoding to valid sequences.
+        self.learns_steps = settings.arch == "crf" and len(self.tags) <= _MOST_CRF_TAGS
+        self.crf = nn.CRF(len(self.tags)) if self.learns_steps or self.scheme else None
+        if self.crf and self.scheme:
+            steps = self.crf.start_transitions, self.crf.transitions, self.crf.end_transitions
+            for scores, valid in zip(steps, valid_steps(self.tags), strict=True):
+                scores.assign(np.where(valid, 0, _FORBIDDEN))
+
+    @classmethod
+    def read(cls, data: Data, options: TagOptions) -> Iterable[Tagged]:
+        if not is_path(data):
+            return map(_as_tagged, data)
+        return read_columns(
+            data, token_column=options.token_column, tag_column=options.tag_column, encoding=options.encoding
+        )
+
+    def read_inputs(self, data: Data, options: TagOptions) -> Iterable[list[str]]:
+        if not is_path(data):
+            return map(_as_tokens, data)
+        if options.input == "tokens":
+            lines = read_tokenised(data, options.encoding, "the task parse reads that", MOST_WORDS)
+            return (tokens for _, tokens in lines)
+        return read_token_column(data, options.token_column, options.encoding, None if options.input else self._is_tag)
+
+    def _is_tag(self, text: str) -> bool:
+        return text in ("_", "O") or composed(text) in self.tag_ids or (is_span_tag(text) and len(text) > 2)
+
+    @classmethod
+    def create(cls, settings: TagSettings, examples: Sequence[Tagged], vectors: WordVectors | None) -> Self:
+        sequences = list(map(_tags, examples))
+        tags = sorted({tag for sequence in sequences for tag in sequence})
+        if scheme := find_scheme(sequences):
+            kinds = sorted({tag[1:] for tag in tags if tag != "O"})
+            tags = ["O", *(prefix + kind for kind in kinds for prefix in "BIES")]
+        encoder = Encoder.gather((token for sentence in examples for token, _ in sentence), vectors)
+        task = cls(settings, {"tags": tags, "scheme": scheme, "encoder": encoder})
+        task.encoder.words.fill(vectors)
+        return task
+
+    def describe(self) -> str:
+        tags = f"{len(self.tags) // 4:,} kinds of span in {self.scheme}" if self.scheme else f"{len(self.tags):,} tags"
+        strays = [tag for tag in self.tags if not is_span_tag(tag)]
+        if strays and any(tag.startswith(("B-", "I-")) for tag in self.tags):
+            tags += f" (not spans, since {quoted(strays[0])} is not O, B-kind or I-kind)"
+        if self.settings.arch == "crf" and not self.learns_steps:
+            tags += " (too many for a CRF, so by a softmax)"
+        return f"{tags}, {self.encoder.words.describe()}"
+
+    def size(self, example: Sequence[Any]) -> int:
+        return len(example)
+
+    def emissions(self, sentence: Encoded) -> Tensor:
+        """`[tokens, tags]`."""
+        return self.classifier(plait.concat([sentence.words, sentence.upper], axis=1))
+
+    def loss(self, batch: Sequence[Tagged], random: np.random.Generator) -> Tensor:
+        losses = []
+        for sentence, encoded in zip(batch, self.encoder(list(map(_tokens, batch)), random), strict=True):
+            tags, emissions = _tags(sentence), self.emissions(encoded)
+            if self.scheme:
+                tags = tags_of(spans_of(tags), len(tags), "BIOES")
+                # Most tokens are outside any span, which makes a tagger shy. So inside a span, O gets a head start
+                # that the right tag must learn to beat: the softmax-margin of Gimpel and Smith (2010).
+                margins = np.zeros(emissions.shape, np.float32)
+                margins[[tag != "O" for tag in tags], self.tag_ids["O"]] = self.settings.miss_cost
+                emissions += plait.tensor(margins)
+            labels = [self.tag_ids[tag] for tag in tags]
+            losses.append((self.crf if self.crf and self.learns_steps else plait.cross_entropy)(emissions, labels))
+        return plait.add_n(losses)
+
+    def learner(self) -> Descent[Tagged]:
+        return Descent(self, self.loss, self.settings)
+
+    def predict(self, inputs: Sequence[list[str]], options: TagOptions) -> list[Tagged]:
+        tags = iter(plait.map(self._decode, self.encoder([tokens for tokens in inputs if tokens])))
+        return [list(zip(tokens, next(tags), strict=True)) if tokens else [] for tokens in inputs]
+
+    def _decode(self, sentence: Encoded) -> list[str]:
+        emissions = self.emissions(sentence)
+        tags = [self.tags[i] for i in (self.crf.decode(emissions) if self.crf else emissions.numpy().argmax(axis=1))]
+        return tags_of(spans_of(tags), len(tags), self.scheme) if self.scheme else tags
+
+    def write(self, answer: Tagged, options: TagOptions) -> str:
+        return "".join(f"{token}\t{tag}\n" for token, tag in answer)
+
+    def score(self, examples: Iterable[Tagged], options: TagOptions) -> Scores:
+        spans, right, tokens = SpanTally(), 0, 0
+        for gold, found in self._compared(examples, options):
+            right += sum(a == b for a, b in zip(gold, found, strict=True))
+            tokens += len(gold)
+            if self.scheme:
+                if strays := [tag for tag in gold if not is_span_tag(tag)]:
+                    raise InputError(
+                        f"the model finds spans, but the tag {quoted(strays[0])} is not O, B-kind or I-kind"
+                    )
+                spans.add(gold, found)
+        return {"accuracy": 100 * right / tokens} | (spans.scores() if self.scheme else {})
+
+    def _compared(self, examples: Iterable[Tagged], options: TagOptions) -> Iterator[tuple[list[str], list[str]]]:
+        for group in self.groups(examples):
+            answers = self.predict(list(map(_tokens, group)), options)
+            yield from zip(map(_tags, group), map(_tags, answers), strict=True)
+
+    def validate(self, examples: Sequence[Tagged], options: TagOptions) -> Scores:
+        return {name: score for name, score in self.score(examples, options).items() if ":" not in name}
+
+    def merit(self, scores: Scores) -> float:
+        return scores.get("f1", scores["accuracy"])
+
+
+def _tokens(sentence: Tagged) -> list[str]:
+    return [token for token, _ in sentence]
+
+
+def _tags(sentence: Tagged) -> list[str]:
+    return [composed(tag) for _, tag in sentence]
+
+
+def _is_field(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(r"[^\t\n]+", text))
+
+
+def _is_pair(item: object) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2 and all(map(_is_field, item))
+
+
+def _as_tagged(sentence: Any) -> Tagged:
+    pairs = list(sentence) if isinstance(sentence, Iterable) else []
+    if not 0 < len(pairs) <= MOST_WORDS or not all(map(_is_pair, pairs)):
+        raise InputError(f"a sentence is a list of 1 to {MOST_WORDS:,} (token, tag) pairs, not {sentence!r:.60}")
+    return [(token, tag) for token, tag in pairs]
+
+
+def _as_tokens(sentence: Any) -> list[str]:
+    items = split_tokens(sentence) if isinstance(sentence, str) else sentence
+    tokens = [item[0] if _is_pair(item) else item for item in (items if isinstance(items, Iterable) else [items])]
+    if len(tokens) > MOST_WORDS or not all(map(_is_field, tokens)):
+        raise InputError(f"a sentence is a text or a list of up to {MOST_WORDS:,} tokens, not {sentence!r:.60}")
+    return tokens
