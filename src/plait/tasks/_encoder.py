@@ -1,5 +1,6 @@
 """The encoder that `parse` and `tag` share: each word's embedding and spelling, under a stacked BiLSTM."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class EncoderSettings(DescentSettings):
     hidden_size: int = setting(160, "The units of the BiLSTM over the words, each way", least=1, below=10_000)
     layers: int = setting(2, "The layers of that BiLSTM", least=1, below=100)
     dropout: float = setting(0.33, "Dropout on the inputs and outputs of every layer", below=1)
-    word_dropout: float = setting(1.0, "A word seen n times is read as unknown with chance x / (x + n)")
+    word_dropout: float = setting(2.0, "A word seen n times is read as unknown with chance x / (x + n)")
     vector_dropout: float = setting(0.2, "Drops a word's whole learnt vector, and half as often its spelling", below=1)
 
 
@@ -43,8 +44,17 @@ class Encoded(NamedTuple):
 
 
 def _affixes(word: str) -> list[str]:
-    word = word.lower()
-    return [f"1 {word[-1:]}", f"2 {word[-2:]}", f"3 {word[-3:]}", f"4 {word[-4:]}", f"{word[:3]} 3", f"{word[:5]} 5"]
+    """Its ends, and its shape: that of `X-ray` is `Lu Pd Ll`."""
+    shape, word = " ".join(dict.fromkeys(map(unicodedata.category, word))), word.lower()
+    return [
+        f"1 {word[-1:]}",
+        f"2 {word[-2:]}",
+        f"3 {word[-3:]}",
+        f"4 {word[-4:]}",
+        f"{word[:3]} 3",
+        f"{word[:5]} 5",
+        shape,
+    ]
 
 
 class Spelling(nn.Module):
@@ -88,13 +98,13 @@ class Encoder(nn.Module):
 
     @staticmethod
     def gather(words: Iterable[str], vectors: WordVectors | None) -> dict[str, Any]:
-        """The `vocabulary` for these training words. Letters and affixes that occur once train the unknown one."""
+        """The `vocabulary` for these training words. The rarest letters and affixes train the unknown one."""
         words = list(map(composed, words))
         letters = Counter("".join(words))
-        affixes = Counter(affix for word in words for affix in _affixes(word))
+        affixes = Counter(affix for word in dict.fromkeys(words) for affix in _affixes(word))
         return {
             "words": WordEmbedding.gather(words, vectors, _MOST_WORDS),
-            "affixes": [affix for affix, count in affixes.most_common(_MOST_AFFIXES) if count > 1],
+            "affixes": [affix for affix, count in affixes.most_common(_MOST_AFFIXES) if count > 2],
             "letters": [letter for letter, count in letters.most_common() if count > 1],
         }
 
