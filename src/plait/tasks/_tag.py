@@ -24,7 +24,8 @@ Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
 
 _MOST_CRF_TAGS = 200  # A CRF scores every pair of tags at every token.
 _FORBIDDEN = -10_000.0
-_DEFAULTS = {**TRAINING, "epochs": 15, "lr": 0.003, "layers": 1, "hidden_size": 128, "vector_dropout": 0.5}
+_DEFAULTS = {**TRAINING, "epochs": 15, "lr": 0.003, "layers": 1, "hidden_size": 128}
+_DEFAULTS |= {"dropout": 0.45, "vector_dropout": 0.5}
 
 
 @dataclass(frozen=True, kw_only=True)
