@@ -188,13 +188,12 @@ class _Draft:
             raise mistake(self.path, number, f"expected the ID {due}, but found {quoted(columns[0])}{advice}")
 
     def _word(self, number: int, id: int, columns: list[str]) -> Word:
-        lemma, upos, xpos, feats, head, deprel, deps, misc = [
-            sys.intern(text.strip(" ") or "_") for text in columns[2:]
-        ]
+        *tags, head, deprel, deps, misc = [text.strip(" ") or "_" for text in columns[2:]]
+        form, lemma, upos, xpos, feats, deprel = map(sys.intern, [columns[1], *tags, deprel])
         if head != "_" and not _NUMBER.fullmatch(head):
             raise mistake(self.path, number, f"the head is {quoted(head)}; expected a word's ID, 0 or _")
         parent = None if head == "_" else int(head)
-        return Word(id, sys.intern(columns[1]), lemma, upos, xpos, feats, parent, deprel, deps, misc)
+        return Word(id, form, lemma, upos, xpos, feats, parent, deprel, deps, misc)
 
     def finish(self) -> Sentence:
         count = len(self.words)

@@ -195,3 +195,10 @@ def test_a_script_with_no_spaces_is_divided_into_words():
     model = plait.train("parse", plain[:300], plain[300:], epochs=4, **SMALL)
     assert [each.text for each in model.predict(["Adaseesthedog.Omarlikestheoldcat."])][1] == "Omarlikestheoldcat."
     assert model.evaluate(plain[300:], raw=True)["tokens"] > 95
+
+
+def test_conll_x_with_no_record_of_spaces_still_teaches_the_tokenizer():
+    plain = [Sentence([word._replace(misc="_") for word in sentence]) for sentence in TRAIN]
+    model = plait.train("parse", plain, epochs=4, **SMALL)
+    for prose in "Ada sees the dog. Omar likes Oslo!", "Ada sees the dog . Omar likes Oslo !":
+        assert [len(sentence) for sentence in model.predict([prose])] == [5, 4]

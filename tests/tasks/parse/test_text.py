@@ -13,8 +13,8 @@ def sentence(forms, *comments):
     return Sentence([Word(id, form) for id, form in enumerate(forms.split(), 1)], comments)
 
 
-def texts(*sentences):
-    return [text.text_of(paragraph).strip() for paragraph in text.paragraphs_of(sentences)]
+def texts(*sentences, paragraphs_of=text.paragraphs_of):
+    return [text.text_of(paragraph).strip() for paragraph in paragraphs_of(sentences)]
 
 
 def test_the_text_has_the_treebanks_spaces_and_paragraphs():
@@ -22,8 +22,9 @@ def test_the_text_has_the_treebanks_spaces_and_paragraphs():
     assert texts(first, second, sentence("Yes", "# newpar id = 2")) == ["Hi, you . Go !", "Yes"]
 
 
-def test_a_treebank_with_no_record_of_spaces_gets_the_usual_ones():
-    assert texts(sentence('He ( 3 ) said " no " , & left ...')) == ['He (3) said "no", & left...']
+def test_training_gives_tokenised_text_the_usual_spaces_and_joins_lone_sentences():
+    sentences = sentence('He ( 3 ) said " no " , & left ...'), sentence("Go !", "# newpar")
+    assert texts(*sentences, paragraphs_of=text.paragraphs_to_learn_from) == ['He (3) said "no", & left... Go!']
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
@@ -43,7 +44,7 @@ def test_the_boundaries_in_a_multiword_token(token, words, expected):
 
 @pytest.mark.parametrize(
     ("token", "words"),
-    [("Del", ["De", "el"]), ("DEL", ["DE", "EL"]), ("dON'T", ["dO", "N'T"]), ("cats's", ["cats", "'s"])],
+    [("Del", ["De", "el"]), ("DEL", ["DE", "EL"]), ("dON'T", ["dO", "N'T"]), ("cats's", ["cats", "'s"]), ("a b c d", ["a b c d"])],
 )
 def test_a_multiword_token_is_looked_up_or_else_cut(token, words):
     letters = list(text.letters_of(token))

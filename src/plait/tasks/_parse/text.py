@@ -48,8 +48,17 @@ def paragraphs_of(sentences: Iterable[Sentence]) -> list[list[list[Token]]]:
         if not paragraphs or any(map(_NEW_PARAGRAPH.match, sentence.comments)):
             paragraphs.append([])
         paragraphs[-1].append(_spaced_as_text(sentence.tokens, sentence.text))
+    return paragraphs
+
+
+def paragraphs_to_learn_from(sentences: Sequence[Sentence]) -> list[list[list[Token]]]:
+    """Makes up for a treebank whose text is unlike any that will be tokenised."""
+    paragraphs = paragraphs_of(sentences)
+    if len(sentences) < 1.5 * len(paragraphs):  # It seldom shows one sentence running into the next.
+        paragraphs = [list(itertools.chain.from_iterable(paragraphs))]
     if all(token.space_after for paragraph in paragraphs for tokens in paragraph for token in tokens):
-        return [list(map(_spaced_as_usual, paragraph)) for paragraph in paragraphs]
+        # Its text is tokenised already, as in CoNLL-X. One sentence in four is left so, since the user's may be too.
+        paragraphs = [[t if i % 4 == 3 else _spaced_as_usual(t) for i, t in enumerate(each)] for each in paragraphs]
     return paragraphs
 
 
@@ -71,7 +80,7 @@ def _spaced_as_text(tokens: list[Token], text: str) -> list[Token]:
 
 
 def _spaced_as_usual(tokens: list[Token]) -> list[Token]:
-    """For a treebank that does not record its spaces, such as CoNLL-X: punctuation clings to its word."""
+    """Punctuation clings to its word."""
     spaces, quoting = [True] * len(tokens), False
     for i, token in enumerate(tokens):
         kind = unicodedata.category(token.form[0]) if len(set(token.form)) == 1 else ""
@@ -132,6 +141,8 @@ def gather_multiwords(tokens: Iterable[Token]) -> dict[str, list[str]]:
 def split_token(letters: Sequence[str], boundaries: Sequence[int], multiwords: Mapping[str, list[str]]) -> list[str]:
     """The words of a multiword token: as the treebank had them or, for a new one, cut at its boundaries."""
     form = "".join(letters).rstrip()
+    if " " in form:  # CoNLL-U allows a space only in a token of one word.
+        return [form]
     if (words := multiwords.get(_key(form))) is None:
         cuts = [i + 1 for i, boundary in enumerate(boundaries[:-1]) if boundary == Boundary.WORD]
         return ["".join(letters[start:end]).rstrip() for start, end in itertools.pairwise([0, *cuts, len(letters)])]

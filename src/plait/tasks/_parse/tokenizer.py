@@ -21,7 +21,7 @@ _HASHES = 2**16  # Of n-grams. Their table has as many rows, or fewer for a very
 _PASSAGE = 100  # Letters, in training.
 _WINDOW, _MARGIN = 500, 25  # Letters that are decided at once in prediction, and those that are read on either side.
 _WINDOWS_AT_ONCE = 64
-_LONGEST_SENTENCE = 1_000  # Words. Text that shows no sentence end for so long gets one.
+_LONGEST_SENTENCE = 2_500  # Words. Text that shows no sentence end for so long gets one.
 
 _CATEGORIES = "Cc Cf Cn Co Cs Ll Lm Lo Lt Lu Mc Me Mn Nd Nl No Pc Pd Pe Pf Pi Po Ps Sc Sk Sm So Zl Zp Zs".split()  # noqa: SIM905
 _SPLIT = frozenset([Boundary.MULTIWORD, Boundary.SENTENCE_AND_MULTIWORD])
@@ -42,6 +42,8 @@ class _Window(NamedTuple):
 
 
 class Tokenizer(nn.Module):
+    """It learns from passages of a treebank's text, and turns new text into sentences with nothing but forms."""
+
     def __init__(self, size: int, vocabulary: dict[str, Any]) -> None:
         self.multiwords: dict[str, list[str]] = vocabulary["multiwords"]
         self.spaces_in_tokens: bool = vocabulary["spaces_in_tokens"]
@@ -124,7 +126,7 @@ class Tokenizer(nn.Module):
 
 def training_text(sentences: Sequence[Sentence]) -> list[Passage]:
     """A treebank's paragraphs."""
-    paragraphs = map(text.boundaries_of, text.paragraphs_of(sentences))
+    paragraphs = map(text.boundaries_of, text.paragraphs_to_learn_from(sentences))
     return [Passage(_features(_codes(letters)), list(map(int, boundaries))) for letters, boundaries in paragraphs]
 
 
