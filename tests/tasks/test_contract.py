@@ -64,7 +64,7 @@ def test_it_learns(case):
 def test_scores_are_flat_json_and_those_of_the_best_epoch(case):
     scores = case.model.evaluate(case.files["dev"])
     assert json.loads(json.dumps(scores)) == scores
-    best = max((epoch["dev"] for epoch in case.model.history), key=case.model._task.merit)
+    best = max((epoch["dev"] for epoch in reversed(case.model.history)), key=case.model._task.merit)
     assert case.sample.measure in best
     assert all(scores[name] == best[name] for name in scores.keys() & best.keys())
 

@@ -74,11 +74,11 @@ def test_of_two_budgets_the_smaller_counts(script, epochs, seconds, steps):
     assert len(script.progress) == steps
 
 
-def test_it_stops_early_and_keeps_the_best_epoch(script):
+def test_it_stops_early_and_keeps_the_last_of_the_best_epochs(script):
     script.scores = [10, 5, 30, 20, 30, 25, 99]
     model = train(epochs=50, patience=3)
-    assert [epoch["best"] for epoch in model.history] == [True, False, True, False, False, False]
-    assert model._task.counts.sum() == 3 * len(PAIRS)
+    assert [epoch["best"] for epoch in model.history] == [True, False, True, False, True, False]
+    assert model._task.counts.sum() == 5 * len(PAIRS)
 
 
 def test_without_dev_a_seeded_tenth_is_held_out(script):

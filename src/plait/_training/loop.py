@@ -61,7 +61,7 @@ def fit(
         run.task.eval()
         with plait.no_grad():
             scores = run.task.validate(dev, options)
-        best = not run.history or run.task.merit(scores) > run.task.merit(best_epoch(run.history)["dev"])
+        best = not run.history or run.task.merit(scores) >= run.task.merit(best_epoch(run.history)["dev"])
         if best:
             run.best = run.task.state_dict()
         run.history.append(
@@ -85,7 +85,8 @@ def _reason_to_stop(run: Run, budget: Budget) -> str | None:
         return None
     if budget.spent(len(run.history)) == 1:
         return "the budget was spent"
-    stale = len(run.history) - best_epoch(run.history)["epoch"]
+    merits = [run.task.merit(epoch["dev"]) for epoch in run.history]
+    stale = len(merits) - 1 - merits.index(max(merits))
     return f"{stale} more epochs brought no gain" if stale >= run.task.settings.patience else None
 
 

@@ -12,7 +12,7 @@ from plait._training import storage
 from plait._training.task import Data, Scores, Task
 from plait.formats._text import FilePath, quoted
 
-Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether it beat all before it).
+Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
 
 TRAINING_STATE = "training/"  # A checkpoint is a model file with more arrays, whose names start with this.
 
