@@ -65,3 +65,9 @@ def test_any_columns(tmp_path):
 def test_mistakes_are_refused_with_their_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_lines_that_end_in_cr_alone_are_refused_but_a_token_may_hold_one(tmp_path):
+    with pytest.raises(InputError, match="line 1: the lines end in CR alone"):
+        read(tmp_path, "a\tO\rb\tO\r")
+    assert read(tmp_path, "a\rb\tO\n") == [[("a\rb", "O")]]

@@ -10,11 +10,11 @@ from plait.formats._text import FilePath, mistake, name_of, read_lines, too_many
 _TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0.
 
 
-def read_prose(path: FilePath, encoding: str, if_conllu: str) -> Iterator[tuple[int, str]]:
+def read_prose(path: FilePath, encoding: str, if_conllu: str, *, running: bool = False) -> Iterator[tuple[int, str]]:
     """Yields each line with its number. CoNLL-U is refused, with the advice `if_conllu`."""
     held: list[tuple[int, str]] = []  # Lines that start with # may turn out to be the comments of CoNLL-U.
     empty = True
-    for number, line in read_lines(path, encoding):
+    for number, line in read_lines(path, encoding, running=running):
         if is_word_line(line):
             raise mistake(path, number, f"this is CoNLL-U, not plain text; {if_conllu}")
         if "\0" in line:

@@ -16,6 +16,8 @@ FilePath = str | os.PathLike[str]
 LONGEST_LINE = 16 * 2**20
 MOST_WORDS = 100_000  # In a sentence.
 
+_STRAIGHT = str.maketrans("‘’‚“”„", "'''\"\"\"")
+
 
 def name_of(path: FilePath) -> str:
     """What messages call the file."""
@@ -40,6 +42,11 @@ def composed(word: str) -> str:
     return unicodedata.normalize("NFC", word)
 
 
+def straightened(text: str) -> str:
+    """`composed`, and with straight quotation marks and apostrophes, since word processors curl them unasked."""
+    return text if text.isascii() else composed(text).translate(_STRAIGHT)
+
+
 @contextmanager
 def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Opens a file, compressed or not, or standard input for `-`. A failure to open or read it is an `InputError`."""
@@ -55,8 +62,11 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
         raise InputError(f"{name_of(path)}: {cause}") from error
 
 
-def read_lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
-    """Yields each line with its number, less its LF or CRLF and any byte-order mark. Nothing else ends a line."""
+def read_lines(path: FilePath, encoding: str, *, running: bool = False) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number, less its LF or CRLF and any byte-order mark. Nothing else ends a line.
+
+    So a file with CR alone is refused, unless its text is `running`, and it does not matter where lines end.
+    """
     with open_bytes(path) as stream:
         try:
             text = io.TextIOWrapper(stream, encoding, newline="\n")
@@ -68,6 +78,8 @@ def read_lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
                 number += 1
                 if len(line) > LONGEST_LINE:
                     raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} characters")
+                if number == 1 and not running and not line.endswith("\n") and "\r" in line.strip():
+                    raise mistake(path, number, "the lines end in CR alone; save the file with LF or CRLF line ends")
                 yield number, line.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):  # A block is decoded at once: count its lines before the fault.

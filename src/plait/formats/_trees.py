@@ -89,7 +89,7 @@ class Tree:
 
 def read_trees(path: FilePath, *, encoding: str = "utf-8") -> Iterator[Tree]:
     """Yields the trees of a file as it reads them. A tree may span lines and have an unlabelled outer bracket."""
-    return _parse(read_lines(path, encoding), path)
+    return _parse(read_lines(path, encoding, running=True), path)
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ from plait import Tensor, nn
 from plait._training.descent import DescentSettings
 from plait._training.settings import setting
 from plait.formats import WordVectors
-from plait.formats._text import composed
+from plait.formats._text import straightened
 from plait.tasks._words import Vocabulary, WordEmbedding
 
 _MOST_WORDS, _MOST_AFFIXES = 40_000, 20_000  # They bound a model's size. Rarer ones are read by their spelling.
@@ -72,7 +72,6 @@ class Spelling(nn.Module):
         self.lstm = nn.LSTM(_LETTER_VECTOR, settings.spelling_size, bidirectional=True)
 
     def __call__(self, word: str) -> Tensor:
-        word = composed(word)
         if len(word) > 2 * _LETTERS_AT_EACH_END:
             word = word[:_LETTERS_AT_EACH_END] + word[-_LETTERS_AT_EACH_END:]
         return self._read(list(map(self.affix_ids, _affixes(word))), list(map(self.letter_ids, word)))
@@ -99,7 +98,7 @@ class Encoder(nn.Module):
     @staticmethod
     def gather(words: Iterable[str], vectors: WordVectors | None) -> dict[str, Any]:
         """The `vocabulary` for these training words. The rarest letters and affixes train the unknown one."""
-        words = list(map(composed, words))
+        words = list(map(straightened, words))
         letters = Counter("".join(words))
         affixes = Counter(affix for word in dict.fromkeys(words) for affix in _affixes(word))
         return {
@@ -110,6 +109,7 @@ class Encoder(nn.Module):
 
     def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
         """It takes a whole batch, so that a word that comes several times is spelt once."""
+        sentences = [list(map(straightened, words)) for words in sentences]
         spelt = {word: self.spelling(word) for word in dict.fromkeys(word for words in sentences for word in words)}
         return [
             Encoded(*self._encode(self.words.sequence(words, random), plait.stack([spelt[word] for word in words])))

@@ -54,6 +54,22 @@ def test_raw_text_becomes_trees(model):
     assert first[6].misc == "SpaceAfter=No"
 
 
+def test_curly_quotes_are_read_as_straight_ones_and_written_as_they_came(model):
+    straight = 'The "old" poets don\'t like Oslo\'s cats. "Ada sees Omar!"'
+    curly = "The “old” poets don’t like Oslo’s cats. “Ada sees Omar!”"
+    parsed = model.predict([curly])
+    assert " ".join(sentence.text for sentence in parsed).replace(" ", "") == curly.replace(" ", "")
+    assert "n’t\tnot" in conllu(parsed)
+    assert conllu(parsed).translate(str.maketrans("“”’", '""\'')) == conllu(model.predict([straight]))
+
+
+@pytest.mark.parametrize("kind", ["conllu", "lines", "tokens"])
+def test_lines_that_end_in_cr_alone_are_refused(model, tmp_path, kind):
+    (tmp_path / "old").write_bytes(b"Ada sees Omar .\rOmar sees Ada .\r")
+    with pytest.raises(plait.InputError, match="line 1: the lines end in CR alone"):
+        model.predict(tmp_path / "old", input=kind)
+
+
 def test_a_new_words_lemma_comes_from_a_script(model):
     assert model.predict([["Ada", "sees", "the", "farms", "."]])[0][3].lemma == "farm"
 

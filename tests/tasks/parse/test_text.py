@@ -44,7 +44,13 @@ def test_the_boundaries_in_a_multiword_token(token, words, expected):
 
 @pytest.mark.parametrize(
     ("token", "words"),
-    [("Del", ["De", "el"]), ("DEL", ["DE", "EL"]), ("dON'T", ["dO", "N'T"]), ("cats's", ["cats", "'s"]), ("a b c d", ["a b c d"])],
+    [
+        ("Del", ["De", "el"]),
+        ("DEL", ["DE", "EL"]),
+        ("dON'T", ["dO", "N'T"]),
+        ("cats's", ["cats", "'s"]),
+        ("a b c d", ["a b c d"]),
+    ],
 )
 def test_a_multiword_token_is_looked_up_or_else_cut(token, words):
     letters = list(text.letters_of(token))

@@ -49,9 +49,8 @@ def _read_file(path: FilePath, options: ParseOptions, tokenizer: Tokenizer) -> I
         case "lines":
             yield from filter(None, _from_lines(read_prose(path, options.encoding, _IF_CONLLU), path, tokenizer))
         case _:
-            yield from tokenizer.sentences(
-                _paragraphs(line for _, line in read_prose(path, options.encoding, _IF_CONLLU))
-            )
+            prose = read_prose(path, options.encoding, _IF_CONLLU, running=True)
+            yield from tokenizer.sentences(_paragraphs(line for _, line in prose))
 
 
 def _read_objects(data: Iterable[object], kind: str, tokenizer: Tokenizer) -> Iterator[Sentence]:

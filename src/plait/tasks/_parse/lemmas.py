@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait.formats import Word
-from plait.formats._text import composed
+from plait.formats._text import composed, straightened
 
 _MOST_SCRIPTS = 1_000
 _LONGEST_EDITED = 100  # Finding a script is quadratic, and a longer word is its own lemma in any language.
@@ -68,7 +68,7 @@ class Lemmatizer:
         scripts: Counter[Script] = Counter()
         for entry, _ in counts.most_common():
             upos, form, lemma = map(composed, entry)
-            lexicon[upos].setdefault(form, lemma)
+            lexicon[upos].setdefault(straightened(form), lemma)
             scripts[Script.between(form, lemma)] += 1
         shared = [script for script, count in scripts.most_common(_MOST_SCRIPTS) if count > 1]
         return {"scripts": list(dict.fromkeys([Script(False, 0, "", 0, ""), *shared])), "lexicon": dict(lexicon)}
@@ -79,7 +79,7 @@ class Lemmatizer:
 
     def __call__(self, form: str, upos: str, logits: NDArray[Any]) -> str:
         form = composed(form)
-        if lemma := self.lexicon.get(upos, {}).get(form):
+        if lemma := self.lexicon.get(upos, {}).get(straightened(form)):
             return lemma
         known = self.known.get(upos, ())
         best, best_score = form, -np.inf

@@ -11,7 +11,7 @@ from plait import Tensor
 from plait._training.descent import Descent
 from plait._training.settings import setting
 from plait._training.task import Data, Scores, Task
-from plait.formats import Sentence, Word, WordVectors
+from plait.formats import Sentence, Token, Word, WordVectors
 from plait.tasks._encoder import TRAINING, Encoded, Encoder, EncoderSettings
 from plait.tasks._parse import inputs, text
 from plait.tasks._parse.biaffine import BiaffineParser
@@ -20,7 +20,7 @@ from plait.tasks._parse.morphology import Labels, Morphology
 from plait.tasks._parse.relations import Arcs, Relations
 from plait.tasks._parse.scores import MEASURES, Tally
 from plait.tasks._parse.stacklstm import StackParser
-from plait.tasks._parse.tokenizer import Passage, Tokenizer, cut_passages, training_text
+from plait.tasks._parse.tokenizer import Passage, Tokenizer, cut_passages
 
 _SEGMENTATION = ("tokens", "sentences", "words")
 _DEFAULTS = {**TRAINING, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05}
@@ -110,7 +110,8 @@ class Parse(Task[Sentence, Sentence]):
 
     def batches(self, examples: Sequence[Sentence], random: np.random.Generator) -> Sequence[Sequence[Any]]:
         """Each sentence comes with a share of the running text, of which the tokenizer reads half in an epoch."""
-        self._course = self._course or _Course(list(map(self._lesson, examples)), training_text(examples))
+        if self._course is None:
+            self._course = _Course(list(map(self._lesson, examples)), self.tokenizer.training_text(examples))
         passages, count = cut_passages(self._course.paragraphs, random)[::2], len(examples)
         lessons: list[Any] = [
             lesson._replace(passages=passages[share::count])
@@ -157,7 +158,7 @@ class Parse(Task[Sentence, Sentence]):
         tally = Tally()
         if options.raw:
             gold = list(examples)
-            groups = self.groups(self._tokenised(gold))
+            groups = self.groups(self._tokenised(text.paragraphs_of(gold)))
             tally.add(gold, (sentence for group in groups for sentence in self.predict(group, options)))
         else:
             for group in self.groups(examples):
@@ -168,7 +169,7 @@ class Parse(Task[Sentence, Sentence]):
     def validate(self, examples: Sequence[Sentence], options: ParseOptions) -> Scores:
         """The tokenizer is scored on the text, and the rest on the gold words."""
         tally = Tally()
-        tally.add(examples, self._tokenised(examples))
+        tally.add(examples, self._tokenised(text.paragraphs_to_learn_from(examples)))
         scores = tally.scores(["sentences", "words"]) | self.score(examples, ParseOptions())
         shown = ["sentences", "words", "upos" if "upos" in scores else "xpos", "ufeats", "lemmas"]
         return {name: scores[name] for name in [*shown, "las" if "las" in scores else "uas"] if name in scores}
@@ -177,8 +178,8 @@ class Parse(Task[Sentence, Sentence]):
         weights = {"sentences": 0.1, "las": 2, "uas": 2}  # Sentences are few, so their score is noisy.
         return sum(weights.get(name, 1) * score for name, score in scores.items())
 
-    def _tokenised(self, gold: Sequence[Sentence]) -> Iterator[Sentence]:
-        return self.tokenizer.sentences([text.text_of(paragraph)] for paragraph in text.paragraphs_of(gold))
+    def _tokenised(self, paragraphs: list[list[list[Token]]]) -> Iterator[Sentence]:
+        return self.tokenizer.sentences([text.text_of(paragraph)] for paragraph in paragraphs)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 
 from plait.formats import Sentence, Token, Word
-from plait.formats._text import composed
+from plait.formats._text import composed, straightened
 
 _NEW_PARAGRAPH = re.compile(r"#\s*new(par|doc)\b")
 
@@ -124,7 +124,7 @@ def _word_boundaries(letters: list[str], words: Sequence[Word]) -> list[int]:
 
 
 def _key(form: str) -> str:
-    return composed(form).lower()
+    return straightened(form).lower()
 
 
 def gather_multiwords(tokens: Iterable[Token]) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import plait
 from plait import Tensor, nn
 from plait.formats import Sentence
-from plait.formats._text import composed
+from plait.formats._text import composed, straightened
 from plait.tasks._parse import text
 from plait.tasks._parse.text import Boundary
 
@@ -47,6 +47,7 @@ class Tokenizer(nn.Module):
     def __init__(self, size: int, vocabulary: dict[str, Any]) -> None:
         self.multiwords: dict[str, list[str]] = vocabulary["multiwords"]
         self.spaces_in_tokens: bool = vocabulary["spaces_in_tokens"]
+        self.curly_quotes: bool = vocabulary["curly_quotes"]
         self.ngrams = nn.EmbeddingBag(vocabulary["rows"], size, mode="sum")
         self.ngrams.weight.assign(0.05 * self.ngrams.weight.numpy())
         self.dropout = nn.Dropout(0.1)
@@ -57,9 +58,11 @@ class Tokenizer(nn.Module):
     def gather(sentences: Sequence[Sentence]) -> dict[str, Any]:
         tokens = [token for sentence in sentences for token in sentence.tokens]
         forms = {composed(token.form) for token in tokens}
+        written = "".join(token.form for token in tokens)
         return {
             "multiwords": text.gather_multiwords(tokens),
             "spaces_in_tokens": any(len(form.split()) > 1 for form in forms),
+            "curly_quotes": written.count("“") + written.count("”") > written.count('"'),
             "rows": min(_HASHES, 8 * sum(map(len, forms))),
         }
 
@@ -110,7 +113,7 @@ class Tokenizer(nn.Module):
         """Each window, and the likeliest boundary that is allowed after each of its own letters."""
         windows = itertools.chain.from_iterable(map(_windows, paragraphs))
         while group := list(itertools.islice(windows, _WINDOWS_AT_ONCE)):
-            codes = [_codes(window.letters) for window in group]
+            codes = [self._codes(window.letters) for window in group]
             with plait.no_grad():
                 tensors = [self(_features(each)) for each in codes]
             for window, each, tensor in zip(group, codes, tensors, strict=True):
@@ -123,11 +126,13 @@ class Tokenizer(nn.Module):
                     logits[-1, : Boundary.TOKEN] = -np.inf
                 yield window, logits[window.own].argmax(axis=1)
 
+    def training_text(self, sentences: Sequence[Sentence]) -> list[Passage]:
+        """A treebank's paragraphs."""
+        paragraphs = map(text.boundaries_of, text.paragraphs_to_learn_from(sentences))
+        return [Passage(_features(self._codes(letters)), list(map(int, ends))) for letters, ends in paragraphs]
 
-def training_text(sentences: Sequence[Sentence]) -> list[Passage]:
-    """A treebank's paragraphs."""
-    paragraphs = map(text.boundaries_of, text.paragraphs_to_learn_from(sentences))
-    return [Passage(_features(_codes(letters)), list(map(int, boundaries))) for letters, boundaries in paragraphs]
+    def _codes(self, letters: Sequence[str]) -> NDArray[np.uint32]:
+        return np.fromiter(map(_code, letters, itertools.repeat(self.curly_quotes)), np.uint32, len(letters))
 
 
 def cut_passages(paragraphs: Sequence[Passage], random: np.random.Generator) -> list[Passage]:
@@ -167,13 +172,10 @@ def _features(codes: NDArray[np.uint32]) -> NDArray[np.int32]:
     return (hashes * np.uint32(0x9E3779B1) >> 16).astype(np.int32)
 
 
-def _codes(letters: Sequence[str]) -> NDArray[np.uint32]:
-    return np.fromiter(map(_code, letters), np.uint32, len(letters))
-
-
 @functools.lru_cache(2**14)
-def _code(letter: str) -> int:
+def _code(letter: str, curly_quotes: bool) -> int:
     """From the top: 24 bits that hash it in lower case, 7 that number its Unicode category, and 1 for its space."""
-    letter = composed(letter)
+    if not (curly_quotes and letter[0] in "“”„"):  # If the treebank has them, they show which side a quotation is on.
+        letter = straightened(letter)
     category = _CATEGORIES.index(unicodedata.category(letter[0]))
     return zlib.crc32(letter.lower().encode(errors="replace")) >> 8 << 8 | category << 1 | letter.endswith(" ")
