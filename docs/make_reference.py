@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats"]
+MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats", "plait.sklearn"]
 
 
 def signature(item: Any, *, is_method: bool = False) -> str:
@@ -58,10 +58,17 @@ def reference() -> Iterator[str]:
         yield prose(module)
         for name in sorted(module.__all__, key=str.lower):
             item = getattr(module, name)
-            if inspect.ismodule(item) or (module.__name__ == "plait" and name in ("load", "train")):
+            if inspect.ismodule(item) or (module.__name__ == "plait" and name in ("compare", "load", "train")):
                 continue
             yield f"### {name}"
-            if name not in ("InputError", "Model", "Optimizer", "Stack", "Tensor"):  # users do not make these
+            if name not in (
+                "Comparison",
+                "InputError",
+                "Model",
+                "Optimizer",
+                "Stack",
+                "Tensor",
+            ):  # users do not make these
                 yield f"`{module.__name__}.{name}{signature(item)}`"
             yield prose(item)
             if inspect.isclass(item):

@@ -37,15 +37,15 @@ from plait._ops.windows import avg_pool2d, max_pool2d
 
 if TYPE_CHECKING:
     from plait import nn, optim
-    from plait.tasks import load, train
+    from plait.tasks import compare, load, train
 
 __all__ = [
     "InputError", "Parameter", "Tensor", "abs", "add_n", "argmax", "avg_pool2d", "binary_cross_entropy_with_logits",
-    "block", "check_gradients", "chunk", "concat", "cross_entropy", "ctc_loss", "custom_op", "dropout", "exp", "gelu",
-    "hinge_loss", "layer_norm", "load", "log", "log_softmax", "logsumexp", "map", "max", "max_pool2d", "maximum",
-    "mean", "min", "minimum", "nn", "no_grad", "ones", "optim", "profile", "reference", "relu", "scan", "seed",
-    "set_threads", "sigmoid", "softmax", "softplus", "sqrt", "squared_error", "stack", "sum", "tanh", "tensor", "topk",
-    "train", "transpose", "unbatched", "where", "zeros",
+    "block", "check_gradients", "chunk", "compare", "concat", "cross_entropy", "ctc_loss", "custom_op", "dropout",
+    "exp", "gelu", "hinge_loss", "layer_norm", "load", "log", "log_softmax", "logsumexp", "map", "max", "max_pool2d",
+    "maximum", "mean", "min", "minimum", "nn", "no_grad", "ones", "optim", "profile", "reference", "relu", "scan",
+    "seed", "set_threads", "sigmoid", "softmax", "softplus", "sqrt", "squared_error", "stack", "sum", "tanh", "tensor",
+    "topk", "train", "transpose", "unbatched", "where", "zeros",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
@@ -54,6 +54,6 @@ if not TYPE_CHECKING:
         """The layers and the tasks are imported when they are first used."""
         if name in ("nn", "optim"):
             return importlib.import_module(f"plait.{name}")
-        if name in ("load", "train"):
+        if name in ("compare", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)
         raise AttributeError(f"module 'plait' has no attribute {name!r}")

@@ -73,6 +73,18 @@ def set_requires_grad(tensor: Handle, learns: bool, /) -> None: ...
 def update(steps: Sequence[tuple[Any, ...]]) -> None:
     """Apply and clear gradients. Each step is a parameter, its moments, and the fields of the kernels' Update."""
 
+def descend_coordinates(
+    starts: NDArray[Any],
+    columns: NDArray[Any],
+    values: NDArray[Any],
+    order: NDArray[Any],
+    signs: NDArray[Any],
+    softness: float,
+    alphas: NDArray[Any],
+    weights: NDArray[Any],
+) -> None:
+    """One step of dual coordinate descent for each of some sparse rows, in place; see `csrc/coordinates.h`."""
+
 def set_threads(count: int, /) -> None: ...
 def thread_count() -> int: ...
 def memory_use() -> tuple[int, int]:

@@ -2,11 +2,9 @@
 
 import gzip
 import json
-import os
 import shlex
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -14,16 +12,9 @@ from safetensors.numpy import load_file
 
 import plait
 from fixtures.samples import write_reviews
+from running import PLAIT, run
 
-PLAIT = [sys.executable, "-m", "plait"]
 TRAIN = "train trees train.txt --dev dev.txt --threads 1 --set embedding_size=16 --set hidden_size=16"
-
-
-def run(folder, command, stdin=b"", **environment):
-    done = subprocess.run(
-        [*PLAIT, *shlex.split(command)], cwd=folder, input=stdin, capture_output=True, env=os.environ | environment
-    )
-    return done.returncode, done.stdout.decode(), done.stderr.decode()
 
 
 def start(folder, command):

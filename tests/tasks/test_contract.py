@@ -2,6 +2,7 @@
 
 import json
 import logging
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -64,7 +65,9 @@ def test_it_learns(case):
 def test_scores_are_flat_json_and_those_of_the_best_epoch(case):
     scores = case.model.evaluate(case.files["dev"])
     assert json.loads(json.dumps(scores)) == scores
-    best = max((epoch["dev"] for epoch in reversed(case.model.history)), key=case.model._task.merit)
+    task, history = case.model._task, case.model.history
+    best = max((epoch["dev"] for epoch in reversed(history)), key=task.merit)
+    best = history[-1]["dev"] if task.converged(history[-1]["loss"]) else best
     assert case.sample.measure in best
     assert all(scores[name] == best[name] for name in scores.keys() & best.keys())
 
@@ -83,6 +86,18 @@ def test_an_answer_does_not_depend_on_the_other_inputs(case):
     assert case.model.predict([]) == []
 
 
+def test_a_model_can_be_pickled(case):
+    assert pickle.loads(pickle.dumps(case.model)).predict(case.files["inputs"]) == case.model.predict(
+        case.files["inputs"]
+    )
+
+
+def test_compare_gives_the_scores_of_evaluate_and_finds_no_difference_from_itself(case):
+    comparison = plait.compare(case.model, plait.load(case.path), case.files["dev"])
+    assert comparison.a == comparison.b == pytest.approx(case.model.evaluate(case.files["dev"])[comparison.measure])
+    assert comparison[3:] == (0, 0, 0, 1)
+
+
 def test_threads_may_share_a_model(case):
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(case.model.predict, [case.files["inputs"]] * 8))
@@ -91,6 +106,7 @@ def test_threads_may_share_a_model(case):
 
 @pytest.mark.parametrize("last_epoch", [1, 3, 4])
 def test_a_resumed_run_ends_as_the_unbroken_one(case, tmp_path, caplog, monkeypatch, last_epoch):
+    last_epoch = min(last_epoch, len(case.model.history))  # One that converges has fewer.
     caplog.set_level(logging.INFO, "plait")
     output = tmp_path / "model.plait"
     output.write_text("the model from before")

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from plait._cli.tables import comparison_table, score_tables, table
 from plait._errors import InputError
 
 app = typer.Typer(
@@ -25,6 +25,16 @@ Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of the data,
 Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
 TokenColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tokens, from 1.")]
 TagColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tags, from 1.")]
+Label = Annotated[
+    str | None, Option(metavar="COLUMN", help="classify, table: the name or number of the labels' column.")
+]
+Text = Annotated[str | None, Option(metavar="COLUMN", help="classify: the name or number of the texts' column.")]
+Header = Annotated[bool | None, Option(help="classify, table: whether a row names the columns, if it is not clear.")]
+LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Positive = Annotated[
+    str | None, Option(metavar="LABEL", help="classify, table, image: score precision, recall and f1 for this class.")
+]
 
 
 class _TrainCommand(TyperCommand):
@@ -59,6 +69,13 @@ def train(
     encoding: Encoding = "utf-8",
     token_column: TokenColumn = None,
     tag_column: TagColumn = None,
+    label: Label = None,
+    text: Text = None,
+    header: Header = None,
+    objective: Annotated[
+        str | None,
+        Option(metavar="KIND", help="table: classification or regression; without it, as the labels suggest."),
+    ] = None,
 ) -> None:
     """Train a model for a task."""
     from plait._cli.progress import progress
@@ -68,6 +85,7 @@ def train(
 
     choices = {"arch": arch, "epochs": epochs, "minutes": minutes, "seed": seed, "encoding": encoding}
     choices |= _given(token_column=token_column, tag_column=tag_column)
+    choices |= _given(label=label, text=text, header=header, objective=objective)
     choices |= dict(map(_key_and_value, settings or []))
     use_threads(threads)
     with progress() as reporter:
@@ -93,22 +111,53 @@ def train(
 @app.command()
 def evaluate(
     model: ModelFile,
-    file: Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form that the model was trained on.")],
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    file: LabelledFile,
+    as_json: Json = False,
     threads: Threads = None,
     encoding: Encoding = "utf-8",
     raw: Annotated[bool, Option("--raw", help="parse: start from the text, and not from the gold words.")] = False,
     token_column: TokenColumn = None,
     tag_column: TagColumn = None,
+    label: Label = None,
+    text: Text = None,
+    header: Header = None,
+    positive: Positive = None,
 ) -> None:
     """Score a model on labelled data."""
     from plait._training.train import use_threads
     from plait.tasks import load
 
     use_threads(threads)
-    options = _given(encoding=encoding, raw=raw, token_column=token_column, tag_column=tag_column)
+    options = _given(encoding=encoding, raw=raw or None, token_column=token_column, tag_column=tag_column)
+    options |= _given(label=label, text=text, header=header, positive=positive)
     scores = load(model).evaluate(file, **options)
-    print(json.dumps(scores) if as_json else table({name: f"{score:.2f}" for name, score in scores.items()}))
+    _write(json.dumps(scores) if as_json else score_tables(scores))
+
+
+@app.command()
+def compare(
+    a: Annotated[Path, Argument(metavar="A", help="A model.")],
+    b: Annotated[Path, Argument(metavar="B", help="Another model of the same task.")],
+    file: LabelledFile,
+    as_json: Json = False,
+    threads: Threads = None,
+    encoding: Encoding = "utf-8",
+    token_column: TokenColumn = None,
+    tag_column: TagColumn = None,
+    label: Label = None,
+    text: Text = None,
+    header: Header = None,
+    positive: Positive = None,
+) -> None:
+    """Test whether two models really differ on labelled data."""
+    from plait import tasks
+    from plait._training.train import use_threads
+
+    use_threads(threads)
+    options = _given(encoding=encoding, token_column=token_column, tag_column=tag_column)
+    options |= _given(label=label, text=text, header=header, positive=positive)
+    comparison = tasks.compare(tasks.load(a), tasks.load(b), file, **options)
+    _write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
 
 
 @app.command()
@@ -122,10 +171,16 @@ def predict(
         Option(
             metavar="KIND",
             help="parse: conllu, text (running prose), lines (a sentence a line) or tokens (a tokenised sentence a "
-            "line); without it, a name in .conllu or .conll means conllu, and any other text. tag: columns or tokens.",
+            "line); without it, a name in .conllu or .conll means conllu, and any other text. tag: columns or tokens. "
+            "classify: lines or table.",
         ),
     ] = None,
     token_column: TokenColumn = None,
+    text: Text = None,
+    header: Header = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="classify, table, image: add each label's probability.")
+    ] = False,
 ) -> None:
     """Write a model's answer for each input, in order."""
     from plait._training.model import printed_answers
@@ -134,9 +189,9 @@ def predict(
 
     use_threads(threads)
     options = _given(encoding=encoding, input=input, token_column=token_column)
+    options |= _given(text=text, header=header, probabilities=probabilities or None)
     for answer in printed_answers(load(model), file, options):
-        sys.stdout.buffer.write(f"{answer}\n".encode())  # UTF-8, whatever the locale.
-        sys.stdout.buffer.flush()
+        _write(answer)
 
 
 @app.command()
@@ -145,7 +200,7 @@ def info(model: ModelFile) -> None:
     from plait._training.model import summary
     from plait.tasks import load
 
-    print(table(summary(load(model))))
+    _write(table(summary(load(model)).items()))
 
 
 @app.command()
@@ -156,14 +211,15 @@ def demo() -> None:
     run_demo()
 
 
-def table(rows: Mapping[str, str]) -> str:
-    width = max(map(len, rows))
-    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows.items())
+def _write(text: str) -> None:
+    """In UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(f"{text}\n".encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
 
 
 def _given(**flags: Any) -> dict[str, Any]:
     """Only the flags that were used, so that a task refuses one that is not its own."""
-    return {name: value for name, value in flags.items() if value is not None and value is not False}
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _key_and_value(setting: str) -> tuple[str, str]:

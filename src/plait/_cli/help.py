@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from plait._training.settings import Settings
 from plait._training.task import Task
 from plait.tasks._registry import TASKS
 
@@ -25,6 +26,10 @@ def _settings_help(task: type[Task[Any, Any]]) -> str:
     lines.append(f"  {'':<16}" + "".join(f"{arch:<11}" for arch in task.architectures).rstrip())
     for field in dataclasses.fields(task.settings_type):
         if field.name not in _FLAGS:
-            values = "".join(f"{getattr(settings, field.name)!s:<11}" for settings in defaults)
+            values = "".join(f"{_shown(task, settings, field.name):<11}" for settings in defaults)
             lines.append(f"  {field.name:<16}{values}{field.metadata['help']}")
     return _VERBATIM + "\n".join(lines)
+
+
+def _shown(task: type[Task[Any, Any]], settings: Settings, name: str) -> str:
+    return "-" if name in task.unused.get(settings.arch, ()) else str(getattr(settings, name))

@@ -1,8 +1,8 @@
 """Learning by gradient descent, which is how most tasks learn."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Generic
 
 import numpy as np
 
@@ -11,19 +11,27 @@ from plait import nn, optim
 from plait._training.settings import Settings, setting
 from plait._training.task import Arrays, Example
 
-_OPTIMIZERS = {"adagrad": optim.Adagrad, "adam": optim.Adam, "adamw": optim.AdamW}
+_LONGEST_PIECE = 1_024  # A longer batch is run in pieces whose gradients add up, so that its memory is bounded.
+_OPTIMIZERS = {"sgd": optim.SGD, "adagrad": optim.Adagrad, "adam": optim.Adam, "adamw": optim.AdamW}
 
-BatchLoss = Callable[[Sequence[Example], np.random.Generator], plait.Tensor]
+BatchLoss = Callable[[Sequence[Example], np.random.Generator], plait.Tensor | Iterator[plait.Tensor]]
+"""The sum over a batch; or its terms, of which each has been run backward by the time that the next is asked for."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DescentSettings(Settings):
     optimizer: str = setting("adam", ", ".join(_OPTIMIZERS), choices=_OPTIMIZERS)
     lr: float = setting(0.001, "The first learning rate; it falls to zero as the budget is spent")
+    warmup: float = setting(0.0, "The share of the budget over which the learning rate first rises", below=1)
+    momentum: float = setting(0.0, "The momentum of sgd", below=1)
     beta2: float = setting(0.999, "How slowly Adam forgets the size of past gradients", below=1)
     weight_decay: float = setting(0.0, "The L2 penalty; adamw shrinks the weights by this times lr instead")
     l1: float = setting(0.0, "The L1 penalty")
     max_grad_norm: float = setting(0.0, "Clip the gradient to this norm; 0 does not clip")
+    target_noise: float = setting(0.0, "The share of a label's weight that is spread over all the labels", below=1)
+
+
+DESCENT_KEYS = {"batch_size"} | {f.name for f in fields(DescentSettings)} - {f.name for f in fields(Settings)}
 
 
 def summed(loss: Callable[[Example, np.random.Generator], plait.Tensor]) -> BatchLoss[Example]:
@@ -32,26 +40,32 @@ def summed(loss: Callable[[Example, np.random.Generator], plait.Tensor]) -> Batc
 
 
 class Descent(Generic[Example]):
-    """Minimises the loss per example. `loss` gives the sum over a batch."""
+    """Minimises the loss per example."""
 
     def __init__(self, network: nn.Module, loss: BatchLoss[Example], settings: DescentSettings) -> None:
-        self.loss, self.first_rate = loss, settings.lr
-        betas = {"betas": (0.9, settings.beta2)} if settings.optimizer.startswith("adam") else {}
+        self.loss, self.settings = loss, settings
+        own: dict[str, Any] = {"betas": (0.9, settings.beta2)} if settings.optimizer.startswith("adam") else {}
+        if settings.optimizer == "sgd":
+            own = {"momentum": settings.momentum}
         self.optimizer: optim.Optimizer = _OPTIMIZERS[settings.optimizer](
             [parameter for parameter in network.parameters() if parameter.requires_grad],
             lr=settings.lr,
             weight_decay=settings.weight_decay,
             l1=settings.l1,
             max_grad_norm=settings.max_grad_norm or None,
-            **betas,
+            **own,
         )
 
     def learn(self, batch: Sequence[Example], progress: float, random: np.random.Generator) -> float:
-        loss = self.loss(batch, random)
-        if loss.requires_grad:  # Data with gaps can give a batch with nothing to learn from.
-            (loss / len(batch)).backward()
-        total = float(loss.item())
-        self.optimizer.lr = self.first_rate * (1 - progress)
+        total, warmup = 0.0, self.settings.warmup
+        for start in range(0, len(batch), _LONGEST_PIECE):
+            terms = self.loss(batch[start : start + _LONGEST_PIECE], random)
+            for loss in [terms] if isinstance(terms, plait.Tensor) else terms:
+                if loss.requires_grad:  # Data with gaps can give a batch with nothing to learn from.
+                    (loss / len(batch)).backward()
+                total += float(loss.item())
+        rise = 0.1 + 0.9 * progress / warmup if progress < warmup else 1
+        self.optimizer.lr = self.settings.lr * rise * (1 - progress)
         self.optimizer.step()
         return total
 

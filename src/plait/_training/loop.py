@@ -13,6 +13,8 @@ from plait._training.model import best_epoch
 from plait._training.reporter import Reporter, clock_time
 from plait._training.settings import Options, Settings
 
+_EPOCHS_ALL_SHOWN, _SECONDS_BETWEEN_LINES = 20, 1.0  # A long run of very short epochs does not show every one.
+
 
 def reseed(seed: int, epoch: int) -> np.random.Generator:
     """Starts all of an epoch's randomness afresh, so that a resumed run draws what the unbroken one would have."""
@@ -53,6 +55,7 @@ def fit(
     reporter: Reporter,
 ) -> None:
     """Trains from wherever `run` stands, and leaves its task with the weights of the best epoch."""
+    shown_at = 0.0
     while not (reason := _reason_to_stop(run, budget)):
         epoch = len(run.history) + 1
         steps, loss, speed = _train_epoch(run, epoch, examples, budget, reporter)
@@ -60,8 +63,10 @@ def fit(
         trained_at = budget.elapsed()
         run.task.eval()
         with plait.no_grad():
+            run.task.tune(dev)
             scores = run.task.validate(dev, options)
-        best = not run.history or run.task.merit(scores) >= run.task.merit(best_epoch(run.history)["dev"])
+        best = not run.history or run.task.converged(loss)
+        best = best or run.task.merit(scores) >= run.task.merit(best_epoch(run.history)["dev"])
         if best:
             run.best = run.task.state_dict()
         run.history.append(
@@ -71,18 +76,24 @@ def fit(
             checkpoint.save(run)
         budget.reserve = budget.elapsed() - trained_at
 
+        if epoch > _EPOCHS_ALL_SHOWN and epoch % _EPOCHS_ALL_SHOWN and trained_at < shown_at + _SECONDS_BETWEEN_LINES:
+            continue
+        shown_at = trained_at
         figures = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
         pace = f"{speed:,.0f}/s  {clock_time(budget.seconds_left(epoch))} left"
         reporter.say(f"epoch {epoch:<2}  loss {loss:.3f}  dev {figures}{' *' if best else '  '}  {pace}")
 
     run.task.load_state_dict(run.best)
-    kept = best_epoch(run.history)["epoch"]
-    reporter.say(f"Stopped after {clock_time(budget.elapsed())}, as {reason}. Kept epoch {kept}, the best on dev.")
+    kept = f"Kept epoch {best_epoch(run.history)['epoch']}"
+    kept += "" if run.task.converged(run.history[-1]["loss"]) else ", the best on dev"
+    reporter.say(f"Stopped after {clock_time(budget.elapsed())}, as {reason}. {kept}.")
 
 
 def _reason_to_stop(run: Run, budget: Budget) -> str | None:
     if not run.history:
         return None
+    if run.task.converged(run.history[-1]["loss"]):
+        return "nothing was left to learn"
     if budget.spent(len(run.history)) == 1:
         return "the budget was spent"
     merits = [run.task.merit(epoch["dev"]) for epoch in run.history]

@@ -9,6 +9,7 @@ from typing import Any
 import plait
 from plait._errors import InputError
 from plait._training import storage
+from plait._training.settings import Options
 from plait._training.task import Data, Scores, Task
 from plait.formats._text import FilePath, quoted
 
@@ -49,11 +50,8 @@ class Model:
     def evaluate(self, data: Data, **options: Any) -> Scores:
         """The task's scores on labelled data. Shares run from 0 to 100."""
         chosen = self._task.choose(options)
-        examples = iter(self._task.read(data, chosen))
-        if not (first := list(itertools.islice(examples, 1))):
-            raise InputError("there are no examples to evaluate on")
         with plait.no_grad():
-            return self._task.score(itertools.chain(first, examples), chosen)
+            return self._task.score(labelled(self._task, data, chosen), chosen)
 
     def save(self, path: FilePath) -> None:
         """Writes the model as one file. A file that is already there is replaced only by a whole new one."""
@@ -62,6 +60,14 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<plait model for {self.task}: {self._task.settings.arch}, {self._task.describe()}>"
+
+
+def labelled(task: Task[Any, Any], data: Data, options: Options) -> Iterator[Any]:
+    """The examples that can be scored, of which there must be one."""
+    examples = (example for example in task.read_labelled(data, options) if not task.flaw(example))
+    if not (first := list(itertools.islice(examples, 1))):
+        raise InputError("there are no examples to evaluate on")
+    return itertools.chain(first, examples)
 
 
 def facts_of(task: Task[Any, Any], history: list[Epoch]) -> dict[str, Any]:
@@ -98,11 +104,12 @@ def printed_answers(model: Model, inputs: Data, options: Mapping[str, Any]) -> I
 def summary(model: Model) -> dict[str, str]:
     """The lines of `plait info`."""
     best, last = best_epoch(model.history), model.history[-1]
+    unused = model._task.unused.get(model._task.settings.arch, ())
     return {
         "task": model.task,
         "vocabularies": model._task.describe(),
         "weights": f"{sum(array.size for array in model._task.state_dict().values()):,}",
         "trained": f"to epoch {last['epoch']}, in {last['seconds']:.0f} s; epoch {best['epoch']} was kept",
         **{f"dev {name}": f"{score:.2f}" for name, score in best["dev"].items()},
-        **{name: str(value) for name, value in model.options.items() if value is not None},
+        **{name: str(value) for name, value in model.options.items() if value is not None and name not in unused},
     }

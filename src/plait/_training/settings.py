@@ -12,16 +12,27 @@ from typing import Any, Self
 from plait._errors import InputError
 from plait.formats._text import quoted
 
+# What other toolkits and textbooks call some settings, where no spelling would lead to plait's name.
+_SYNONYMS = {
+    "l2": "weight_decay", "alpha": "weight_decay", "learning_rate": "lr", "units": "hidden_size",
+    "hidden": "hidden_size", "clip": "max_grad_norm", "clipping": "max_grad_norm", "batch": "batch_size",
+    "label_smoothing": "target_noise", "noise": "target_noise", "solver": "optimizer", "c": "cost",
+}  # fmt: skip
+
 
 def setting(
     default: Any, help: str, *, least: float = 0, below: float = math.inf, choices: Collection[str] = ()
 ) -> Any:
-    """A field with its line of help. A number lies in `[least, below)`; a text is one of any `choices`."""
+    """A field with its line of help. A number lies in `[least, below)`; a text is one of any `choices`.
+
+    A field may take both.
+    """
     return dataclasses.field(default=default, metadata={"help": help, "range": (least, below), "choices": choices})
 
 
 def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
-    nearest = difflib.get_close_matches(name, known, n=1)
+    synonym = _SYNONYMS.get(name.lower())
+    nearest = [synonym] if synonym in known else difflib.get_close_matches(name, known, n=1)
     advice = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known)}"
     return InputError(f"there is no {kind} {quoted(name)}; {advice}")
 
@@ -50,7 +61,7 @@ def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...])
         if str(value).lower() not in ("true", "false"):
             raise InputError(f"{field.name} must be true or false, but it is {quoted(str(value))}")
         return str(value).lower() == "true"
-    if str in types:
+    if str in types and (int not in types or value in field.metadata["choices"]):
         if field.metadata["choices"] and value not in field.metadata["choices"]:
             raise unknown(field.name, str(value), field.metadata["choices"])
         return str(value)
@@ -64,6 +75,7 @@ def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...])
         number = math.nan
     if not least <= number < below:
         bounds = f"of at least {least:,}" + (f" and below {below:,}" if below < math.inf else "")
+        bounds += "".join(f", or {choice}" for choice in field.metadata["choices"])
         raise InputError(f"{field.name} must be a {kind} {bounds}, but it is {quoted(str(value))}")
     return number
 
@@ -86,5 +98,10 @@ class Settings(Choices):
     epochs: int | None = setting(None, "The most passes over the data", least=1)
     minutes: float | None = setting(None, "The most wall time")
     seed: int = setting(0, "The seed of every random choice", below=2**63)
-    batch_size: int = setting(32, "Examples in one step", least=1)
+    batch_size: int | str = setting(
+        32, "Examples in one step: 1 is on-line, and all is full batch", least=1, choices=["all"]
+    )
     patience: int = setting(5, "Stop after this many epochs with no better score on dev", least=1)
+
+    def batch_length(self, example_count: int) -> int:
+        return self.batch_size if isinstance(self.batch_size, int) else example_count

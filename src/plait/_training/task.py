@@ -1,11 +1,12 @@
 """The contract between a task and the training loop, the model file and the commands."""
 
 import dataclasses
+import math
 import os
 from abc import ABC, abstractmethod
 from collections import UserDict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 import plait
 from plait import nn
 from plait._errors import InputError
+from plait._training.fitted import Fitted
 from plait._training.settings import Options, Settings, unknown
 from plait.formats import WordVectors
 from plait.formats._text import FilePath
@@ -29,10 +31,25 @@ Arrays = dict[str, NDArray[Any]]
 Scores = dict[str, float]
 
 _GROUP_SIZE = 10_000
+_MOST_DEFAULT_EPOCHS = 300
 
 
 def is_path(data: object) -> "TypeIs[FilePath]":
     return isinstance(data, str | os.PathLike)
+
+
+def percentage(sums: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(100 * sums[:, 0] / np.maximum(sums[:, 1], 1))
+
+
+class Evidence(NamedTuple):
+    """A task's main score, in a form that can be computed again for any resample of the examples."""
+
+    measure: str
+    counts: Sequence[Sequence[float]]
+    """For each example, numbers that add up over examples, such as how many words are right and how many it has."""
+    figure: Callable[[NDArray[Any]], NDArray[Any]] = percentage
+    """The score for each row of summed counts."""
 
 
 class Learner(Protocol[Learnt]):
@@ -55,7 +72,13 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     """For each `--arch`, the settings that differ from their fields' defaults, with `epochs`. The default is first."""
     settings_type: ClassVar[type[Settings]] = Settings
     options_type: ClassVar[type[Options]] = Options
+    unused: ClassVar[Mapping[str, Collection[str]]] = {}
+    """For an `--arch`, the settings that mean nothing to it."""
     takes_vectors: ClassVar[bool] = False
+    fewest_steps: ClassVar[int] = 0
+    """A small data set gets more epochs by default, so that training takes about this many steps."""
+    fewest_held_out: ClassVar[int] = 1
+    """If a tenth of the examples is less, none are held out, since so few would choose an epoch by chance."""
     group_length: ClassVar[int] = 64
     """Prediction holds one group of inputs at a time, so its memory does not grow with the file."""
 
@@ -69,21 +92,39 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def read(cls, data: Data, options: Any) -> Iterable[Example]:
         """The examples at a path, or those given as objects. Raises `InputError` for any that cannot be used."""
 
+    def read_labelled(self, data: Data, options: Any) -> Iterable[Example]:
+        """The examples to score on. A task may read them by what it learnt of the training data's layout."""
+        return self.read(data, options)
+
     def read_inputs(self, data: Data, options: Any) -> Iterable[Any]:
         """The inputs to predict for, read lazily. They look like examples unless a task says otherwise."""
         return self.read(data, options)
+
+    @classmethod
+    def flaw(cls, example: Example) -> str | None:
+        """Why an example is skipped, if it is, in words such as `with no label`."""
+        return None
+
+    @classmethod
+    def stratum(cls, example: Example) -> Hashable:
+        """Holding out leaves an example of each stratum, such as each class, for training."""
+        return None
 
     @classmethod
     @abstractmethod
     def create(cls, settings: Any, examples: Sequence[Example], vectors: WordVectors | None) -> Self:
         """Gathers the vocabularies of the training examples, and builds the untrained network."""
 
+    def prepare(self, examples: Sequence[Example], dev: Sequence[Example]) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The training and dev examples in the form that every epoch uses, such as with their words numbered."""
+        return examples, dev
+
     @abstractmethod
     def describe(self) -> str:
         """What the vocabularies hold, such as `5 labels, 16,581 words`."""
 
     @abstractmethod
-    def learner(self) -> Learner[Example]:
+    def learner(self) -> Learner[Any]:
         """A fresh learner for this network: for most tasks, `Descent` on a loss."""
 
     @abstractmethod
@@ -94,13 +135,33 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def score(self, examples: Iterable[Example], options: Any) -> Scores:
         """The task's measures, with shares from 0 to 100."""
 
-    def validate(self, examples: Sequence[Example], options: Any) -> Scores:
+    def evidence(self, examples: Iterable[Example], options: Any) -> Evidence:
+        """What `compare` resamples. Unless a task says otherwise, it is each example's own first score."""
+        each = plait.map(lambda example: self.score([example], options), examples)
+        measure = next(iter(each[0]))
+        return Evidence(measure, [(scores[measure] / 100, 1) for scores in each])
+
+    def tune(self, dev: Sequence[Any]) -> None:
+        """Fits what the training examples cannot teach, such as a mixture's shares, before each epoch is scored."""
+
+    def validate(self, examples: Sequence[Any], options: Any) -> Scores:
         """The scores that training shows and records for each epoch."""
         return self.score(examples, options)
 
     @abstractmethod
     def merit(self, scores: Scores) -> float:
         """The figure that chooses the best epoch, from the scores of `validate`; higher is better."""
+
+    def converged(self, loss: float) -> bool:
+        """Whether an epoch with this loss leaves nothing to learn. Training then stops, and keeps it."""
+        return False
+
+    def conclude(self, history: Sequence[Mapping[str, Any]], everything: Sequence[Any] | None) -> str | None:
+        """Has the last word, with the best epoch's weights in place, and may return a line to report.
+
+        If examples were held out, `everything` is those and the rest, from which a quick learner may learn afresh.
+        """
+        return None
 
     def write(self, answer: Answer, options: Any) -> str:
         """What `plait predict` prints for an answer, less the last line feed."""
@@ -110,15 +171,16 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         """Roughly how many words an input is worth, so that very long ones are not predicted together."""
         return 1
 
-    def batches(self, examples: Sequence[Example], random: np.random.Generator) -> Sequence[Sequence[Example]]:
+    def batches(self, examples: Sequence[Any], random: np.random.Generator) -> Sequence[Sequence[Any]]:
         """One epoch's batches."""
-        shuffled, size = [examples[i] for i in random.permutation(len(examples))], self.settings.batch_size
+        shuffled = [examples[i] for i in random.permutation(len(examples)).tolist()]
+        size = self.settings.batch_length(len(examples))
         return [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
 
     # The rest is the same for every task.
 
     @classmethod
-    def configure(cls, given: Mapping[str, Any]) -> Settings:
+    def configure(cls, given: Mapping[str, Any], example_count: int | None = None) -> Settings:
         """The user's settings over the architecture's defaults. Minutes replace the default number of epochs."""
         arch = str(given.get("arch") or next(iter(cls.architectures)))
         if arch not in cls.architectures:
@@ -128,9 +190,33 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
             del defaults["epochs"]
         chosen = {name: value for name, value in given.items() if value is not None}
         settings = cls.settings_type.parse({**defaults, **chosen, "arch": arch})
+        if "batch_size" in (idle := cls.unused.get(arch, ())):  # Such a learner takes all the examples at once.
+            settings = dataclasses.replace(settings, batch_size="all")
         if settings.minutes == 0:
             raise InputError("minutes must be above 0")
+        if example_count and settings.epochs and "epochs" not in chosen:
+            steps = math.ceil(example_count / settings.batch_length(example_count))
+            enough = min(math.ceil(cls.fewest_steps / steps), _MOST_DEFAULT_EPOCHS)
+            if "batch_size" not in idle and enough > settings.epochs:
+                return dataclasses.replace(settings, epochs=enough)
         return settings
+
+    def state_dict(self) -> Arrays:
+        fitted = {
+            f"{name}.{key}": array.copy()
+            for name, part in self._fitted().items()
+            for key, array in part.arrays().items()
+        }
+        return super().state_dict() | fitted
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        rest = dict(state)
+        for name, part in self._fitted().items():
+            part.load_arrays({key: rest.pop(f"{name}.{key}").copy() for key in part.arrays()})
+        super().load_state_dict(rest, strict)
+
+    def _fitted(self) -> dict[str, Fitted]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, Fitted)}
 
     def choose(self, given: Mapping[str, Any]) -> Options:
         """The options of one call. One that is a setting too is, unless it is given, as it was in training."""

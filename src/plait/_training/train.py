@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from plait._training.checkpoint import Checkpoint, Run, checkpoint_path
 from plait._training.loop import Budget, fit, reseed
 from plait._training.model import Model
 from plait._training.reporter import Reporter
-from plait._training.settings import Options
 from plait._training.task import Data, Task, is_path
 from plait.formats import WordVectors, read_vectors
 from plait.formats._text import FilePath
@@ -38,7 +38,8 @@ def train_model(
     option_names = {field.name for field in dataclasses.fields(task_type.options_type)}
     only_options = option_names - {field.name for field in dataclasses.fields(task_type.settings_type)}
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
-    settings = task_type.configure({name: choices[name] for name in choices if name not in only_options})
+    given = {name: choices[name] for name in choices if name not in only_options}
+    settings = task_type.configure(given)
     if vectors is not None and not task_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
     if output is not None:
@@ -47,15 +48,17 @@ def train_model(
         raise InputError("resume needs output, since the checkpoint lies beside that file")
 
     random = reseed(settings.seed, epoch=0)
-    examples = _read(task_type, train, options, "training")
+    skipped: Counter[str] = Counter()
+    examples = _usable(task_type, task_type.read(train, options), "training", skipped)
     if dev is None:
-        examples, held_out, origin = _hold_out(examples, random)
-    else:
-        held_out = _read(task_type, dev, options, "dev")
-        origin = f"{len(held_out):,} for dev"
+        examples, held_out, origin = _hold_out(task_type, examples, random)
     if vectors is not None and not isinstance(vectors, WordVectors):
         vectors = read_vectors(vectors)
-    task = task_type.create(settings, examples, vectors)
+    task = task_type.create(task_type.configure(given, len(examples)), examples, vectors)
+    if dev is not None:
+        held_out = _usable(task_type, task.read_labelled(dev, options), "dev", skipped)
+        origin = f"{len(held_out):,} for dev"
+    lessons, dev_lessons = task.prepare(examples, held_out)
     run = Run(task, task.learner())
 
     checkpoint = None
@@ -68,10 +71,17 @@ def train_model(
     del vectors  # They can be large, and the network has its own copy.
 
     reporter.say(f"Read {len(examples):,} examples for training and {origin}: {task.describe()}.")
+    if skipped:
+        reporter.say(f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in skipped.items())}.")
+    if idle := [name for name in task_type.unused.get(settings.arch, ()) if given.get(name) is not None]:
+        reporter.say(f"The architecture {settings.arch} has no use for {', '.join(sorted(idle))}.")
     if resume:
         reporter.say(f"Resuming after epoch {len(run.history)}." if run.history else "No checkpoint; starting afresh.")
-    budget = Budget(settings, run.history[-1]["seconds"] if run.history else time.monotonic() - start)
-    fit(run, examples, held_out, options=options, budget=budget, checkpoint=checkpoint, reporter=reporter)
+    budget = Budget(task.settings, run.history[-1]["seconds"] if run.history else time.monotonic() - start)
+    fit(run, lessons, dev_lessons, options=options, budget=budget, checkpoint=checkpoint, reporter=reporter)
+    everything = [*lessons, *dev_lessons] if dev is None and held_out is not examples else None
+    if conclusion := task.conclude(run.history, everything):
+        reporter.say(conclusion)
 
     model = Model(task, run.history)
     if output is not None:
@@ -96,17 +106,25 @@ def _check_output(output: Path, inputs: list[Any]) -> None:
         raise InputError(f"{output}: the model would replace its own data; name another file for it")
 
 
-def _read(task_type: type[Task[Any, Any]], data: Data, options: Options, purpose: str) -> list[Any]:
-    examples = list(task_type.read(data, options))
-    if not examples:
-        raise InputError(f"there are no {purpose} examples")
-    return examples
+def _usable(task_type: type[Task[Any, Any]], read: Iterable[Any], purpose: str, skipped: Counter[str]) -> list[Any]:
+    """The examples with no flaw. The others are counted in `skipped`."""
+    judged = [(example, task_type.flaw(example)) for example in read]
+    skipped.update(flaw for _, flaw in judged if flaw)
+    if examples := [example for example, flaw in judged if not flaw]:
+        return examples
+    raise InputError(f"there are no {purpose} examples" + (f" but those {judged[0][1]}" if judged else ""))
 
 
-def _hold_out(examples: list[Any], random: np.random.Generator) -> tuple[list[Any], list[Any], str]:
+def _hold_out(
+    task_type: type[Task[Any, Any]], examples: list[Any], random: np.random.Generator
+) -> tuple[list[Any], list[Any], str]:
     """The examples less a tenth, that tenth, and words for it."""
-    chosen = set(random.permutation(len(examples))[: len(examples) // 10].tolist())
-    if not chosen:
+    left, chosen = Counter(map(task_type.stratum, examples)), set()
+    for i in random.permutation(len(examples))[: len(examples) // 10].tolist():
+        if left[stratum := task_type.stratum(examples[i])] > 1:
+            left[stratum] -= 1
+            chosen.add(i)
+    if len(chosen) < task_type.fewest_held_out:
         return examples, examples, "the same for dev, as they are too few to hold any out"
     kept = [example for i, example in enumerate(examples) if i not in chosen]
     return kept, [examples[i] for i in sorted(chosen)], f"{len(chosen):,} held out for dev"

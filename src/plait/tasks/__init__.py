@@ -1,8 +1,9 @@
-"""Training and loading the ready-made models. `train` and `load` are also `plait.train` and `plait.load`."""
+"""Training, loading and comparing the ready-made models. The functions are also in `plait` itself."""
 
 from pathlib import Path
 from typing import Any
 
+from plait._training.comparison import Comparison, compare_models
 from plait._training.model import Model, load_model
 from plait._training.reporter import Reporter
 from plait._training.task import Data
@@ -11,7 +12,7 @@ from plait.formats import WordVectors
 from plait.formats._text import FilePath
 from plait.tasks._registry import TASKS, find_task
 
-__all__ = ["Model", "load", "train"]
+__all__ = ["Comparison", "Model", "compare", "load", "train"]
 
 
 def train(
@@ -52,3 +53,8 @@ def train(
 def load(path: FilePath) -> Model:
     """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole."""
     return load_model(Path(path), TASKS)
+
+
+def compare(a: Model, b: Model, data: Data, **options: Any) -> Comparison:
+    """Scores two models of one task on the same labelled data, and tests the difference by a paired bootstrap."""
+    return compare_models(a, b, data, options)

@@ -1,6 +1,5 @@
 """The encoder that `parse` and `tag` share: each word's embedding and spelling, under a stacked BiLSTM."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,9 +13,8 @@ from plait._training.descent import DescentSettings
 from plait._training.settings import setting
 from plait.formats import WordVectors
 from plait.formats._text import straightened
-from plait.tasks._words import Vocabulary, WordEmbedding
+from plait.tasks._words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 
-_MOST_WORDS, _MOST_AFFIXES = 40_000, 20_000  # They bound a model's size. Rarer ones are read by their spelling.
 _LETTERS_AT_EACH_END = 12  # The middle of a longer word is not read.
 _LETTER_VECTOR = 48
 
@@ -43,20 +41,6 @@ class Encoded(NamedTuple):
     upper: Tensor
 
 
-def _affixes(word: str) -> list[str]:
-    """Its ends, and its shape: that of `X-ray` is `Lu Pd Ll`."""
-    shape, word = " ".join(dict.fromkeys(map(unicodedata.category, word))), word.lower()
-    return [
-        f"1 {word[-1:]}",
-        f"2 {word[-2:]}",
-        f"3 {word[-3:]}",
-        f"4 {word[-4:]}",
-        f"{word[:3]} 3",
-        f"{word[:5]} 5",
-        shape,
-    ]
-
-
 class Spelling(nn.Module):
     """A word by its letters: the sum of its affixes' vectors, and the last states of a BiLSTM (Ling et al. 2015).
 
@@ -74,7 +58,7 @@ class Spelling(nn.Module):
     def __call__(self, word: str) -> Tensor:
         if len(word) > 2 * _LETTERS_AT_EACH_END:
             word = word[:_LETTERS_AT_EACH_END] + word[-_LETTERS_AT_EACH_END:]
-        return self._read(list(map(self.affix_ids, _affixes(word))), list(map(self.letter_ids, word)))
+        return self._read(list(map(self.affix_ids, affixes_of(word))), list(map(self.letter_ids, word)))
 
     @plait.block
     def _read(self, affixes: list[int], letters: list[int]) -> Tensor:
@@ -100,10 +84,9 @@ class Encoder(nn.Module):
         """The `vocabulary` for these training words. The rarest letters and affixes train the unknown one."""
         words = list(map(straightened, words))
         letters = Counter("".join(words))
-        affixes = Counter(affix for word in dict.fromkeys(words) for affix in _affixes(word))
         return {
-            "words": WordEmbedding.gather(words, vectors, _MOST_WORDS),
-            "affixes": [affix for affix, count in affixes.most_common(_MOST_AFFIXES) if count > 2],
+            "words": WordEmbedding.gather(words, vectors, MOST_LEARNT),
+            "affixes": shared_affixes(words),
             "letters": [letter for letter, count in letters.most_common() if count > 1],
         }
 

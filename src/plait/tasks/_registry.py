@@ -4,11 +4,14 @@ from typing import Any
 
 from plait._training.settings import unknown
 from plait._training.task import Task
+from plait.tasks._classify.task import Classify
+from plait.tasks._image.task import Image
 from plait.tasks._parse.task import Parse
+from plait.tasks._table.task import Table
 from plait.tasks._tag import Tag
 from plait.tasks._trees import Trees
 
-TASKS: dict[str, type[Task[Any, Any]]] = {task.name: task for task in (Parse, Tag, Trees)}
+TASKS: dict[str, type[Task[Any, Any]]] = {task.name: task for task in (Parse, Tag, Trees, Classify, Table, Image)}
 
 
 def find_task(name: str) -> type[Task[Any, Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._training.task import Scores
+from plait.tasks._measures import precision_recall_f1
 
 # The prefixes of a span's first, middle and last tokens, and of a span of one token.
 SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES", "IOE2": "IIEE"}
@@ -81,16 +82,8 @@ class SpanTally:
 
     def scores(self) -> Scores:
         """Over all the spans, and then for each kind."""
-        scores = _measures(self.right.total(), self.found.total(), self.gold.total())
+        scores = precision_recall_f1(self.right.total(), self.found.total(), self.gold.total())
         for kind in sorted(filter(None, self.gold + self.found)):
-            measures = _measures(self.right[kind], self.found[kind], self.gold[kind])
+            measures = precision_recall_f1(self.right[kind], self.found[kind], self.gold[kind])
             scores |= {f"{name}:{kind}": score for name, score in measures.items()}
         return scores
-
-
-def _measures(right: int, found: int, gold: int) -> Scores:
-    return {
-        "precision": 100 * right / (found or 1),
-        "recall": 100 * right / (gold or 1),
-        "f1": 200 * right / (found + gold or 1),
-    }

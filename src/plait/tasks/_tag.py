@@ -12,7 +12,7 @@ from plait import Tensor, nn
 from plait._errors import InputError
 from plait._training.descent import Descent
 from plait._training.settings import Options, setting
-from plait._training.task import Data, Scores, Task, is_path
+from plait._training.task import Data, Evidence, Scores, Task, is_path
 from plait.formats import WordVectors, read_columns
 from plait.formats._columns import read_token_column
 from plait.formats._prose import read_tokenised, split_tokens
@@ -53,6 +53,7 @@ class Tag(Task[Tagged, Tagged]):
     architectures: ClassVar = {"crf": _DEFAULTS, "softmax": _DEFAULTS}
     settings_type = TagSettings
     options_type = TagOptions
+    unused: ClassVar = {"crf": ["target_noise"]}
     takes_vectors = True
     settings: TagSettings
 
@@ -132,7 +133,10 @@ class Tag(Task[Tagged, Tagged]):
                 margins[[tag != "O" for tag in tags], self.tag_ids["O"]] = self.settings.miss_cost
                 emissions += plait.tensor(margins)
             labels = [self.tag_ids[tag] for tag in tags]
-            losses.append((self.crf if self.crf and self.learns_steps else plait.cross_entropy)(emissions, labels))
+            if self.crf and self.learns_steps:
+                losses.append(self.crf(emissions, labels))
+            else:
+                losses.append(plait.cross_entropy(emissions, labels, label_smoothing=self.settings.target_noise))
         return plait.add_n(losses)
 
     def learner(self) -> Descent[Tagged]:
@@ -162,6 +166,13 @@ class Tag(Task[Tagged, Tagged]):
                     )
                 spans.add(gold, found)
         return {"accuracy": 100 * right / tokens} | (spans.scores() if self.scheme else {})
+
+    def evidence(self, examples: Iterable[Tagged], options: TagOptions) -> Evidence:
+        compared = self._compared(examples, options)
+        if not self.scheme:
+            return Evidence("accuracy", [(sum(map(str.__eq__, gold, found)), len(gold)) for gold, found in compared])
+        spans = ((set(spans_of(gold)), set(spans_of(found))) for gold, found in compared)
+        return Evidence("f1", [(2 * len(gold & found), len(gold) + len(found)) for gold, found in spans])
 
     def _compared(self, examples: Iterable[Tagged], options: TagOptions) -> Iterator[tuple[list[str], list[str]]]:
         for group in self.groups(examples):

@@ -134,7 +134,7 @@ class Trees(Task[Tree, Tree]):
 
     def loss(self, tree: Tree, random: np.random.Generator) -> Tensor:
         labels = [self.label_ids[composed(node.label)] for node in tree.nodes()]
-        return plait.cross_entropy(self.logits(tree, random), labels)
+        return plait.cross_entropy(self.logits(tree, random), labels, label_smoothing=self.settings.target_noise)
 
     def learner(self) -> Descent[Tree]:
         return Descent(self, summed(self.loss), self.settings)

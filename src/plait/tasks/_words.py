@@ -1,5 +1,6 @@
 """From words to vectors, for any task that reads words."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +12,28 @@ from plait import nn
 from plait._errors import InputError
 from plait.formats import WordVectors
 from plait.formats._text import composed
+
+MOST_LEARNT, _MOST_AFFIXES = 40_000, 20_000  # They bound a model's size. Rarer words are read by their spelling.
+
+
+def affixes_of(word: str) -> list[str]:
+    """Its ends, and its shape: that of `X-ray` is `Lu Pd Ll`."""
+    shape, word = " ".join(dict.fromkeys(map(unicodedata.category, word))), word.lower()
+    return [
+        f"1 {word[-1:]}",
+        f"2 {word[-2:]}",
+        f"3 {word[-3:]}",
+        f"4 {word[-4:]}",
+        f"{word[:3]} 3",
+        f"{word[:5]} 5",
+        shape,
+    ]
+
+
+def shared_affixes(words: Iterable[str]) -> list[str]:
+    """Those that several different words have."""
+    affixes = Counter(affix for word in dict.fromkeys(words) for affix in affixes_of(word))
+    return [affix for affix, count in affixes.most_common(_MOST_AFFIXES) if count > 2]
 
 
 class Vocabulary:

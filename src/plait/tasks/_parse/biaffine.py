@@ -28,10 +28,10 @@ class BiaffineParser(nn.Module):
         # An MLP labels as well as a biaffine map for each relation does, for much less arithmetic.
         self.relation = nn.MLP([3 * relation_size, size, len(relations.names)], dropout=dropout / 3)
 
-    def loss(self, states: Tensor, gold: Arcs) -> Tensor:
+    def loss(self, states: Tensor, gold: Arcs, smoothing: float) -> Tensor:
         arcs, dependents, heads = self._score_arcs(states, list(range(len(states))))
         relations = self._score_relations(dependents, heads, [max(head, 0) for head in gold.heads])
-        return known_cross_entropy(arcs, gold.heads, smoothing=0) + known_cross_entropy(relations, gold.relations)
+        return known_cross_entropy(arcs, gold.heads, 0) + known_cross_entropy(relations, gold.relations, smoothing)
 
     def parse(self, states: Tensor) -> Arcs:
         """It asks for values, so parse many sentences under `plait.map`."""

@@ -6,7 +6,7 @@ import plait
 from plait import Tensor
 
 
-def known_cross_entropy(logits: Tensor, labels: Sequence[int], *, smoothing: float = 0.03) -> Tensor:
+def known_cross_entropy(logits: Tensor, labels: Sequence[int], smoothing: float) -> Tensor:
     """The summed cross-entropy of the rows whose label is not -1."""
     if -1 in labels:
         known = [row for row, label in enumerate(labels) if label != -1]

@@ -75,11 +75,11 @@ class Morphology(nn.Module):
         hidden = self.dropout(plait.relu(self.hidden(plait.concat([words, states], axis=1))))
         return {column: classify(hidden) for column, classify in self.classifiers.items()}
 
-    def loss(self, sentence: Encoded, gold: Labels) -> Tensor:
+    def loss(self, sentence: Encoded, gold: Labels, smoothing: float) -> Tensor:
         if not gold:
             return plait.zeros(())
         logits = self(sentence.words, sentence.lower)
-        return plait.add_n([known_cross_entropy(logits[column], labels) for column, labels in gold.items()])
+        return plait.add_n([known_cross_entropy(logits[column], labels, smoothing) for column, labels in gold.items()])
 
     def tag(self, sentence: Encoded, forms: Sequence[str]) -> dict[str, list[str]]:
         """Each column's text for each word. It asks for values, so tag many sentences under `plait.map`."""

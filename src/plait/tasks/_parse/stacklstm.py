@@ -28,7 +28,7 @@ class StackParser(nn.Module):
         self.dropout = nn.Dropout(dropout / 2)
         self.action, self.relation = nn.Linear(size, len(Action)), nn.Linear(size, 2 * len(relations.names))
 
-    def loss(self, states: Tensor, gold: Arcs) -> Tensor:
+    def loss(self, states: Tensor, gold: Arcs, smoothing: float) -> Tensor:
         if -1 in gold.heads:  # The oracle needs the whole tree.
             return plait.zeros(())
         root = gold.heads.index(0) + 1
@@ -41,7 +41,8 @@ class StackParser(nn.Module):
             labels.append(-1 if relation == -1 else self._first_label(action) + relation)
             state.apply(action, relation)
         action_logits, label_logits = self._score(plait.stack(summaries))
-        return known_cross_entropy(action_logits, list(map(int, actions))) + known_cross_entropy(label_logits, labels)
+        action_loss = known_cross_entropy(action_logits, list(map(int, actions)), smoothing)
+        return action_loss + known_cross_entropy(label_logits, labels, smoothing)
 
     def parse(self, states: Tensor) -> Arcs:
         """Greedy decoding. It asks for values, so parse many sentences under `plait.map`."""

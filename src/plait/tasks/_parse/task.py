@@ -10,7 +10,7 @@ import plait
 from plait import Tensor
 from plait._training.descent import Descent
 from plait._training.settings import setting
-from plait._training.task import Data, Scores, Task
+from plait._training.task import Data, Evidence, Scores, Task
 from plait.formats import Sentence, Token, Word, WordVectors
 from plait.tasks._encoder import TRAINING, Encoded, Encoder, EncoderSettings
 from plait.tasks._parse import inputs, text
@@ -23,7 +23,8 @@ from plait.tasks._parse.stacklstm import StackParser
 from plait.tasks._parse.tokenizer import Passage, Tokenizer, cut_passages
 
 _SEGMENTATION = ("tokens", "sentences", "words")
-_DEFAULTS = {**TRAINING, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05}
+_MAIN_MEASURES = ("las", "uas", "upos", "xpos", "ufeats", "lemmas", "words")
+_DEFAULTS = {**TRAINING, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05, "target_noise": 0.03}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +126,9 @@ class Parse(Task[Sentence, Sentence]):
     def loss(self, batch: Sequence[Lesson], random: np.random.Generator) -> Tensor:
         losses = [self.tokenizer.loss(passage, random) for lesson in batch for passage in lesson.passages]
         for lesson, encoded in zip(batch, self.encoder([lesson.forms for lesson in batch], random), strict=True):
-            losses.append(self.morphology.loss(encoded, lesson.labels))
+            losses.append(self.morphology.loss(encoded, lesson.labels, self.settings.target_noise))
             if self.parser:
-                losses.append(self.parser.loss(encoded.upper, lesson.arcs))
+                losses.append(self.parser.loss(encoded.upper, lesson.arcs, self.settings.target_noise))
         return plait.add_n(losses)
 
     # Prediction.
@@ -165,6 +166,16 @@ class Parse(Task[Sentence, Sentence]):
                 tally.add(group, self.predict(list(map(_bare, group)), options))
         names = [name for name, columns in MEASURES.items() if columns <= self.columns]
         return tally.scores(name for name in names if options.raw or name not in _SEGMENTATION)
+
+    def evidence(self, examples: Iterable[Sentence], options: ParseOptions) -> Evidence:
+        measure = next(name for name in _MAIN_MEASURES if MEASURES[name] <= self.columns)
+        counts = []
+        for group in self.groups(examples):
+            for gold, found in zip(group, self.predict(list(map(_bare, group)), options), strict=True):
+                tally = Tally()
+                tally.add([gold], [found])
+                counts.append((tally.right[measure], len(gold)))
+        return Evidence(measure, counts)
 
     def validate(self, examples: Sequence[Sentence], options: ParseOptions) -> Scores:
         """The tokenizer is scored on the text, and the rest on the gold words."""

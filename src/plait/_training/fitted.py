@@ -1,0 +1,20 @@
+"""Weights that are not learnt by gradient descent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Fitted:
+    """A part of a task whose public attributes that are NumPy arrays are saved with the model.
+
+    They may have any type, and their shapes need not be known until they are fitted or loaded.
+    """
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and name[0] != "_"}
+
+    def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        vars(self).update(arrays)

@@ -1,0 +1,44 @@
+"""Folders of files, and folders of classes: a folder for each label, with a file for each example."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from plait._errors import InputError
+from plait.formats._text import FilePath, composed
+
+_LITTER = {"thumbs.db", "desktop.ini", "__macosx"}  # Hidden too, though their names do not say so.
+
+
+def files_in(folder: FilePath) -> Iterator[Path]:
+    """The files at any depth that are not hidden, relative to the folder and in the order of their names."""
+    waiting, seen, empty = [Path()], set(), True
+    while waiting:
+        path = Path(folder, relative := waiting.pop())
+        if not path.is_dir():
+            empty = False
+            yield relative
+        elif (real := path.resolve()) not in seen:  # A link may lead back.
+            seen.add(real)
+            try:
+                names = [name for name in os.listdir(path) if name[0] != "." and name.lower() not in _LITTER]
+            except OSError as error:
+                raise InputError(f"{path}: {error.strerror}") from None
+            waiting += [relative / name for name in sorted(names, key=composed, reverse=True)]
+    if empty:
+        raise InputError(f"{os.fspath(folder)}: the folder is empty")
+
+
+def labelled_files(folder: FilePath) -> list[tuple[Path, str]]:
+    """Each file with the name of its class. A file that lies beside the classes' folders has an empty one."""
+    files = list(files_in(folder))
+    labels = [file.parts[0] if len(file.parts) > 1 else "" for file in files]
+    if not any(labels):
+        raise InputError(
+            f"{os.fspath(folder)}: this folder has no folders in it; expected a file, or a folder for each class"
+        )
+    if len(splits := {label.lower() for label in labels} & {"train", "test", "dev", "val", "valid"}) > 1:
+        raise InputError(
+            f"{os.fspath(folder)}: it holds {' and '.join(sorted(splits))}, not classes; name one of those"
+        )
+    return [(Path(folder, file), label) for file, label in zip(files, labels, strict=True)]

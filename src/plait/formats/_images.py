@@ -1,0 +1,125 @@
+"""Pictures as bytes of shape `[height, width, channels]`, from IDX files, image files and arrays."""
+
+import math
+import os
+import re
+import struct
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait._errors import InputError, needs
+from plait.formats._text import FilePath, name_of, open_bytes
+
+Pixels = NDArray[np.uint8]  # With one channel for grey, or three for red, green and blue.
+
+MOST_PIXELS = 2**27
+
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_BYTES_AT_ONCE = 2**20
+
+
+def is_picture(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in _SUFFIXES
+
+
+def read_picture(path: FilePath) -> Pixels:
+    """Upright, as a viewer shows it."""
+    pillow = _pillow()
+    with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):
+        try:
+            image = pillow.Image.open(stream)
+        except pillow.UnidentifiedImageError:
+            raise InputError(f"{name_of(path)}: this is not a picture, or it is damaged") from None
+        if image.width * image.height > MOST_PIXELS:
+            raise InputError(f"{name_of(path)}: the picture has more than the limit of {MOST_PIXELS:,} pixels")
+        return pixels_of(pillow.ImageOps.exif_transpose(image))
+
+
+def pixels_of(picture: Any) -> Pixels:
+    """From a Pillow image, or an array of 0 to 255 or of fractions. What is transparent is laid over white."""
+    if hasattr(picture, "getbands"):
+        if picture.mode.startswith("I"):  # 16 bits of grey, which Pillow's conversion would clip.
+            picture = np.asarray(picture) // 257
+        elif picture.mode not in ("L", "RGB", "F") or picture.has_transparency_data:
+            picture = picture.convert("RGBA")
+    array = np.asarray(picture)
+    if array.ndim == 2:
+        array = array[:, :, None]
+    if array.ndim != 3 or not array.size or array.shape[2] > 4 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"a picture is numbers of shape [height, width] or [height, width, channels], not {array.shape}"
+        )
+    if array.dtype != np.uint8:
+        if not 0 <= array.min() <= array.max() <= 255:
+            raise InputError(f"pixels run from 0 to 255, or to 1, but these run from {array.min()} to {array.max()}")
+        fractions = array.dtype.kind in "bf" and array.max() <= 1
+        array = np.rint(array * (255.0 if fractions else 1.0)).astype(np.uint8)
+    if array.shape[2] in (2, 4):
+        opacity = array[:, :, -1:] / np.float32(255)
+        array = np.rint(array[:, :, :-1] * opacity + 255 * (1 - opacity)).astype(np.uint8)
+    return array[:, :, :1].copy() if array.shape[2] == 3 and (array == array[:, :, :1]).all() else array
+
+
+def reshaped(pixels: Pixels, height: int, width: int, channels: int) -> Pixels:
+    if pixels.shape[2] > channels:
+        pixels = np.rint(pixels @ [[0.299], [0.587], [0.114]]).astype(np.uint8)
+    if pixels.shape[:2] != (height, width):
+        images = _pillow().Image
+        image = images.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+        pixels = np.asarray(image.resize((width, height), images.Resampling.BILINEAR)).reshape(height, width, -1)
+    return pixels if pixels.shape[2] == channels else pixels.repeat(channels, axis=2)
+
+
+def _pillow() -> ModuleType:
+    with needs("pillow", "media", "reading or resizing a picture"):
+        import PIL.Image
+        import PIL.ImageOps
+    return PIL
+
+
+def read_idx_images(path: FilePath) -> Iterator[Pixels]:
+    return map(pixels_of, _read_idx(path, (3, 4), "images"))
+
+
+def read_labelled_idx(path: FilePath) -> Iterator[tuple[Pixels, str]]:
+    """The labels of `train-images-idx3-ubyte` are in `train-labels-idx1-ubyte`, compressed or not."""
+    images = list(read_idx_images(path))
+    stem = re.sub(r"\.(gz|bz2|xz)$", "", Path(path).name)
+    wanted = Path(path).with_name(re.sub(r"idx[34]", "idx1", stem.replace("images", "labels")))
+    beside = [name for suffix in ("", ".gz", ".bz2", ".xz") if os.path.isfile(name := f"{wanted}{suffix}")]
+    if not beside or wanted.name == stem:
+        example = "train-labels-idx1-ubyte for train-images-idx3-ubyte" if wanted.name == stem else wanted.name
+        raise InputError(f"{name_of(path)}: there is no file of labels beside it, such as {example}")
+    labels = [str(label) for label in _read_idx(beside[0], (1,), "labels")]
+    if len(labels) != len(images):
+        raise InputError(f"{name_of(path)}: it has {len(images):,} images, but {beside[0]} has {len(labels):,} labels")
+    return zip(images, labels, strict=True)
+
+
+def _read_idx(path: FilePath, ranks: tuple[int, ...], content: str) -> Iterator[NDArray[Any]]:
+    """Yields the array's items. Its header is two zero bytes, a type, a rank, and each size in four bytes."""
+    with open_bytes(path) as stream:
+        magic = stream.read(4)
+        if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES or magic[3] not in ranks:
+            found = "it is empty" if not magic else f"this is not an IDX file of {content}"
+            raise InputError(f"{name_of(path)}: {found}; name the file of images, or a folder")
+        count, *shape = struct.unpack(f">{magic[3]}I", stream.read(4 * magic[3]))
+        if not count or not 0 < math.prod(shape) <= MOST_PIXELS:
+            raise InputError(f"{name_of(path)}: its header gives {count:,} {content} of shape {shape}")
+        dtype = np.dtype(_IDX_TYPES[magic[2]])
+        size = dtype.itemsize * math.prod(shape)
+        for start in range(0, count, step := max(1, _BYTES_AT_ONCE // size)):
+            wanted = size * min(step, count - start)
+            if len(block := stream.read(wanted)) < wanted:
+                found = f"{start + len(block) // size:,} of its {count:,} {content}"
+                raise InputError(f"{name_of(path)}: the file is cut short, after {found}")
+            yield from np.frombuffer(block, dtype).reshape(-1, *shape)
+        if stream.read(1):
+            raise InputError(f"{name_of(path)}: the file holds more than the {count:,} {content} that its header gives")

@@ -1,0 +1,72 @@
+"""The task that the MLP estimators train. Its inputs are rows of a matrix, and it has no command or model file."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._training.settings import Options, setting
+from plait._training.task import Scores
+from plait.formats import WordVectors
+from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings
+from plait.tasks._targets import Array
+
+
+class Problem(NamedTuple):
+    """What all the examples share."""
+
+    matrix: Any  # Dense or sparse.
+    hidden_sizes: list[int]
+    targets: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixSettings(ClassifierSettings):
+    tol: float = setting(0.0, "A smaller fall in the loss on dev is no gain")
+
+
+class Matrix(Classifier):
+    """An example's input is the `Problem` and the number of its row."""
+
+    name = "matrix"
+    architectures: ClassVar = {"mlp": {"epochs": 200}}
+    settings_type = MatrixSettings
+    settings: MatrixSettings
+
+    def __init__(self, settings: MatrixSettings, problem: Problem) -> None:
+        super().__init__(settings, {"targets": problem.targets})
+        self.matrix = problem.matrix
+        sizes = [self.matrix.shape[1], *problem.hidden_sizes, self.targets.size]
+        self.network = nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
+
+    @classmethod
+    def read(cls, data: Any, options: Options) -> Iterable[Case]:
+        return list(data)
+
+    @classmethod
+    def stratum(cls, example: Case) -> str | None:
+        return example.label if "labels" in example.input[0].targets else None
+
+    @classmethod
+    def create(cls, settings: MatrixSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
+        return cls(settings, examples[0].input[0])
+
+    def describe(self) -> str:
+        return f"{self.matrix.shape[1]:,} features, {self.targets.describe()}"
+
+    def encode(self, inputs: Sequence[tuple[Problem, int]]) -> list[int]:
+        return [row for _, row in inputs]
+
+    def outputs(self, xs: Sequence[int], random: np.random.Generator | None = None) -> Tensor:
+        return self.network(plait.tensor(dense(self.matrix[list(xs)])))
+
+    def merit(self, scores: Scores) -> float:
+        loss = scores["log_loss"] if "log_loss" in scores else 1 - scores["r2"]
+        return -(loss // self.settings.tol if self.settings.tol else loss)
+
+
+def dense(rows: Any) -> Array:
+    return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray())

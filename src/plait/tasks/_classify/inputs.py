@@ -1,0 +1,95 @@
+"""What `classify` reads."""
+
+import itertools
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from plait._errors import InputError
+from plait._training.settings import setting
+from plait._training.task import Data, is_path
+from plait.formats._folders import files_in
+from plait.formats._records import cell_of
+from plait.formats._tables import is_workbook, key_of, read_sheet, sheet_of
+from plait.formats._text import FilePath, name_of, read_lines
+from plait.formats._texts import FASTTEXT_LABEL, labelled_texts, read_document, read_labelled_texts, text_column
+from plait.tasks._classifier import Case, ClassifierOptions, label_of
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """Options that a model remembers."""
+
+    label: str | None = setting(None, "The name or number of the labels' column, in a table")
+    text: str | None = setting(None, "That of the texts' column")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOptions(Columns, ClassifierOptions):
+    header: bool | None = setting(None, "Whether a table has a row of names")
+    input: str | None = setting(None, "What predict is given", choices=("lines", "table"))
+
+
+def read_cases(data: Data, options: ClassifyOptions, known: Collection[str] = ()) -> Iterator[Case]:
+    pairs: Iterable[tuple[str, Any]]
+    label, text = options.label, options.text
+    if is_path(data):
+        pairs = read_labelled_texts(data, options.encoding, label=label, text=text, header=options.header, known=known)
+    elif hasattr(data, "to_dict"):
+        pairs = labelled_texts(sheet_of(data), label, text, known)
+    else:
+        pairs = map(_as_pair, data)
+    return (Case(text, label_of(label)) for text, label in pairs)
+
+
+def read_inputs(data: Data, options: ClassifyOptions) -> Iterator[Case]:
+    if not is_path(data):
+        if hasattr(data, "columns"):
+            raise InputError("expected a list of texts, but this is a data frame; give its column of texts")
+        return (item if isinstance(item, Case) else Case(_as_text(item)) for item in data)
+    if os.path.isdir(data):
+        return (
+            Case(read_document(Path(data, name), options.encoding), name=name.as_posix()) for name in files_in(data)
+        )
+    return map(Case, _texts_in_file(data, options))
+
+
+def _texts_in_file(path: FilePath, options: ClassifyOptions) -> Iterator[str]:
+    """A text on each line; but a file that is named as a table, and has a column of texts, gives that column."""
+    if options.input == "table" or is_workbook(path) or (not options.input and _names_its_texts(path, options)):
+        name = key_of(options.text or "text")
+        sheet = read_sheet(path, options.encoding, options.header, lambda row: name in map(key_of, row) or None)
+        column = 0 if len(sheet.names) == 1 else text_column(sheet, options.text)
+        if column is None:
+            raise sheet.refusal("there is no telling which column has the texts", "name it with --text")
+        yield from (cells[column] for _, cells in sheet.rows)
+        return
+    number = 0
+    for number, line in read_lines(path, options.encoding):  # noqa: B007
+        yield FASTTEXT_LABEL.sub("", line)
+    if not number:
+        raise InputError(f"{name_of(path)}: it is empty; expected a text on each line")
+
+
+def _names_its_texts(path: FilePath, options: ClassifyOptions) -> bool:
+    if not _TABLE_SUFFIXES.intersection(Path(os.fspath(path).lower()).suffixes):
+        return False
+    start = (line for _, line in itertools.islice(read_lines(path, options.encoding), 10))
+    cells = (cell.strip(' "{') for line in start for cell in line.translate(dict.fromkeys(b"\t;:", ",")).split(","))
+    return key_of(options.text or "text") in map(key_of, cells)
+
+
+def _as_text(item: Any) -> str:
+    if not isinstance(item, str) and cell_of(item):
+        raise InputError(f"a text is a str, not {item!r:.60}")
+    return cell_of(item)
+
+
+def _as_pair(item: Any) -> tuple[str, Any]:
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        raise InputError(f"an example is a pair of a text and its label, not {item!r:.60}")
+    return _as_text(item[0]), item[1]

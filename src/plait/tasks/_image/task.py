@@ -1,0 +1,169 @@
+"""The task `image`: a label for each picture."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._errors import InputError
+from plait._training.settings import setting
+from plait._training.task import Data, is_path
+from plait.formats import WordVectors, _images
+from plait.formats._folders import files_in, labelled_files
+from plait.formats._images import Pixels
+from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierOptions, ClassifierSettings, label_of
+from plait.tasks._image.augmentation import distorted
+from plait.tasks._image.networks import ConvNet
+from plait.tasks._targets import Array, Classes
+
+_MEASURED = 2_000  # The pictures from which the mean and the spread of the pixels are taken.
+_SHARED = {"optimizer": "adamw", "warmup": 0.03, "beta2": 0.99, "target_noise": 0.1, "patience": 300}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading:
+    """Options that a model remembers."""
+
+    image_size: int = setting(64, "A picture with a longer side is shrunk to this as it is read", least=1, below=1_025)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageSettings(_Reading, ClassifierSettings):
+    channels: int = setting(24, "The filters of the first convolution; each stage doubles them", least=1, below=1_025)
+    convolutions: int = setting(2, "The convolutions of each stage", least=1, below=20)
+    networks: int = setting(1, "How many networks are trained side by side, and averaged", least=1, below=100)
+    augment: float = setting(0.0, "How strongly training pictures are turned, scaled, shifted and warped", below=5)
+    flip: bool = setting(False, "Whether half of them are mirrored too, which suits photographs but not writing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions(_Reading, ClassifierOptions):
+    pass
+
+
+class Image(Classifier):
+    """Label pictures."""
+
+    name = "image"
+    architectures: ClassVar = {
+        "cnn": _SHARED
+        | {
+            "epochs": 10,
+            "activation": "gelu",
+            "batch_size": 64,
+            "lr": 0.003,
+            "weight_decay": 0.05,
+            "augment": 0.8,
+            "dropout": 0.1,
+        },
+        "mlp": _SHARED | {"epochs": 8, "batch_size": 128, "lr": 0.003, "layers": 2, "hidden_size": 256},
+    }
+    unused: ClassVar = {"mlp": ["channels", "convolutions"]}
+    settings_type = ImageSettings
+    options_type = ImageOptions
+    fewest_steps = 500
+    settings: ImageSettings
+
+    def __init__(self, settings: ImageSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        self.shape: list[int] = vocabularies["shape"]
+        self.mean, self.scale = np.array(vocabularies["mean"], np.float32), np.float32(vocabularies["scale"])
+        activation = ACTIVATIONS[settings.activation]
+
+        def perceptron(inputs: int) -> nn.MLP:
+            sizes = [inputs, *[settings.hidden_size] * settings.layers, self.targets.size]
+            return nn.MLP(sizes, activation=activation, dropout=settings.dropout)
+
+        def network() -> nn.Module:
+            if settings.arch == "mlp":
+                return perceptron(math.prod(self.shape))
+            return ConvNet(self.shape, settings.channels, settings.convolutions, activation, perceptron)
+
+        self.networks = [network() for _ in range(settings.networks)]
+
+    @classmethod
+    def read(cls, data: Data, options: ImageOptions) -> Iterable[Case]:
+        pairs: Iterable[tuple[Any, Any]]
+        if not is_path(data):
+            pairs = map(_as_pair, data)
+        elif os.path.isdir(data):
+            pairs = ((file if _images.is_picture(file) else None, label) for file, label in labelled_files(data))
+        else:
+            pairs = _images.read_labelled_idx(data)
+        for picture, label in pairs:
+            yield Case(None if picture is None else _pixels(picture, options.image_size), label_of(label))
+
+    def read_inputs(self, data: Data, options: ImageOptions) -> Iterable[Case]:
+        size = self.settings.image_size
+        if not is_path(data):
+            return (item if isinstance(item, Case) else Case(_pixels(item, size)) for item in data)
+        if os.path.isdir(data):
+            return (Case(_pixels(Path(data, name), size), name=name.as_posix()) for name in _pictures_in(Path(data)))
+        pictures = [data] if _images.is_picture(data) else _images.read_idx_images(data)
+        return (Case(_pixels(picture, size)) for picture in pictures)
+
+    @classmethod
+    def flaw(cls, example: Case) -> str | None:
+        return "of another kind than a picture" if example.input is None else super().flaw(example)
+
+    @classmethod
+    def create(cls, settings: ImageSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
+        """All pictures get the median height and width, and colour if any has it."""
+        shapes = np.array([case.input.shape for case in examples])
+        shape = [*np.median(shapes[:, :2], axis=0).astype(int).tolist(), int(shapes[:, 2].max())]
+        some = np.array([_images.reshaped(case.input, *shape) for case in examples[:: 1 + len(examples) // _MEASURED]])
+        vocabularies = {
+            "targets": Classes.gather(case.label for case in examples),
+            "shape": shape,
+            "mean": some.mean(axis=(0, 1, 2)).tolist(),
+            "scale": max(1.0, float(some.std())),
+        }
+        return cls(settings, vocabularies)
+
+    def describe(self) -> str:
+        height, width, channels = self.shape
+        return f"{self.targets.describe()}, pictures of {width} x {height} in {'grey' if channels == 1 else 'colour'}"
+
+    def size(self, example: Any) -> int:
+        return self.shape[0] * self.shape[1] // 20
+
+    def encode(self, inputs: Sequence[Pixels]) -> list[Pixels]:
+        return [_images.reshaped(pixels, *self.shape) for pixels in inputs]
+
+    def outputs(self, xs: Sequence[Pixels], random: np.random.Generator | None = None) -> Tensor:
+        pictures = (np.array(xs) - self.mean) * (1 / self.scale)
+        return plait.stack([self._run(network, pictures, random) for network in self.networks], axis=1)
+
+    def _run(self, network: nn.Module, pictures: Array, random: np.random.Generator | None) -> Tensor:
+        if random is not None and (self.settings.augment or self.settings.flip):
+            pictures = distorted(pictures, self.settings.augment, self.settings.flip, random)
+        if isinstance(network, nn.MLP):
+            return network(plait.tensor(pictures.reshape(len(pictures), -1)))
+        return plait.stack([network(picture) for picture in plait.tensor(pictures)])
+
+
+def _as_pair(item: Any) -> tuple[Any, Any]:
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        raise InputError(f"an example is a pair of a picture and its label, not a {type(item).__name__}")
+    return item[0], item[1]
+
+
+def _pictures_in(folder: Path) -> Iterator[Path]:
+    if not (names := list(filter(_images.is_picture, files_in(folder)))):
+        raise InputError(f"{folder}: there are no pictures in this folder")
+    return iter(names)
+
+
+def _pixels(picture: Any, longest: int) -> Pixels:
+    """From a path, a Pillow image or an array."""
+    pixels = _images.read_picture(picture) if is_path(picture) else _images.pixels_of(picture)
+    height, width, channels = pixels.shape
+    if (factor := longest / max(height, width)) >= 1:
+        return pixels
+    return _images.reshaped(pixels, max(1, round(height * factor)), max(1, round(width * factor)), channels)

@@ -1,0 +1,59 @@
+"""The measures of classification and regression. Shares run from 0 to 100."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from plait._training.task import Scores
+
+_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations of its mean.
+
+
+def precision_recall_f1(right: int, found: int, gold: int) -> Scores:
+    return {
+        "precision": 100 * right / (found or 1),
+        "recall": 100 * right / (gold or 1),
+        "f1": 200 * right / (found + gold or 1),
+    }
+
+
+def wilson_interval(right: int, count: int) -> tuple[float, float]:
+    """The 95% interval of a share (Wilson 1927), which holds near 0 and 100 and for few examples too."""
+    centre = right + _Z**2 / 2
+    spread = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)
+    return max(0.0, 100 * (centre - spread) / (count + _Z**2)), min(100.0, 100 * (centre + spread) / (count + _Z**2))
+
+
+def class_scores(confusions: Counter[tuple[str, str]], positive: str | None) -> Scores:
+    """From the count of each pair of a true and a predicted label. Averages are over the labels that are either."""
+    gold, found = Counter[str](), Counter[str]()
+    for (true, predicted), count in confusions.items():
+        gold[true] += count
+        found[predicted] += count
+    labels, total = sorted(gold | found), gold.total()
+    right = sum(confusions[label, label] for label in labels)
+    by_label = {label: precision_recall_f1(confusions[label, label], found[label], gold[label]) for label in labels}
+
+    low, high = wilson_interval(right, total)
+    scores = {"accuracy": 100 * right / total, "accuracy_low": low, "accuracy_high": high}
+    if positive is not None:
+        scores |= precision_recall_f1(confusions[positive, positive], found[positive], gold[positive])
+    for average, weights in ("macro", None), ("weighted", [gold[label] for label in labels]):
+        for name in "precision", "recall", "f1":
+            figures = [by_label[label][name] for label in labels]
+            scores[f"{average}_{name}"] = float(np.average(figures, weights=weights))
+    scores["examples"] = total
+    for label in labels:
+        scores |= {f"{name}:{label}": score for name, score in by_label[label].items()}
+        scores[f"support:{label}"] = gold[label]
+    return scores | {f"confusion:{true} -> {other}": count for (true, other), count in sorted(confusions.items())}
+
+
+def regression_scores(true: Sequence[float], predicted: Sequence[float]) -> Scores:
+    """`r2` is at most 1. Where the true values are all one, it is 1 for no error and 0 for any."""
+    errors = np.subtract(predicted, true)
+    squared, variance = float(np.mean(errors**2)), float(np.var(true))
+    r2 = 1 - squared / variance if variance else float(not squared)
+    return {"rmse": math.sqrt(squared), "mae": float(np.mean(np.abs(errors))), "r2": r2, "examples": len(errors)}

@@ -1,0 +1,102 @@
+"""A linear model on plain arrays, and Rosenblatt's (1958) rule for learning it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait._training.fitted import Fitted
+from plait._training.task import Arrays
+from plait.tasks._classifier import Lesson
+from plait.tasks._targets import Array
+
+Features = tuple[Array | slice, Array]
+"""Which features an input has, each at most once, and their values. A dense input has `slice(None)`."""
+
+
+class Hyperplanes(Fitted):
+    """w'x + b for each output. `weights` is `[features, outputs]`."""
+
+    def __init__(self, features: int, outputs: int, dtype: type = np.float32) -> None:
+        self.weights: Array = np.zeros((features, outputs), dtype)
+        self.bias: Array = np.zeros(outputs, dtype)
+
+    def __call__(self, x: Features) -> Array:
+        return np.asarray(x[1] @ self.weights[x[0]] + self.bias)
+
+    def add(self, x: Features, output: int, amount: float) -> None:
+        self.weights[x[0], output] += amount * x[1]
+        self.bias[output] += amount
+
+
+class PerceptronRule:
+    """On each mistake, w <- w + y x and b <- b + y, where y is 1 or -1. A score of 0 is a mistake.
+
+    With more than two classes, x is added to the weights of the right one and taken from those of its best rival.
+    If it is `averaged`, the model gets the mean of the weights after every example (Freund and Schapire 1999).
+    """
+
+    def __init__(self, model: Hyperplanes, averaged: bool) -> None:
+        self.model, self.averaged, self.seen = model, averaged, 0
+        features, outputs = model.weights.shape
+        self.current = Hyperplanes(features, outputs, float)
+        self.lag = Hyperplanes(features, outputs, float)  # Each update, times the examples that came before it.
+
+    def sweep(self, examples: Iterable[tuple[Features, int]]) -> int:
+        """One pass. Returns its mistakes."""
+        mistakes = 0
+        for x, target in examples:
+            if corrections := _corrections(self.current(x), target):
+                mistakes += 1
+                for output, y in corrections:
+                    self.current.add(x, output, y)
+                    if self.averaged:
+                        self.lag.add(x, output, y * self.seen)
+            self.seen += 1
+        self.model.weights[:] = self.current.weights - self.lag.weights / self.seen
+        self.model.bias[:] = self.current.bias - self.lag.bias / self.seen
+        return mistakes
+
+
+def _corrections(scores: Array, target: int) -> list[tuple[int, int]]:
+    """The outputs to change, each with its y."""
+    if len(scores) == 1:
+        y = 1 if target else -1
+        return [(0, y)] if y * scores[0] <= 0 else []
+    right, scores[target] = scores[target], -np.inf
+    rival = int(scores.argmax())
+    return [(target, 1), (rival, -1)] if right <= scores[rival] else []
+
+
+class PerceptronLearner(PerceptronRule):
+    """The rule in the training loop, where a batch is a whole pass and the loss counts mistakes."""
+
+    def __init__(
+        self, model: Hyperplanes, averaged: bool, features: Callable[[Sequence[Any]], Iterable[Features]]
+    ) -> None:
+        super().__init__(model, averaged)
+        self.features = features
+
+    def learn(self, batch: Sequence[Lesson], progress: float, random: np.random.Generator) -> float:
+        xs = self.features([lesson.x for lesson in batch])
+        return self.sweep(zip(xs, (int(lesson.target) for lesson in batch), strict=True))
+
+    def state_dict(self) -> Arrays:
+        parts = {"current": self.current, "lag": self.lag} if self.averaged else {"current": self.current}
+        arrays = {f"{name}.{key}": array for name, part in parts.items() for key, array in part.arrays().items()}
+        return arrays | {"seen": np.array(self.seen)}
+
+    def load_state_dict(self, state: Arrays) -> None:
+        for name, array in self.state_dict().items():
+            array[...] = state[name]
+        self.seen = int(state["seen"])
+
+
+def verdict(passes: int, mistakes: float) -> str:
+    """`mistakes` is their share of the last pass."""
+    if not mistakes:
+        return f"The perceptron converged: pass {passes} made no mistakes on the training examples."
+    return (
+        f"The perceptron stopped at its limit, with mistakes on {100 * mistakes:.3g}% of the training examples in "
+        f"pass {passes}; the classes may not be linearly separable."
+    )

@@ -1,0 +1,80 @@
+import gzip
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import plait
+from fixtures import labelled
+from plait.formats import _images
+
+GREY = np.repeat(np.arange(0, 240, 40, dtype=np.uint8), 8).reshape(6, 8)
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA", "LA", "I;16"])
+def test_a_grey_picture_is_the_same_in_any_mode(tmp_path, mode):
+    deep = Image.fromarray(GREY.astype(np.uint16) * 257)
+    (deep if mode == "I;16" else Image.fromarray(GREY).convert(mode)).save(tmp_path / "a.PNG")
+    np.testing.assert_equal(_images.read_picture(tmp_path / "a.PNG"), GREY[:, :, None])
+
+
+def test_what_is_transparent_is_white(tmp_path):
+    Image.fromarray(np.array([[[255, 0, 0, 255], [0, 0, 0, 0], [0, 0, 0, 51]]], np.uint8)).save(tmp_path / "a.png")
+    assert _images.read_picture(tmp_path / "a.png").tolist() == [[[255, 0, 0], [255, 255, 255], [204, 204, 204]]]
+    Image.fromarray(GREY).convert("P").save(tmp_path / "b.png", transparency=0)
+    assert _images.read_picture(tmp_path / "b.png")[:2, 0, 0].tolist() == [255, 40]
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_photograph_is_turned_upright(tmp_path, mode):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.rot90(GREY)).convert(mode).save(tmp_path / "a.jpg", exif=exif, quality=100)
+    np.testing.assert_allclose(_images.read_picture(tmp_path / "a.jpg")[:, :, 0].astype(int), GREY, atol=3)
+
+
+def test_an_array_is_bytes_or_fractions():
+    for array in GREY / 255, GREY.astype(float), GREY.tolist():
+        np.testing.assert_equal(_images.pixels_of(array), GREY[:, :, None])
+    for array in -GREY.astype(int), GREY * np.nan, GREY.ravel(), "text":
+        with pytest.raises(plait.InputError):
+            _images.pixels_of(array)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_picture_that_is_cut_short_is_refused(tmp_path, name):
+    Image.fromarray(labelled.strokes(1, 0, side=64)[0][0]).save(path := tmp_path / name)
+    whole = path.read_bytes()
+    for length in 0, 20, len(whole) // 2:
+        path.write_bytes(whole[:length])
+        with pytest.raises(plait.InputError, match=f"{name}: .*damaged"):
+            _images.read_picture(path)
+
+
+def test_idx_finds_its_labels(tmp_path):
+    pictures, labels = labelled.strokes(9_000, 0)
+    found, names = zip(*_images.read_labelled_idx(labelled.write_idx(tmp_path, "a", pictures, labels)), strict=True)
+    np.testing.assert_equal(np.array(found), pictures[..., None])
+    assert list(names) == list(map(str, labels))
+
+
+def test_faulty_idx_files_are_refused(tmp_path):
+    pictures, labels = labelled.strokes(5, 0)
+    path, whole = labelled.write_idx(tmp_path, "a", pictures, labels), labelled.idx(pictures)
+    path = path.with_suffix("")
+    for content, message in [
+        (whole[:-1], "cut short, after 4 of its 5 images"),
+        (whole[:9], "cut short"),
+        (gzip.compress(whole)[:-20], "cut short"),
+        (whole + b"\0", "more than the 5 images"),
+        (whole[:8] + b"\xff" * 8, "its header gives"),
+        (labelled.idx(labels), "not an IDX file of images"),
+        (labelled.idx(pictures[:3]), "it has 3 images, but .* has 5 labels"),
+        (b"", "it is empty"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(plait.InputError, match=message):
+            _images.read_labelled_idx(path)
+    path.write_bytes(whole)
+    (tmp_path / "a-labels-idx1-ubyte").unlink()
+    with pytest.raises(plait.InputError, match="no file of labels beside it, such as a-labels-idx1-ubyte"):
+        _images.read_labelled_idx(path)

@@ -1,0 +1,195 @@
+"""Tables as people save them, read through the two tasks that take them."""
+
+import csv
+import gzip
+import io
+import json
+
+import numpy as np
+import openpyxl
+import pandas
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import plait
+from plait.formats._numbers import find_decimal_mark, number_in
+from plait.tasks._classify.task import Classify
+from plait.tasks._table.task import Table
+
+PAIRS = [
+    ('"Stop", she said; twice', "NA"),
+    ('"We never closed this quote', "NA"),
+    ("plain words", "007"),
+    ('a closing one"', "None"),
+    ("line\u2028separator, next\x85line", "007"),
+]
+PLAIN_TSV = "".join(f"{label}\t{text}\n" for text, label in PAIRS)
+SWAPPED = [(label, text) for text, label in PAIRS]
+
+
+def written(rows, **dialect):
+    csv.writer(stream := io.StringIO(), **dialect).writerows(rows)
+    return stream.getvalue()
+
+
+def saved(tmp_path, content, name="data"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / name
+
+
+def texts(path, **options):
+    return [case[:2] for case in Classify.read(path, Classify.options_type(**options))]
+
+
+def rows(data, **options):
+    cases = Table.read(data, Table.options_type(**options))
+    return [([*np.nan_to_num(row.numbers, nan=-1).tolist(), *row.categories], label) for row, label, _ in cases]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "label\ttext\n" + PLAIN_TSV,
+        PLAIN_TSV,
+        "".join(f"{text}\t{label}\n" for text, label in PAIRS),
+        "\ufeff\r\nMy corpus\r\n\r\n LABEL\tText\r\n" + PLAIN_TSV.replace("\n", "\r\n\t\r\n").rstrip(),
+        gzip.compress(("topic\tremark\n" + PLAIN_TSV).encode()),
+        written([("text", "label"), *PAIRS]),
+        written(PAIRS),
+        written(SWAPPED, delimiter=";", quoting=csv.QUOTE_ALL),
+        written([("label", "text"), *SWAPPED], delimiter="\t"),
+        written([("Exported, 2024", "", ""), ("Text", "Label", ""), *((*pair, "") for pair in PAIRS)], delimiter=";"),
+        written([("id", "text", "label"), *((i, *pair) for i, pair in enumerate(PAIRS))]),
+        written([("", "remark", "topic"), *((i, *pair) for i, pair in enumerate(PAIRS))]),
+        "".join(json.dumps({"Label": label, "text": text}, ensure_ascii=False) + "\n\n" for text, label in PAIRS),
+        "".join(f"__label__{label} {text}\n" for text, label in PAIRS),
+        "".join(f"{text}\t__label__{label}\n" for text, label in PAIRS),
+    ],
+)
+def test_texts_in_any_layout(tmp_path, content):
+    assert texts(saved(tmp_path, content)) == PAIRS
+
+
+def test_texts_in_a_workbook_a_data_frame_and_folders(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["A title"], [], [None, "Text", "Label"], *([None, *pair] for pair in PAIRS), [None, 12, 3.0]]:
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    assert texts(tmp_path / "data.xlsx") == [*PAIRS, ("12", "3")]
+    assert texts(pandas.DataFrame(PAIRS, columns=["text", "label"])) == PAIRS
+
+    for i, (text, label) in enumerate(PAIRS):
+        (tmp_path / "corpus" / label / ".hidden").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "corpus" / label / f"{i}.txt").write_text(text, encoding="utf-8")
+        (tmp_path / "corpus" / label / ".DS_Store").write_bytes(b"\xff\0")
+        (tmp_path / "corpus" / label / "Thumbs.db").write_bytes(b"\xff\0")
+    assert sorted(texts(tmp_path / "corpus")) == sorted(PAIRS)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(st.text('ab ,;"\n', max_size=8).map("x".__add__), st.sampled_from("PQ")), min_size=1),
+    st.sampled_from(",;\t"),
+    st.booleans(),
+)
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, pairs, delimiter, label_first):
+    table = [pair[:: -1 if label_first else 1] for pair in [("text", "label"), *pairs]]
+    assert texts(saved(tmp_path_factory.mktemp("csv"), written(table, delimiter=delimiter))) == pairs
+
+
+def test_columns_are_named_or_numbered(tmp_path):
+    path = saved(tmp_path, written([("Stars", "Review", "Shop"), ("5", "fine", "A"), ("1", "poor", "B")]))
+    assert texts(path, label="stars", text="2") == [("fine", "5"), ("poor", "1")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b,c\nx,y,z\n", "which column has the labels; the columns are 'a', 'b', 'c'; name them with --label"),
+        ("label,text\nP,one\nQ,two, unquoted\n", "line 3: expected 2 columns, but this row has 3"),
+        ("label\ttext\nP\tone\nQ\nP\tthree\n", "line 3: expected 2 columns, but this row has 1"),
+        ('label,text\nP,one\nQ,"two\nP,three\n', 'line 3: a cell that starts with " does not end with one'),
+        ("label,text,text\nP,a,b\n", "two columns are named 'text'"),
+        ("one sentence\nand another\n", "only one column"),
+        ("__label__a __label__b both\n", "line 1: the line has 2 labels"),
+        ('{"label": "P", "text": "a"}\n{"label": \n', "line 2: expected one JSON object"),
+        ('[{"label": "P", "text": "a"}]', "save it as JSON Lines"),
+        ("# text = Hi\n1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n", "line 2: this is CoNLL-U"),
+        ("label,text\nP,caf\xe9\n".encode("latin-1"), "line 2: the text is not utf-8"),
+        ("\n\n", "it is empty"),
+    ],
+)
+def test_faulty_texts_are_refused(tmp_path, content, message):
+    with pytest.raises(plait.InputError, match=message):
+        texts(saved(tmp_path, content))
+
+
+def test_a_damaged_workbook_is_refused(tmp_path):
+    with pytest.raises(plait.InputError, match=r"data\.xlsx: the file is damaged"):
+        texts(saved(tmp_path, b"PK\3\4 and no more", "data.xlsx"))
+
+
+ROWS = [([1.5, -1, "clay"], "NA"), ([1234.5, 2.125, "sand"], "007"), ([-3, 4, "clay"], "NA")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b,soil,kind\n1.5,,clay,NA\n1234.5,2.125,sand,007\n-3,4,clay,NA\n",
+        "1.5,?,clay,NA\r\n1234.5,2.125,sand,007\r\n-3,4,clay,NA",
+        "1,5;NA;clay;NA\n1.234,5;2,125;sand;007\n\u22123;4;Clay;NA\n",
+        "Survey\n;;;\nLabel;a;b;soil\nNA;1,5;;clay\n;;;\n007;1 234,5;2,125;sand\nNA;-3;4;clay\n",
+        'a,b,soil,kind\n"1,5",,clay,NA\n"1234,5","2,125",sand,007\n-3,4,clay,NA\n',
+        'a, b, soil, kind,,\n1.5, n/a, clay, NA,,\n"1,234.5", 2.125, sand, 007,,\n-3e0, 4, clay, NA,,\n',
+        "1.5\t\tclay\tNA\t\n1234.5\t2.125\tsand\t007\t\n-3\t4\tclay\tNA\t\n",
+        '{"a": 1.5, "b": null, "soil": "clay", "kind": "NA"}\n'
+        '{"b": 2.125, "a": 1234.5, "soil": "sand", "kind": "007"}\n'
+        '{"a": -3, "b": 4, "soil": "clay", "kind": "NA"}',
+    ],
+)
+def test_numbers_and_categories_in_any_layout(tmp_path, content):
+    assert rows(saved(tmp_path, content)) == ROWS
+
+
+def test_rows_in_memory():
+    lists = [[1.5, None, "clay", "NA"], [1234.5, 2.125, "sand", "007"], [-3, 4, "clay", "NA"]]
+    frame = pandas.DataFrame(lists, columns=["a", "b", "soil", "kind"])
+    for data in lists, frame, frame.to_dict("records"), [(row[:-1], row[-1]) for row in lists]:
+        assert rows(data) == ROWS
+    assert rows(np.array([[0.5, 1], [2, 0]], np.float32)) == [([0.5], "1"), ([2], "0")]
+
+
+def test_a_table_of_categories_alone_has_a_header_unless_its_first_row_comes_again(tmp_path):
+    body = "sunny,hot,no\nrainy,hot,yes\nsunny,mild,no\n"
+    assert len(rows(saved(tmp_path, body))) == len(rows(saved(tmp_path, "sky,air,play\n" + body))) == 3
+    assert len(rows(saved(tmp_path, "cloudy,cold,maybe\n" + body), header=False)) == 4
+    assert len(rows(saved(tmp_path, "1990,2000,2010\n1,2,3\n4,5,6\n"), header=True)) == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "mark", "value"),
+    [
+        ("1,234", ",", 1.234), ("1,234", ".", 1234), ("1.234", ",", 1234), ("1.234", None, 1.234),
+        ("0,234", None, 0.234), ("1,234,567", None, 1234567), ("1'234.5", None, 1234.5), ("12,5 %", None, 12.5),
+        ("$1,000.25", ",", 1000.25), ("1,5e3", None, 1500), ("1e999", ".", None), ("inf", ".", None),
+        ("1_000", ".", None), ("1,2,3", ".", None), ("1.2.2024", ",", None),
+    ],
+)  # fmt: skip
+def test_a_number(cell, mark, value):
+    assert number_in(cell, mark) == value
+
+
+def test_a_comma_that_could_be_either_is_refused(tmp_path):
+    marks = [find_decimal_mark(["1,234", cell], False) for cell in ("0,5", "0.5", "1.234.567", "a,b")]
+    assert marks == [",", ".", ",", None]
+    assert [find_decimal_mark([cell, "a,b"], True) for cell in ("1,234", "1.234")] == [",", None]
+    with pytest.raises(plait.InputError, match="line 2: the comma in '1,234' may mark decimals or thousands"):
+        rows(saved(tmp_path, "a\tlabel\n1,234\tP\n7\tQ\n"))
+
+
+def test_a_slip_in_a_column_of_numbers_is_refused_with_its_line(tmp_path):
+    path = saved(tmp_path, "a,b,label\n" + "".join(f"{'1O' if i == 10 else i},{i % 3},P\n" for i in [*range(20), 1]))
+    with pytest.raises(plait.InputError, match=r"line 12: the column 'a' holds numbers, but here it has '1O'"):
+        rows(path)
+    assert rows(path, categories="a")[10] == ([1, "1o"], "P")
