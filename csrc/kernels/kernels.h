@@ -13,6 +13,8 @@ using Index = std::int64_t;
 
 constexpr int max_operands = 4;  // an output and three inputs
 constexpr int max_loops = 16;
+constexpr int max_contrasted = 64;  // rows in one call of `contrast`
+constexpr int widest_vector = 16;   // its widths are multiples of this
 
 // A nest of loops, innermost first, and how each operand moves through it. Operand 0 is written.
 // A stride of zero broadcasts an input, or reduces into the output.
@@ -72,6 +74,9 @@ struct Kernels {
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
     // Zero with probability threshold / 2^24, and elsewhere the value that keeps the mean at one.
     void (*dropout_mask)(float* mask, Index count, std::uint64_t key, Index threshold);
+    // A step of logistic regression that tells the first of `rows` from the others by their products with `input`.
+    // It moves the rows, adds the move for the input to `change`, which may be the input itself, and returns the loss.
+    float (*contrast)(const float* input, float* const* rows, int count, Index width, float rate, float* change);
     // Does about `count` multiply-adds in registers, and nothing else: the peak that benchmarks compare with.
     float (*spin)(Index count, float seed);
 };

@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, with PLAIT_ISA set to its name.
+#include "contrast.h"
 #include "map.h"
 #include "multiply.h"
 #include "pool.h"
@@ -10,7 +11,7 @@
 namespace plait::isa {
 
 extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes, panel, find_map_or_pool, pack, multiply, update,
-                           dropout_mask,          spin};
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes,    panel, find_map_or_pool, pack, multiply, update,
+                           dropout_mask,          contrast, spin};
 
 }  // namespace plait::isa

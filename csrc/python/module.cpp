@@ -7,13 +7,13 @@
 #include <nanobind/stl/vector.h>
 
 #include "../arithmetic.h"
-#include "../coordinates.h"
 #include "../memory.h"
 #include "../optimizer.h"
 #include "../threads.h"
 #include "../weights.h"
 #include "arguments.h"
 #include "gate.h"
+#include "learners.h"
 #include "programs.h"
 #include "recorder.h"
 
@@ -172,21 +172,6 @@ void update(const std::vector<Step>& steps) {
     });
 }
 
-template <typename T, std::size_t rank>
-using Shaped = nb::ndarray<T, nb::ndim<rank>, nb::c_contig, nb::device::cpu>;
-
-void descend(Shaped<const std::int64_t, 1> starts, Shaped<const std::int32_t, 1> columns, Shaped<const float, 1> values,
-             Shaped<const std::int64_t, 1> order, Shaped<const float, 2> signs, float softness, Shaped<float, 2> alphas,
-             Shaped<float, 2> weights) {
-    const std::size_t outputs = signs.shape(1);
-    if (!outputs || starts.size() != signs.shape(0) + 1 || columns.size() != values.size() ||
-        alphas.size() != signs.size() || weights.shape(1) != outputs)
-        throw nb::value_error("the shapes do not agree");
-    const auto all = [](auto& array) { return std::span(array.data(), array.size()); };
-    descend_coordinates({all(starts), all(columns), all(values)}, all(order), outputs, signs.data(), softness,
-                        alphas.data(), all(weights));
-}
-
 }  // namespace
 }  // namespace plait::python
 
@@ -199,6 +184,7 @@ NB_MODULE(_core, m) {
     add_handle_class(m);
     add_recorder_class(m);
     add_program_class(m);
+    add_learners(m);
 
     m.attr("ISA") = kernels->isa;
     m.attr("LARGEST_ID") = largest_id;
@@ -228,8 +214,6 @@ NB_MODULE(_core, m) {
     m.def("assign", assign);
     m.def("set_requires_grad", set_requires_grad);
     m.def("update", update, "steps"_a.noconvert());
-    m.def("descend_coordinates", descend, "starts"_a, "columns"_a, "values"_a, "order"_a, "signs"_a, "softness"_a,
-          "alphas"_a.noconvert(), "weights"_a.noconvert());
     m.def("set_threads", set_threads);
     m.def("thread_count", thread_count);
     m.def("memory_use", [] { return std::pair(memory_use().in_use, memory_use().pooled); });

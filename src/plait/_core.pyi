@@ -85,6 +85,19 @@ def descend_coordinates(
 ) -> None:
     """One step of dual coordinate descent for each of some sparse rows, in place; see `csrc/coordinates.h`."""
 
+def learn_vectors(
+    text: NDArray[Any],
+    weights: NDArray[Any],
+    keep: NDArray[Any],
+    noise: NDArray[Any],
+    window: int,
+    negatives: int,
+    cbow: bool,
+    rate: float,
+    seed: int,
+) -> float:
+    """One pass of word2vec over some text, in place and on all threads. Returns its loss; see `csrc/word2vec.h`."""
+
 def set_threads(count: int, /) -> None: ...
 def thread_count() -> int: ...
 def memory_use() -> tuple[int, int]:

@@ -59,7 +59,8 @@ def assert_same_weights(path, other):
 
 
 def test_it_learns(case):
-    assert case.model.evaluate(case.files["dev"])[case.sample.measure] >= case.sample.floor
+    score = case.model.evaluate(case.files["dev"])[case.sample.measure]
+    assert score <= case.sample.floor if case.sample.lower_is_better else score >= case.sample.floor
 
 
 def test_scores_are_flat_json_and_those_of_the_best_epoch(case):

@@ -20,7 +20,9 @@ app = typer.Typer(
     context_settings={"max_content_width": 120},
 )
 
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that plait train wrote.")]
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="A file that plait train wrote, an ARPA file or word vectors.")
+]
 Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of the data, such as cp1252.")]
 Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
 TokenColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tokens, from 1.")]
@@ -35,6 +37,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Positive = Annotated[
     str | None, Option(metavar="LABEL", help="classify, table, image: score precision, recall and f1 for this class.")
 ]
+Carry = Annotated[bool | None, Option(help="lm: whether a network's state goes on from line to line.")]
 
 
 class _TrainCommand(TyperCommand):
@@ -61,7 +64,9 @@ def train(
     minutes: Annotated[float | None, Option(metavar="M", help="The most wall time, in place of epochs.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of every random choice.")] = 0,
     threads: Threads = None,
-    vectors: Annotated[str | None, Option(metavar="FILE", help="Word vectors: GloVe, word2vec or .vec.")] = None,
+    vectors: Annotated[
+        str | None, Option(metavar="FILE", help="Word vectors: GloVe, word2vec, .vec or a model.")
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,
@@ -76,16 +81,18 @@ def train(
         str | None,
         Option(metavar="KIND", help="table: classification or regression; without it, as the labels suggest."),
     ] = None,
+    tokens: Annotated[str | None, Option(metavar="KIND", help="lm: words or characters.")] = None,
 ) -> None:
     """Train a model for a task."""
     from plait._cli.progress import progress
     from plait._training.checkpoint import checkpoint_path
     from plait._training.train import train_model, use_threads
+    from plait.tasks._opening import open_vectors
     from plait.tasks._registry import find_task
 
     choices = {"arch": arch, "epochs": epochs, "minutes": minutes, "seed": seed, "encoding": encoding}
     choices |= _given(token_column=token_column, tag_column=tag_column)
-    choices |= _given(label=label, text=text, header=header, objective=objective)
+    choices |= _given(label=label, text=text, header=header, objective=objective, tokens=tokens)
     choices |= dict(map(_key_and_value, settings or []))
     use_threads(threads)
     with progress() as reporter:
@@ -96,6 +103,7 @@ def train(
                 dev,
                 output=output,
                 vectors=vectors,
+                open_vectors=open_vectors,
                 resume=resume,
                 choices=choices,
                 reporter=reporter,
@@ -122,6 +130,7 @@ def evaluate(
     text: Text = None,
     header: Header = None,
     positive: Positive = None,
+    carry: Carry = None,
 ) -> None:
     """Score a model on labelled data."""
     from plait._training.train import use_threads
@@ -129,7 +138,7 @@ def evaluate(
 
     use_threads(threads)
     options = _given(encoding=encoding, raw=raw or None, token_column=token_column, tag_column=tag_column)
-    options |= _given(label=label, text=text, header=header, positive=positive)
+    options |= _given(label=label, text=text, header=header, positive=positive, carry=carry)
     scores = load(model).evaluate(file, **options)
     _write(json.dumps(scores) if as_json else score_tables(scores))
 
@@ -148,6 +157,7 @@ def compare(
     text: Text = None,
     header: Header = None,
     positive: Positive = None,
+    carry: Carry = None,
 ) -> None:
     """Test whether two models really differ on labelled data."""
     from plait import tasks
@@ -155,7 +165,7 @@ def compare(
 
     use_threads(threads)
     options = _given(encoding=encoding, token_column=token_column, tag_column=tag_column)
-    options |= _given(label=label, text=text, header=header, positive=positive)
+    options |= _given(label=label, text=text, header=header, positive=positive, carry=carry)
     comparison = tasks.compare(tasks.load(a), tasks.load(b), file, **options)
     _write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
 
@@ -181,6 +191,9 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="classify, table, image: add each label's probability.")
     ] = False,
+    words: Annotated[bool, Option("--words", help="lm: write a table of each word's surprisal, in bits.")] = False,
+    next: Annotated[int | None, Option(metavar="K", help="lm: write the K likeliest words after each line.")] = None,
+    top: Annotated[int | None, Option(metavar="K", help="vectors: how many words to write; without it, 10.")] = None,
 ) -> None:
     """Write a model's answer for each input, in order."""
     from plait._training.model import printed_answers
@@ -190,8 +203,49 @@ def predict(
     use_threads(threads)
     options = _given(encoding=encoding, input=input, token_column=token_column)
     options |= _given(text=text, header=header, probabilities=probabilities or None)
+    options |= _given(words=words or None, next=next, top=top)
     for answer in printed_answers(load(model), file, options):
         _write(answer)
+
+
+@app.command()
+def generate(
+    model: ModelFile,
+    prompt: Annotated[str, Option(metavar="TEXT", help="The start of each line.")] = "",
+    count: Annotated[int | None, Option(metavar="N", help="How many lines; without it, one.")] = None,
+    temperature: Annotated[
+        float | None, Option(metavar="T", help="Below 1 is safer, above 1 wilder, and 0 takes the likeliest word.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Makes the samples repeat.")] = None,
+    max_length: Annotated[int | None, Option(metavar="N", help="The most tokens added; without it, 500.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Sample lines of text from a language model."""
+    from plait._training.model import generated
+    from plait._training.train import use_threads
+    from plait.tasks import load
+
+    use_threads(threads)
+    options = _given(count=count, temperature=temperature, seed=seed, max_length=max_length)
+    for line in generated(load(model), prompt, options):
+        _write(line)
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")],
+    format: Annotated[
+        str | None,
+        Option(metavar="KIND", help="arpa, text or binary; without it, .arpa and .bin mean those, and any other text."),
+    ] = None,
+) -> None:
+    """Write a model's n-grams as ARPA, or its embeddings for word2vec."""
+    from plait.tasks import load
+
+    if output.resolve() == model.resolve():
+        raise InputError(f"{output}: the export would replace its own model; name another file for it")
+    load(model).export(output, format)
 
 
 @app.command()

@@ -48,4 +48,4 @@ class _Bar(Reporter):
 
 
 def _status(epoch: int, spent: float, speed: float, seconds_left: float) -> str:
-    return f"epoch {epoch}  {spent:.0%} of the budget  {speed:,.0f} examples/s  {clock_time(seconds_left)} left"
+    return f"epoch {epoch}  {spent:.0%} of the budget  {speed:,.0f}/s  {clock_time(seconds_left)} left"

@@ -71,6 +71,8 @@ def comparison_table(comparison: "Comparison", a: str, b: str) -> str:
 
 def _figure(score: float) -> str:
     """A count is whole. A small score keeps three digits."""
+    if isinstance(score, bool):
+        return "yes" if score else "no"
     if isinstance(score, int):
         return str(score)
     return f"{score:#.3g}" if 0 < abs(score) < 1 else f"{score:.2f}"

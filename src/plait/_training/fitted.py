@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 class Fitted:
     """A part of a task whose public attributes that are NumPy arrays are saved with the model.
 
-    They may have any type, and their shapes need not be known until they are fitted or loaded.
+    They may have any type, and their shapes need not be known until they are fitted or loaded. One that is read-only
+    is shared between epochs, and not copied.
     """
 
     def arrays(self) -> dict[str, NDArray[Any]]:

@@ -64,8 +64,8 @@ def fit(
         run.task.eval()
         with plait.no_grad():
             run.task.tune(dev)
-            scores = run.task.validate(dev, options)
-        best = not run.history or run.task.converged(loss)
+            scores = run.task.validate(dev, options) if dev else {}
+        best = not run.history or not dev or run.task.converged(loss)
         best = best or run.task.merit(scores) >= run.task.merit(best_epoch(run.history)["dev"])
         if best:
             run.best = run.task.state_dict()
@@ -80,12 +80,13 @@ def fit(
             continue
         shown_at = trained_at
         figures = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
+        figures = f"dev {figures}{' *' if best else '  '}  " if dev else ""
         pace = f"{speed:,.0f}/s  {clock_time(budget.seconds_left(epoch))} left"
-        reporter.say(f"epoch {epoch:<2}  loss {loss:.3f}  dev {figures}{' *' if best else '  '}  {pace}")
+        reporter.say(f"epoch {epoch:<2}  loss {loss:.3f}  {figures}{pace}")
 
     run.task.load_state_dict(run.best)
     kept = f"Kept epoch {best_epoch(run.history)['epoch']}"
-    kept += "" if run.task.converged(run.history[-1]["loss"]) else ", the best on dev"
+    kept += "" if not dev or run.task.converged(run.history[-1]["loss"]) else ", the best on dev"
     reporter.say(f"Stopped after {clock_time(budget.elapsed())}, as {reason}. {kept}.")
 
 
@@ -96,8 +97,8 @@ def _reason_to_stop(run: Run, budget: Budget) -> str | None:
         return "nothing was left to learn"
     if budget.spent(len(run.history)) == 1:
         return "the budget was spent"
-    merits = [run.task.merit(epoch["dev"]) for epoch in run.history]
-    stale = len(merits) - 1 - merits.index(max(merits))
+    merits = [run.task.merit(epoch["dev"]) for epoch in run.history if epoch["dev"]]
+    stale = len(merits) - 1 - merits.index(max(merits)) if merits else 0
     return f"{stale} more epochs brought no gain" if stale >= run.task.settings.patience else None
 
 
@@ -114,7 +115,7 @@ def _train_epoch(
         total += run.learner.learn(batch, spent, random)
         if not math.isfinite(total):
             raise _diverged(f"the loss is {total}", epoch, step)
-        seen += len(batch)
+        seen += run.task.amount(batch)
         epochs = epoch - 1 + step / len(batches)
         spent, speed = budget.spent(epochs), seen / (time.perf_counter() - start)
         reporter.advance(epoch, spent, speed, budget.seconds_left(epochs))

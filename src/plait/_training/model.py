@@ -9,13 +9,17 @@ from typing import Any
 import plait
 from plait._errors import InputError
 from plait._training import storage
-from plait._training.settings import Options
+from plait._training.settings import Options, unknown
 from plait._training.task import Data, Scores, Task
-from plait.formats._text import FilePath, quoted
+from plait.formats._arpa import write_arpa
+from plait.formats._text import FilePath, quoted, suffix_of
+from plait.formats._vectors import WordVectors, write_vectors
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
 
 TRAINING_STATE = "training/"  # A checkpoint is a model file with more arrays, whose names start with this.
+
+_FORMATS, _FORMAT_OF_SUFFIX = ("arpa", "text", "binary"), {".arpa": "arpa", ".bin": "binary"}
 
 
 class Model:
@@ -45,7 +49,7 @@ class Model:
 
     def predict(self, inputs: Data, **options: Any) -> list[Any]:
         """One answer for each input, in order."""
-        return list(self._task.answers(inputs, self._task.choose(options)))
+        return [answer for _, answer in self._task.answered(inputs, self._task.choose(options))]
 
     def evaluate(self, data: Data, **options: Any) -> Scores:
         """The task's scores on labelled data. Shares run from 0 to 100."""
@@ -57,6 +61,36 @@ class Model:
         """Writes the model as one file. A file that is already there is replaced only by a whole new one."""
         storage.check_writable(Path(path))
         storage.write(Path(path), self._task.state_dict(), facts_of(self._task, self._history))
+
+    def generate(self, prompt: str = "", **options: Any) -> list[Any]:
+        """Lines that a language model samples, each starting with `prompt`.
+
+        The options are `count`, `temperature`, `seed` and `max_length`.
+        """
+        return list(generated(self, prompt, options))
+
+    def word_vectors(self) -> WordVectors:
+        """A copy of its embeddings. Raises `plait.InputError` if it has none."""
+        if (vectors := self._task.word_vectors()) is None:
+            advice = "; export its n-grams to a name in .arpa" if self._task.arpa() else ""
+            raise InputError(f"this {self._task.settings.arch} model for {self.task} has no word vectors{advice}")
+        return vectors
+
+    def export(self, path: FilePath, format: str | None = None) -> None:
+        """Writes its n-grams as `arpa`, or its embeddings as word2vec `text` or `binary`.
+
+        Without `format`, a name in `.arpa` means the first, one in `.bin` the last, and any other `text`.
+        """
+        format = format or _FORMAT_OF_SUFFIX.get(suffix_of(path), "text")
+        if format not in _FORMATS:
+            raise unknown("format", format, _FORMATS)
+        storage.check_writable(Path(path))
+        if format != "arpa":
+            write_vectors(path, self.word_vectors(), binary=format == "binary")
+        elif arpa := self._task.arpa():
+            write_arpa(path, arpa)
+        else:
+            raise InputError("this model has no n-grams to write as ARPA; train one for lm with --arch ngram")
 
     def __repr__(self) -> str:
         return f"<plait model for {self.task}: {self._task.settings.arch}, {self._task.describe()}>"
@@ -98,17 +132,26 @@ def printed_answers(model: Model, inputs: Data, options: Mapping[str, Any]) -> I
     """`Model.predict` as a stream of text, in flat memory."""
     task = model._task
     chosen = task.choose(options)
-    return (task.write(answer, chosen) for answer in task.answers(inputs, chosen))
+    return task.printed(task.answered(inputs, chosen), chosen)
+
+
+def generated(model: Model, prompt: str, options: Mapping[str, Any]) -> Iterator[Any]:
+    """`Model.generate` as a stream."""
+    return model._task.generate(prompt, options)
 
 
 def summary(model: Model) -> dict[str, str]:
     """The lines of `plait info`."""
-    best, last = best_epoch(model.history), model.history[-1]
-    unused = model._task.unused.get(model._task.settings.arch, ())
-    return {
+    lines = {
         "task": model.task,
         "vocabularies": model._task.describe(),
         "weights": f"{sum(array.size for array in model._task.state_dict().values()):,}",
+    }
+    if not model.history:  # It came from an ARPA file or a file of vectors.
+        return lines
+    best, last = best_epoch(model.history), model.history[-1]
+    unused = model._task.unused.get(model._task.settings.arch, ())
+    return lines | {
         "trained": f"to epoch {last['epoch']}, in {last['seconds']:.0f} s; epoch {best['epoch']} was kept",
         **{f"dev {name}": f"{score:.2f}" for name, score in best["dev"].items()},
         **{name: str(value) for name, value in model.options.items() if value is not None and name not in unused},

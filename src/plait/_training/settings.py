@@ -105,3 +105,7 @@ class Settings(Choices):
 
     def batch_length(self, example_count: int) -> int:
         return self.batch_size if isinstance(self.batch_size, int) else example_count
+
+    def steps_in_epoch(self, amount: int) -> int:
+        """`amount` is as the task counts it."""
+        return math.ceil(amount / self.batch_length(amount))

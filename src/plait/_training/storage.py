@@ -17,6 +17,15 @@ from plait._training.task import Arrays
 FORMAT_VERSION = 1
 
 
+def is_foreign(path: Path) -> bool:
+    """Whether there is a file that does not start as a model does: with a 64-bit length, and then JSON."""
+    try:
+        with path.open("rb") as file:
+            return path.is_file() and file.read(9)[4:] != b"\0\0\0\0{"
+    except OSError:
+        return False
+
+
 def check_writable(path: Path) -> None:
     """Refuses a place where `write` would fail, so that it is known before any training."""
     try:

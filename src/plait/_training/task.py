@@ -17,6 +17,7 @@ from plait._errors import InputError
 from plait._training.fitted import Fitted
 from plait._training.settings import Options, Settings, unknown
 from plait.formats import WordVectors
+from plait.formats._arpa import Arpa
 from plait.formats._text import FilePath
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     """A small data set gets more epochs by default, so that training takes about this many steps."""
     fewest_held_out: ClassVar[int] = 1
     """If a tenth of the examples is less, none are held out, since so few would choose an epoch by chance."""
+    held_together: ClassVar[int] = 1
+    """The examples of a running text are held out in runs of this many, so that they keep their context."""
     group_length: ClassVar[int] = 64
     """Prediction holds one group of inputs at a time, so its memory does not grow with the file."""
 
@@ -106,6 +109,16 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         return None
 
     @classmethod
+    def collect(cls, examples: Iterable[Example]) -> list[Any]:
+        """What stands for the training examples while training lasts. A task may keep them on disk."""
+        return list(examples)
+
+    @classmethod
+    def needs_dev(cls, settings: Any) -> bool:
+        """If not, and no dev data is given, nothing is held out and the last epoch is kept."""
+        return True
+
+    @classmethod
     def stratum(cls, example: Example) -> Hashable:
         """Holding out leaves an example of each stratum, such as each class, for training."""
         return None
@@ -118,6 +131,15 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def prepare(self, examples: Sequence[Example], dev: Sequence[Example]) -> tuple[Sequence[Any], Sequence[Any]]:
         """The training and dev examples in the form that every epoch uses, such as with their words numbered."""
         return examples, dev
+
+    @classmethod
+    def amount(cls, examples: Sequence[Any]) -> int:
+        """What the loss and the speed are counted by: examples, or such as their words."""
+        return len(examples)
+
+    def tally(self, examples: Sequence[Any]) -> str:
+        """How much was read for training."""
+        return f"{len(examples):,} examples"
 
     @abstractmethod
     def describe(self) -> str:
@@ -167,6 +189,21 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         """What `plait predict` prints for an answer, less the last line feed."""
         return str(answer)
 
+    def printed(self, answered: Iterable[tuple[Any, Answer]], options: Any) -> Iterator[str]:
+        """All that `plait predict` prints, for a task that needs more than `write`, such as a heading."""
+        return (self.write(answer, options) for _, answer in answered)
+
+    def generate(self, prompt: str, options: Mapping[str, Any]) -> Iterator[Any]:
+        raise InputError(f"a model for {self.name} cannot generate; train one for lm")
+
+    def word_vectors(self) -> WordVectors | None:
+        """Its embeddings, if it has any."""
+        return None
+
+    def arpa(self) -> Arpa | None:
+        """Its n-gram language model, if it has one."""
+        return None
+
     def size(self, example: Any) -> int:
         """Roughly how many words an input is worth, so that very long ones are not predicted together."""
         return 1
@@ -180,7 +217,7 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     # The rest is the same for every task.
 
     @classmethod
-    def configure(cls, given: Mapping[str, Any], example_count: int | None = None) -> Settings:
+    def configure(cls, given: Mapping[str, Any], amount: int | None = None) -> Settings:
         """The user's settings over the architecture's defaults. Minutes replace the default number of epochs."""
         arch = str(given.get("arch") or next(iter(cls.architectures)))
         if arch not in cls.architectures:
@@ -194,16 +231,15 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
             settings = dataclasses.replace(settings, batch_size="all")
         if settings.minutes == 0:
             raise InputError("minutes must be above 0")
-        if example_count and settings.epochs and "epochs" not in chosen:
-            steps = math.ceil(example_count / settings.batch_length(example_count))
-            enough = min(math.ceil(cls.fewest_steps / steps), _MOST_DEFAULT_EPOCHS)
+        if amount and settings.epochs and "epochs" not in chosen:
+            enough = min(math.ceil(cls.fewest_steps / settings.steps_in_epoch(amount)), _MOST_DEFAULT_EPOCHS)
             if "batch_size" not in idle and enough > settings.epochs:
                 return dataclasses.replace(settings, epochs=enough)
         return settings
 
     def state_dict(self) -> Arrays:
         fitted = {
-            f"{name}.{key}": array.copy()
+            f"{name}.{key}": _snapshot(array)
             for name, part in self._fitted().items()
             for key, array in part.arrays().items()
         }
@@ -212,7 +248,7 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         rest = dict(state)
         for name, part in self._fitted().items():
-            part.load_arrays({key: rest.pop(f"{name}.{key}").copy() for key in part.arrays()})
+            part.load_arrays({key: _snapshot(rest.pop(f"{name}.{key}")) for key in part.arrays()})
         super().load_state_dict(rest, strict)
 
     def _fitted(self) -> dict[str, Fitted]:
@@ -235,8 +271,13 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         if group:
             yield group
 
-    def answers(self, data: Data, options: Options) -> Iterator[Answer]:
+    def answered(self, data: Data, options: Options) -> Iterator[tuple[Any, Answer]]:
+        """Each input, with its answer."""
         for group in self.groups(self.read_inputs(data, options)):
             with plait.no_grad():
                 answers = self.predict(group, options)
-            yield from answers
+            yield from zip(group, answers, strict=True)
+
+
+def _snapshot(array: NDArray[Any]) -> NDArray[Any]:
+    return array.copy() if array.flags.writeable else array

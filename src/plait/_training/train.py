@@ -4,7 +4,7 @@ import dataclasses
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ def train_model(
     resume: bool,
     choices: Mapping[str, Any],
     reporter: Reporter,
+    open_vectors: Callable[[FilePath], WordVectors] = read_vectors,
 ) -> Model:
     """`choices` holds the task's settings and its options together, by name."""
     start = time.monotonic()
@@ -49,14 +50,16 @@ def train_model(
 
     random = reseed(settings.seed, epoch=0)
     skipped: Counter[str] = Counter()
-    examples = _usable(task_type, task_type.read(train, options), "training", skipped)
-    if dev is None:
+    examples = task_type.collect(_usable(task_type, task_type.read(train, options), "training", skipped))
+    held_out: list[Any] = []
+    origin = ""
+    if dev is None and task_type.needs_dev(settings):
         examples, held_out, origin = _hold_out(task_type, examples, random)
     if vectors is not None and not isinstance(vectors, WordVectors):
-        vectors = read_vectors(vectors)
-    task = task_type.create(task_type.configure(given, len(examples)), examples, vectors)
+        vectors = open_vectors(vectors)
+    task = task_type.create(task_type.configure(given, task_type.amount(examples)), examples, vectors)
     if dev is not None:
-        held_out = _usable(task_type, task.read_labelled(dev, options), "dev", skipped)
+        held_out = list(_usable(task_type, task.read_labelled(dev, options), "dev", skipped))
         origin = f"{len(held_out):,} for dev"
     lessons, dev_lessons = task.prepare(examples, held_out)
     run = Run(task, task.learner())
@@ -70,7 +73,7 @@ def train_model(
             checkpoint.restore(run)
     del vectors  # They can be large, and the network has its own copy.
 
-    reporter.say(f"Read {len(examples):,} examples for training and {origin}: {task.describe()}.")
+    reporter.say(f"Read {task.tally(examples)} for training{origin and f' and {origin}'}: {task.describe()}.")
     if skipped:
         reporter.say(f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in skipped.items())}.")
     if idle := [name for name in task_type.unused.get(settings.arch, ()) if given.get(name) is not None]:
@@ -79,7 +82,7 @@ def train_model(
         reporter.say(f"Resuming after epoch {len(run.history)}." if run.history else "No checkpoint; starting afresh.")
     budget = Budget(task.settings, run.history[-1]["seconds"] if run.history else time.monotonic() - start)
     fit(run, lessons, dev_lessons, options=options, budget=budget, checkpoint=checkpoint, reporter=reporter)
-    everything = [*lessons, *dev_lessons] if dev is None and held_out is not examples else None
+    everything = [*lessons, *dev_lessons] if dev is None and held_out and held_out is not examples else None
     if conclusion := task.conclude(run.history, everything):
         reporter.say(conclusion)
 
@@ -106,13 +109,17 @@ def _check_output(output: Path, inputs: list[Any]) -> None:
         raise InputError(f"{output}: the model would replace its own data; name another file for it")
 
 
-def _usable(task_type: type[Task[Any, Any]], read: Iterable[Any], purpose: str, skipped: Counter[str]) -> list[Any]:
+def _usable(task_type: type[Task[Any, Any]], read: Iterable[Any], purpose: str, skipped: Counter[str]) -> Iterator[Any]:
     """The examples with no flaw. The others are counted in `skipped`."""
-    judged = [(example, task_type.flaw(example)) for example in read]
-    skipped.update(flaw for _, flaw in judged if flaw)
-    if examples := [example for example, flaw in judged if not flaw]:
-        return examples
-    raise InputError(f"there are no {purpose} examples" + (f" but those {judged[0][1]}" if judged else ""))
+    found, flaw = False, None
+    for example in read:
+        if flaw := task_type.flaw(example):
+            skipped[flaw] += 1
+        else:
+            found = True
+            yield example
+    if not found:
+        raise InputError(f"there are no {purpose} examples" + (f" but those {flaw}" if flaw else ""))
 
 
 def _hold_out(
@@ -120,7 +127,9 @@ def _hold_out(
 ) -> tuple[list[Any], list[Any], str]:
     """The examples less a tenth, that tenth, and words for it."""
     left, chosen = Counter(map(task_type.stratum, examples)), set()
-    for i in random.permutation(len(examples))[: len(examples) // 10].tolist():
+    length = max(1, min(task_type.held_together, len(examples) // 100))
+    runs = random.permutation(len(examples) // length)[: len(examples) // length // 10]
+    for i in np.add.outer(runs * length, range(length)).ravel().tolist():
         if left[stratum := task_type.stratum(examples[i])] > 1:
             left[stratum] -= 1
             chosen.add(i)

@@ -10,15 +10,19 @@ from plait.formats._text import FilePath, mistake, name_of, read_lines, too_many
 _TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0.
 
 
+def check_prose(path: FilePath, number: int, line: str, if_conllu: str) -> None:
+    if "\t" in line and is_word_line(line):
+        raise mistake(path, number, f"this is CoNLL-U, not plain text; {if_conllu}")
+    if "\0" in line:
+        raise mistake(path, number, "this is not plain text, or its --encoding is another, such as utf-16")
+
+
 def read_prose(path: FilePath, encoding: str, if_conllu: str, *, running: bool = False) -> Iterator[tuple[int, str]]:
     """Yields each line with its number. CoNLL-U is refused, with the advice `if_conllu`."""
     held: list[tuple[int, str]] = []  # Lines that start with # may turn out to be the comments of CoNLL-U.
     empty = True
     for number, line in read_lines(path, encoding, running=running):
-        if is_word_line(line):
-            raise mistake(path, number, f"this is CoNLL-U, not plain text; {if_conllu}")
-        if "\0" in line:
-            raise mistake(path, number, "this is not plain text, or its --encoding is another, such as utf-16")
+        check_prose(path, number, line, if_conllu)
         empty = empty and not line.strip()
         held.append((number, line))
         if not line.startswith("#") or len(held) > 100:
@@ -30,6 +34,8 @@ def read_prose(path: FilePath, encoding: str, if_conllu: str, *, running: bool =
 
 
 def split_tokens(line: str) -> list[str]:
+    if line.isascii():
+        return line.split()
     return [token for token in _TOKEN.findall(line) if not token.isspace()]
 
 

@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 from xopen import xopen
@@ -16,12 +18,18 @@ FilePath = str | os.PathLike[str]
 LONGEST_LINE = 16 * 2**20
 MOST_WORDS = 100_000  # In a sentence.
 
+_NAME_THE_ENCODING = "name its encoding with --encoding, such as cp1252 or utf-16"
 _STRAIGHT = str.maketrans("‘’‚“”„", "'''\"\"\"")
 
 
 def name_of(path: FilePath) -> str:
     """What messages call the file."""
     return "standard input" if path == "-" else os.fspath(path)
+
+
+def suffix_of(path: FilePath) -> str:
+    """The one before any of compression, in lower case."""
+    return Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", os.fspath(path).lower())).suffix
 
 
 def mistake(path: FilePath, line: int, cause: str) -> InputError:
@@ -62,27 +70,50 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
         raise InputError(f"{name_of(path)}: {cause}") from error
 
 
-def read_lines(path: FilePath, encoding: str, *, running: bool = False) -> Iterator[tuple[int, str]]:
-    """Yields each line with its number, less its LF or CRLF and any byte-order mark. Nothing else ends a line.
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """Opens a file to write, compressed if its name says so. An old one is replaced only by a whole new one."""
+    target = Path(path).resolve()
+    partial = target.with_name(f".partial.{Path(path).name}")
+    try:
+        with xopen(partial, "wb", threads=0) as stream:
+            yield stream
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
-    So a file with CR alone is refused, unless its text is `running`, and it does not matter where lines end.
+
+def read_pieces(
+    path: FilePath, encoding: str, longest: int, *, running: bool = False, if_undecodable: str = _NAME_THE_ENCODING
+) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number and its LF, less any byte-order mark; one past `longest` comes in pieces.
+
+    Nothing but LF ends a line. So a file with CR alone is refused, unless its text is `running`, and it does not matter
+    where lines end.
     """
     with open_bytes(path) as stream:
         try:
             text = io.TextIOWrapper(stream, encoding, newline="\n")
         except LookupError:
             raise InputError(f"{quoted(encoding)} is not an encoding; try utf-8, utf-16, cp1252 or latin-1") from None
-        number = 0
+        number = 1
         try:
-            while line := text.readline(LONGEST_LINE + 1):
-                number += 1
-                if len(line) > LONGEST_LINE:
-                    raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} characters")
-                if number == 1 and not running and not line.endswith("\n") and "\r" in line.strip():
+            while piece := text.readline(longest):
+                if number == 1 and not running and not piece.endswith("\n") and "\r" in piece.strip():
                     raise mistake(path, number, "the lines end in CR alone; save the file with LF or CRLF line ends")
-                yield number, line.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+                yield number, piece.removeprefix("\ufeff")
+                number += piece[-1] == "\n"
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):  # A block is decoded at once: count its lines before the fault.
                 number += error.object.count(b"\n", 0, error.start)
-            cause = f"the text is not {encoding}; name its encoding with --encoding, such as cp1252 or utf-16"
-            raise mistake(path, number + 1, cause) from None
+            raise mistake(path, number, f"the text is not {encoding}; {if_undecodable}") from None
+
+
+def read_lines(
+    path: FilePath, encoding: str, *, running: bool = False, if_undecodable: str = _NAME_THE_ENCODING
+) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number, less its LF or CRLF."""
+    for number, line in read_pieces(path, encoding, LONGEST_LINE + 2, running=running, if_undecodable=if_undecodable):
+        if len(line) > LONGEST_LINE:
+            raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} characters")
+        yield number, line.removesuffix("\n").removesuffix("\r")

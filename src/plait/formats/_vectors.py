@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._errors import InputError
-from plait.formats._text import LONGEST_LINE, FilePath, mistake, name_of, open_bytes
+from plait.formats._text import LONGEST_LINE, FilePath, mistake, name_of, open_bytes, replacing
 
 MOST_DIMENSIONS = 100_000
 
@@ -50,6 +50,24 @@ def read_vectors(path: FilePath) -> WordVectors:
     if not words:
         raise InputError(f"{name_of(path)}: it is empty; expected a word and its numbers on each line")
     return WordVectors(words, np.frombuffer(numbers, np.float32).reshape(len(words), -1))
+
+
+def write_vectors(path: FilePath, vectors: WordVectors, *, binary: bool) -> None:
+    """In word2vec's form, where a space ends a word. So white space in one becomes `_`; repeats are left out."""
+    rows: dict[bytes, int] = {}
+    for row, word in enumerate(vectors.words):
+        rows.setdefault(re.sub(rb"\s", b"_", word.encode(errors="backslashreplace")) or b"_", row)
+    numbers = b" ".join([b"%.9g"] * vectors.vectors.shape[1])  # Nine digits give every float32 back exactly.
+    with replacing(path) as stream:
+        stream.write(b"%d %d\n" % (len(rows), vectors.vectors.shape[1]))
+        for spelling, row in rows.items():
+            vector = vectors.vectors[row].astype("<f4")
+            stream.write(b"%b %b\n" % (spelling, vector.tobytes() if binary else numbers % tuple(vector.tolist())))
+
+
+def starts_like_vectors(start: bytes) -> bool:
+    first = start.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
+    return bool(_HEADER.fullmatch(first)) or _numbers_at_end(first.rstrip(b"-+.eE")) > 1  # A number may be cut short.
 
 
 def _rows(stream: BinaryIO, path: FilePath) -> tuple[int | None, Iterable[Row]]:

@@ -44,7 +44,7 @@ def check_not_negative(**settings: float) -> None:
             raise ValueError(f"{name} cannot be {value}: it must be zero or more")
 
 
-def _aligned_zeros(shape: tuple[int, ...]) -> Array:
+def aligned_zeros(shape: tuple[int, ...]) -> Array:
     """Its pages take no memory until they are written, which suits a large embedding."""
     size = math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE // 4, np.float32)
@@ -75,7 +75,7 @@ class Optimizer(ABC):
         self.lr, self.weight_decay, self.l1, self.max_grad_norm = lr, weight_decay, l1, max_grad_norm
         self._parameters = list({id(parameter): parameter for parameter in given}.values())
         self._steps = [0] * len(self._parameters)
-        self._moments = [[_aligned_zeros(p.shape) for _ in self._moment_names] for p in self._parameters]
+        self._moments = [[aligned_zeros(p.shape) for _ in self._moment_names] for p in self._parameters]
 
     @abstractmethod
     def _update(self, step: int, row_sparse: bool) -> Update:

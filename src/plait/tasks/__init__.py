@@ -1,16 +1,16 @@
 """Training, loading and comparing the ready-made models. The functions are also in `plait` itself."""
 
-from pathlib import Path
 from typing import Any
 
 from plait._training.comparison import Comparison, compare_models
-from plait._training.model import Model, load_model
+from plait._training.model import Model
 from plait._training.reporter import Reporter
 from plait._training.task import Data
 from plait._training.train import train_model, use_threads
 from plait.formats import WordVectors
 from plait.formats._text import FilePath
-from plait.tasks._registry import TASKS, find_task
+from plait.tasks._opening import open_model, open_vectors
+from plait.tasks._registry import find_task
 
 __all__ = ["Comparison", "Model", "compare", "load", "train"]
 
@@ -35,7 +35,7 @@ def train(
         train: A path, or the task's examples as objects.
         dev: The data that chooses the best epoch. Without it, a tenth of `train` is held out.
         output: Where to save the model, with a checkpoint beside it while training lasts.
-        vectors: Pretrained word vectors, or a file of them.
+        vectors: Pretrained word vectors, a file of them, or a model file that has embeddings.
         resume: Go on from the checkpoint beside `output`, if there is one.
         threads: How many cores to use.
         options: `arch`, `epochs`, `minutes`, `seed`, `encoding`, and any key of `--set`.
@@ -46,13 +46,24 @@ def train(
     """
     use_threads(threads)
     return train_model(
-        find_task(task), train, dev, output=output, vectors=vectors, resume=resume, choices=options, reporter=Reporter()
+        find_task(task),
+        train,
+        dev,
+        output=output,
+        vectors=vectors,
+        open_vectors=open_vectors,
+        resume=resume,
+        choices=options,
+        reporter=Reporter(),
     )
 
 
 def load(path: FilePath) -> Model:
-    """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole."""
-    return load_model(Path(path), TASKS)
+    """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole.
+
+    An ARPA file opens as a model for `lm`, and a file of word vectors as one for `vectors`.
+    """
+    return open_model(path)
 
 
 def compare(a: Model, b: Model, data: Data, **options: Any) -> Comparison:

@@ -105,6 +105,9 @@ class Tag(Task[Tagged, Tagged]):
         task.encoder.words.fill(vectors)
         return task
 
+    def word_vectors(self) -> WordVectors:
+        return self.encoder.words.vectors()
+
     def describe(self) -> str:
         tags = f"{len(self.tags) // 4:,} kinds of span in {self.scheme}" if self.scheme else f"{len(self.tags):,} tags"
         strays = [tag for tag in self.tags if not is_span_tag(tag)]

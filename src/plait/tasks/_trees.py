@@ -111,6 +111,9 @@ class Trees(Task[Tree, Tree]):
         task.words.fill(vectors)
         return task
 
+    def word_vectors(self) -> WordVectors:
+        return self.words.vectors()
+
     def describe(self) -> str:
         return f"{len(self.labels):,} labels, {self.words.describe()}"
 

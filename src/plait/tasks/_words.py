@@ -59,6 +59,7 @@ class WordEmbedding(nn.Module):
     """
 
     def __init__(self, vocabulary: dict[str, Any], size: int, word_dropout: float) -> None:
+        self._words = np.array(vocabulary["learnt"], object)
         self.learnt_ids = Vocabulary(vocabulary["learnt"])
         self.pretrained_ids = Vocabulary(vocabulary["pretrained"])
         self.drop_chance = word_dropout / (word_dropout + np.array([1, *vocabulary["counts"]]))
@@ -96,6 +97,12 @@ class WordEmbedding(nn.Module):
     def describe(self) -> str:
         words = f"{self.learnt_ids.size - 1:,} words"
         return words if self.pretrained is None else f"{words}, {self.pretrained_ids.size - 1:,} pretrained vectors"
+
+    def vectors(self) -> WordVectors:
+        """What the network reads for each word that has a learnt vector."""
+        words = self._words.tolist()
+        with plait.no_grad():
+            return WordVectors(words, self.sequence(words).numpy())
 
     def __call__(self, word: str, random: np.random.Generator | None = None) -> plait.Tensor:
         """Training passes `random`, which drops words."""

@@ -105,6 +105,9 @@ class Classify(Classifier):
         task.committee.words.fill(vectors)
         return task
 
+    def word_vectors(self) -> WordVectors | None:
+        return self.committee.words.vectors() if self.has_networks else None
+
     def describe(self) -> str:
         parts = [self.targets.describe()]
         parts += [f"{len(self.weighting.buckets):,} n-grams"] if self.is_linear else []

@@ -12,12 +12,11 @@ from plait._training.task import Data, is_path
 from plait.formats import Sentence, Word
 from plait.formats._conllu import is_word_line, parse_lines
 from plait.formats._prose import read_prose, read_tokenised, split_tokens
-from plait.formats._text import FilePath, name_of, quoted, read_lines, too_many_words
+from plait.formats._text import FilePath, quoted, read_lines, suffix_of, too_many_words
 from plait.tasks._parse.tokenizer import Tokenizer
 
 MOST_WORDS = 5_000  # Every pair of a sentence's words is scored.
 
-_CONLLU_NAME = re.compile(r".*\.conllu?(\.(gz|bz2|xz|zst))?", re.IGNORECASE | re.DOTALL)
 _IF_CONLLU = "say --input conllu, or end its name in .conllu"
 
 
@@ -40,7 +39,7 @@ def read_inputs(data: Data, options: ParseOptions, tokenizer: Tokenizer) -> Iter
 
 
 def _read_file(path: FilePath, options: ParseOptions, tokenizer: Tokenizer) -> Iterator[Sentence]:
-    match options.input or ("conllu" if _CONLLU_NAME.fullmatch(name_of(path)) else "text"):
+    match options.input or ("conllu" if suffix_of(path) in (".conllu", ".conll") else "text"):
         case "conllu":
             yield from read_treebank(path, options)
         case "tokens":

@@ -90,6 +90,9 @@ class Parse(Task[Sentence, Sentence]):
         task.encoder.words.fill(vectors)
         return task
 
+    def word_vectors(self) -> WordVectors:
+        return self.encoder.words.vectors()
+
     def describe(self) -> str:
         counts = {column: len(tags) for column, tags in self.morphology.tags.items()}
         if self.parser and "deprel" in self.columns:

@@ -1,0 +1,68 @@
+"""The files that word vectors are judged by: pairs of words with their similarity, and analogies."""
+
+import csv
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from plait._errors import InputError
+from plait.formats._prose import split_tokens
+from plait.formats._text import FilePath, mistake, name_of, read_lines
+
+
+class Question(NamedTuple):
+    """Two words and their similarity; or four, of which the first is to the second as the third is to the last."""
+
+    words: tuple[str, ...]
+    similarity: float | None = None
+    section: str = ""
+
+
+def read_questions(path: FilePath, encoding: str) -> Iterator[Question]:
+    """A file holds pairs if its first or second row has a number after two words, since the first may be a heading."""
+    lines = ((number, line.strip()) for number, line in read_lines(path, encoding))
+    lines = ((number, line) for number, line in lines if line.strip("\t;, ") and not line.startswith("#"))
+    if not (start := list(itertools.islice(lines, 2))):
+        raise InputError(f"{name_of(path)}: it is empty; expected pairs of words with their similarity, or analogies")
+    scored = [_similarity(_fields(line)) is not None for _, line in start]
+    if start[0][1].startswith(":") or not any(scored):
+        return _analogies(itertools.chain(start, lines), path)
+    return _pairs(itertools.chain(start[not scored[0] :], lines), path)
+
+
+def _fields(line: str) -> list[str]:
+    for delimiter in "\t;,":
+        if line.count(delimiter) >= 2:
+            fields = line.split("\t") if delimiter == "\t" else next(csv.reader([line[:10_000]], delimiter=delimiter))
+            return [field.strip() for field in fields]
+    return split_tokens(line)
+
+
+def _similarity(fields: list[str]) -> float | None:
+    """The first number after the words; SimLex-999 has a part of speech before it."""
+    for field in fields[2:]:
+        try:
+            if math.isfinite(number := float(field.replace(",", "."))):
+                return number
+        except ValueError:
+            continue
+    return None
+
+
+def _pairs(lines: Iterator[tuple[int, str]], path: FilePath) -> Iterator[Question]:
+    for number, line in lines:
+        if (similarity := _similarity(fields := _fields(line))) is None:
+            raise mistake(path, number, "expected two words and their similarity")
+        yield Question(tuple(fields[:2]), similarity)
+
+
+def _analogies(lines: Iterator[tuple[int, str]], path: FilePath) -> Iterator[Question]:
+    section = ""
+    for number, line in lines:
+        if line.startswith(":"):
+            section = line[1:].strip()
+        elif len(fields := _fields(line)) == 4:
+            yield Question(tuple(fields), None, section)
+        else:
+            raise mistake(path, number, "expected the four words of an analogy, or two words and their similarity")

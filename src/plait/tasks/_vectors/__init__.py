@@ -1,0 +1,1 @@
+"""The task `vectors`: word vectors from plain text."""

@@ -1,0 +1,141 @@
+"""The task `vectors`: a vector for each word, learnt from the words around it."""
+
+import numbers
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from plait._engine.modes import generator
+from plait._errors import InputError
+from plait._training.settings import Options, setting
+from plait._training.task import Data, Evidence, Learner, Scores, Task, is_path
+from plait.formats import WordVectors
+from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus, read_queries
+from plait.formats._questions import Question, read_questions
+from plait.tasks._vectors import scores
+from plait.tasks._vectors.corpus import Corpus, Stretch
+from plait.tasks._vectors.space import Space
+from plait.tasks._vectors.word2vec import Lesson, VectorSettings, Word2Vec
+
+_ANALOGY = re.compile(r"([^:]+):([^:]+)::([^:]+)(?::\s*\??)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorOptions(Options):
+    top: int = setting(10, "How many of the nearest words to give", least=1)
+
+
+class Vectors(Task[Any, dict[str, float]]):
+    """Learn word vectors, and find neighbours and analogies."""
+
+    name = "vectors"
+    architectures: ClassVar = {
+        "skipgram": {"epochs": 5, "patience": 300},
+        "cbow": {"epochs": 5, "patience": 300, "lr": 0.05},
+    }
+    settings_type = VectorSettings
+    options_type = VectorOptions
+    fewest_steps = 250
+    settings: VectorSettings
+
+    def __init__(self, settings: VectorSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        self.space = Space(vocabularies["words"])
+
+    @classmethod
+    def from_vectors(cls, vectors: WordVectors) -> Self:
+        task = cls(VectorSettings(arch="skipgram", embedding_size=vectors.vectors.shape[1]), {"words": vectors.words})
+        task.space.vectors = vectors.vectors
+        return task
+
+    @classmethod
+    def read(cls, data: Data, options: VectorOptions) -> Iterable[Passage]:
+        passages = read_corpus(data, options.encoding, False) if is_path(data) else corpus_of(data, False)
+        return (passage for passage in passages if passage[0] != LINE_END)
+
+    def read_labelled(self, data: Data, options: VectorOptions) -> Iterable[Question]:
+        return read_questions(data, options.encoding) if is_path(data) else map(_as_question, data)
+
+    def read_inputs(self, data: Data, options: VectorOptions) -> Iterable[str]:
+        return read_queries(data, options.encoding) if is_path(data) else map(as_line, data)
+
+    @classmethod
+    def collect(cls, examples: Iterable[Passage]) -> Corpus:
+        return Corpus(examples)
+
+    @classmethod
+    def needs_dev(cls, settings: VectorSettings) -> bool:
+        return False
+
+    @classmethod
+    def create(cls, settings: VectorSettings, examples: Sequence[Stretch], vectors: WordVectors | None) -> Self:
+        assert isinstance(examples, Corpus)
+        words, counts = examples.choose_words(settings.min_count)
+        if len(words) < 2:
+            found = f"fewer than two words occur {settings.min_count} times or more"
+            raise InputError(f"{found}; give more text, with spaces between its words, or set a lower min_count")
+        task, size = cls(settings, {"words": words, "counts": counts}), settings.embedding_size
+        task.space.vectors = (2 * generator().random((len(words), size), np.float32) - 1) / size
+        return task
+
+    def prepare(self, examples: Sequence[Stretch], dev: Sequence[Question]) -> tuple[list[Lesson], Sequence[Question]]:
+        assert isinstance(examples, Corpus)
+        return [Lesson(examples, stretch) for stretch in examples], dev
+
+    @classmethod
+    def amount(cls, examples: Sequence[Stretch | Lesson]) -> int:
+        return sum(example.words for example in examples)
+
+    def tally(self, examples: Sequence[Stretch]) -> str:
+        return f"{self.amount(examples):,} words"
+
+    def describe(self) -> str:
+        return f"{len(self.space.words):,} words with vectors of {self.settings.embedding_size}"
+
+    def learner(self) -> Learner[Lesson]:
+        return Word2Vec(self.space, np.array(self.vocabularies["counts"]), self.settings)
+
+    def score(self, examples: Iterable[Question], options: VectorOptions) -> Scores:
+        return scores.score(self.space, list(examples))
+
+    def evidence(self, examples: Iterable[Question], options: VectorOptions) -> Evidence:
+        return scores.evidence(self.space, list(examples))
+
+    def validate(self, examples: Sequence[Question], options: VectorOptions) -> Scores:
+        return {
+            name: score
+            for name, score in self.score(examples, options).items()
+            if ":" not in name and name != "questions"
+        }
+
+    def merit(self, scores: Scores) -> float:
+        return scores.get("spearman", scores.get("accuracy", 0))
+
+    def predict(self, inputs: Sequence[str], options: VectorOptions) -> list[dict[str, float]]:
+        return [self.space.nearest(rows, options.top) if (rows := self._rows(query)) else {} for query in inputs]
+
+    def _rows(self, query: str) -> list[int]:
+        """Of a word, or of a, b and c in `a : b :: c`; none if one is unknown."""
+        if (row := self.space.row(query := query.strip(" \t\r\n"))) is not None:
+            return [row]
+        words = match.groups() if (match := _ANALOGY.fullmatch(query)) else ()
+        rows = [row for word in words if (row := self.space.row(word.strip())) is not None]
+        return rows if len(rows) == 3 else []
+
+    def write(self, answer: dict[str, float], options: VectorOptions) -> str:
+        return "\t".join(f"{word.expandtabs(1)}\t{cosine:.4f}" for word, cosine in answer.items())
+
+    def word_vectors(self) -> WordVectors:
+        return WordVectors(list(self.space.words), self.space.vectors.copy())
+
+
+def _as_question(item: Any) -> Question:
+    match item:
+        case [str(a), str(b), numbers.Real() as similarity]:
+            return Question((a, b), float(similarity))
+        case [str(), str(), str(), str()]:
+            return Question(tuple(item))
+    raise InputError("a question is two words and their similarity, or the four words of an analogy")
