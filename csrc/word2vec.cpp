@@ -14,7 +14,9 @@ namespace {
 class Pass {
   public:
     Pass(const Word2Vec& model, std::uint64_t seed)
-        : model_(model), state_(seed), mean_(model.width), change_(model.width) {}
+        : model_(model), state_(seed), mean_(model.width), change_(model.width), upcoming_(model.negatives) {
+        for (float*& rival : upcoming_) rival = random_rival();
+    }
 
     double run(std::span<const std::int32_t> text) {
         for (const std::int32_t word : text) {
@@ -59,12 +61,19 @@ class Pass {
             for (Index i = 0; i < model_.width; ++i) neighbour[i] += change_[i];
     }
 
+    // Negative samples are drawn a step ahead, so that their rows have time to reach the cache.
     void draw_rivals(Index word) {
         rows_[0] = model_.contexts + word * model_.width;
         row_count_ = 1;
-        for (int draw = 0; draw < model_.negatives; ++draw)
-            if (const Index rival = checked(model_.noise[random_below(model_.noise.size())]); rival != word)
-                rows_[row_count_++] = model_.contexts + rival * model_.width;
+        for (float*& rival : upcoming_) {
+            if (rival != rows_[0]) rows_[row_count_++] = rival;
+            rival = random_rival();
+            for (Index i = 0; i < model_.width; i += widest_vector) __builtin_prefetch(rival + i, 1);
+        }
+    }
+
+    float* random_rival() {
+        return model_.contexts + checked(model_.noise[random_below(model_.noise.size())]) * model_.width;
     }
 
     void contrast(const float* input, float* change) {
@@ -87,6 +96,7 @@ class Pass {
     std::vector<std::int32_t> line_;
     std::vector<float*> neighbours_;
     std::vector<float> mean_, change_;
+    std::vector<float*> upcoming_;
     float* rows_[max_contrasted];
     int row_count_ = 0;
     double loss_ = 0;

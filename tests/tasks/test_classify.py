@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
 import plait
 from fixtures import labelled
 from plait.formats import WordVectors
 from plait.tasks._classify import svm
+from plait.tasks._classify.bayes import BayesShare
 from plait.tasks._classify.ngrams import Weighting, bags_of
 from plait.tasks._classify.words import words_of
 from plait.tasks._mixture import Mixture
@@ -28,6 +30,20 @@ def model():
 def matrix(features, width):
     rows = [sparse.csr_array((values, ids, [0, len(ids)]), shape=(1, width)) for ids, values in features]
     return sparse.vstack(rows).toarray().astype(float)
+
+
+@pytest.mark.parametrize("misleading", [False, True])
+def test_naive_bayes_is_scikit_learn_s_and_is_mixed_in_unless_dev_objects(misleading):
+    draw = np.random.default_rng(0)
+    targets = draw.integers(3, size=90)
+    rows = draw.poisson(1 + 4 * np.eye(3).repeat(2, axis=1)[targets]).astype(np.float32)
+    xs, linear, bayes = [(np.arange(6), row) for row in rows], Hyperplanes(6, 3), BayesShare()
+    linear.weights = first = 0.1 * np.roll(np.eye(3), int(misleading), axis=1).repeat(2, axis=0)
+    bayes.fit(xs, targets, 6, 3)
+    bayes.blend_into(linear, zip(xs, (targets + misleading) % 3, strict=True))
+    share, logs = 0 if misleading else 0.05, MultinomialNB(alpha=0.02).fit(rows, targets).feature_log_prob_.T
+    wanted = (1 - share) * first + share * (logs - logs.mean(axis=1, keepdims=True))
+    np.testing.assert_allclose(linear.weights, wanted, atol=1e-5)
 
 
 def test_words_in_any_script():

@@ -17,6 +17,7 @@ from plait.formats._text import composed
 from plait.tasks._classifier import Case, Classifier, Lesson
 from plait.tasks._classify import inputs
 from plait.tasks._classify.adversary import adversarial_losses
+from plait.tasks._classify.bayes import BayesShare
 from plait.tasks._classify.inputs import ClassifyOptions
 from plait.tasks._classify.networks import NETWORKS, Committee, NetworkSettings
 from plait.tasks._classify.ngrams import Weighting, bags_of
@@ -79,7 +80,7 @@ class Classify(Classifier):
         self.members = ["linear"] * self.is_linear + list(kinds)
         self.mixture, self.calibrates = Mixture(len(self.members)), True
         if self.is_linear:
-            self.weighting, self.linear = Weighting(), Hyperplanes(0, self.targets.size)
+            self.weighting, self.linear, self.bayes = Weighting(), Hyperplanes(0, self.targets.size), BayesShare()
         if kinds:
             self.committee = Committee(kinds, self.targets.size, settings, vocabularies["committee"])
 
@@ -151,7 +152,16 @@ class Classify(Classifier):
 
     def fit_linear(self, lessons: Sequence[Lesson]) -> float:
         xs, targets, _ = zip(*lessons, strict=True)
-        return fit_svm(self.linear, self.features(xs), targets, self.settings.cost, self.settings.seed)
+        features = list(self.features(xs))
+        if self.targets.size > 1:  # With two classes, the features are weighted by naive Bayes instead.
+            self.bayes.fit(features, targets, *self.linear.weights.shape)
+        return fit_svm(self.linear, features, targets, self.settings.cost, self.settings.seed)
+
+    def tune(self, dev: Sequence[Lesson]) -> None:
+        if self.is_linear:
+            xs, targets, _ = zip(*dev, strict=True)
+            self.bayes.blend_into(self.linear, zip(self.features(xs), targets, strict=True))
+        super().tune(dev)
 
     def awaits_svm(self) -> bool:
         """Whether `auto` has its first epoch still to do."""
@@ -194,6 +204,7 @@ class Classify(Classifier):
         if self.is_linear and everything:
             self._start_linear(everything)
             self.fit_linear(everything)
+            self.bayes.blend_into(self.linear)
             lines.append("The linear model was fitted again, with the held-out examples too.")
         return " ".join(lines)
 

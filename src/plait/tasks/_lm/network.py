@@ -25,7 +25,7 @@ _ROWS_AT_ONCE = 512  # In scoring. It bounds the memory of the logits.
 class NetworkSettings(DescentSettings):
     hidden_size: int = setting(384, "The units of a layer, and of the embeddings", least=1, below=10_000)
     layers: int = setting(1, "Recurrent layers", least=1, below=20)
-    dropout: float = setting(0.3, "Dropout around each layer, with one mask for a whole window", below=1)
+    dropout: float = setting(0.35, "Dropout around each layer, with one mask for a whole window", below=1)
     word_dropout: float = setting(0.05, "The share of words whose embedding is dropped whole", below=1)
     window: int = setting(35, "How many tokens the gradient flows back through", least=1, below=10_000)
 

@@ -27,7 +27,7 @@ from plait.tasks._lm.network import RECURRENT, Network, NetworkSettings
 from plait.tasks._lm.ngrams import NgramModel
 from plait.tasks._lm.windows import batches_of
 
-_NETWORK = {"epochs": 10, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.1, "warmup": 0.01, "max_grad_norm": 10.0}
+_NETWORK = {"epochs": 10, "optimizer": "adamw", "lr": 0.008, "weight_decay": 0.1, "warmup": 0.01, "max_grad_norm": 10.0}
 _NETWORK_KEYS = DESCENT_KEYS | {f.name for f in fields(NetworkSettings)} - {f.name for f in fields(Settings)}
 
 
@@ -44,8 +44,8 @@ class LanguageModel(Task[Passage, Any]):
     name = "lm"
     architectures: ClassVar = {
         "lstm": _NETWORK,
-        "gru": _NETWORK | {"lr": 0.003},
-        "rnn": _NETWORK | {"lr": 0.002},
+        "gru": _NETWORK | {"lr": 0.006},
+        "rnn": _NETWORK | {"lr": 0.003},
         "ngram": {"epochs": 1, "carry": False},
     }
     unused: ClassVar = {
