@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import plait
 from comparing import python
 from plait._cli.demo import SAMPLE
 
@@ -39,3 +40,14 @@ def test_it_reads_the_users_data(workload, tmp_path):
 def test_each_kernel_is_timed():
     table = run("kernels.py", "--seconds", "0.001")
     assert "1024 x 1024 x 1024" in table and "Adam" in table
+
+
+def test_the_language_benchmarks(tmp_path):
+    text, pairs, model = tmp_path / "text", tmp_path / "pairs", tmp_path / "model"
+    text.write_text(run("language.py", "corpus", "5000"))
+    pairs.write_text("w0\tw1\t1\nw0\tw2\t2\nw1\tw2\t3\n")
+    assert len(text.read_text().split()) == 5_000
+    plait.train("lm", text, arch="ngram", output=model)
+    assert float(run("language.py", "kenlm", model, text).split()[-1]) < 1e-3
+    assert float(run("language.py", "shuffles", model, text).partition("%")[0]) > 90
+    assert run("language.py", "gensim", text, pairs, "--epochs", "1").count("±") == 4

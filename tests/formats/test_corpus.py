@@ -87,6 +87,8 @@ def test_what_is_not_a_corpus_is_refused(tmp_path, content, cause):
         "# A comment\n# Word 1\tWord 2\tMean\nlove\tsex\t6.5\ntiger\tcat\t7\n",
         "love sex 6.5\n\ntiger cat 7",
         '\ufeffWord 1,Word 2,Human (mean)\r\n"love","sex",6.5\r\ntiger,cat,7\r\n,,\r\n',
+        'Our ratings\t\t\n\n"a"\t"b"\t"mean"\n"love"\t"sex"\t"6.5"\n"tiger"\t"cat"\t"7"\n',
+        ",a,b,mean\n0,love,sex,6.5\n1,tiger,cat,7\n",
         "love;sex;6,5\ntiger;cat;7\n",
         "word1\tword2\tPOS\tSimLex999\tconc\nlove\tsex\tN\t6.5\t2\ntiger\tcat\tN\t7\t3\n",
     ],
@@ -106,6 +108,7 @@ def test_analogies_keep_their_sections(tmp_path):
     [
         ("a\tb\t1\nc\td\n", "line 2: expected two words"),
         (": s\na b c\n", "line 2: expected the four"),
+        ("a,b,mean\nc,d,NaN\ne,f,1\n", "line 2: expected two words"),
         ("#\n", "empty"),
     ],
 )

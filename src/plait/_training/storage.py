@@ -20,8 +20,10 @@ FORMAT_VERSION = 1
 def is_foreign(path: Path) -> bool:
     """Whether there is a file that does not start as a model does: with a 64-bit length, and then JSON."""
     try:
+        if not path.is_file():
+            return False
         with path.open("rb") as file:
-            return path.is_file() and file.read(9)[4:] != b"\0\0\0\0{"
+            return file.read(9)[4:] != b"\0\0\0\0{"
     except OSError:
         return False
 

@@ -51,7 +51,7 @@ class Arpa(NamedTuple):
 
 
 def starts_like_arpa(start: bytes) -> bool:
-    return re.search(rb"(^|\n|\xef\xbb\xbf)\s*\\data\\", start) is not None
+    return re.search(rb"(^|\n|\xef\xbb\xbf)[ \t]*\\data\\", start) is not None
 
 
 def write_arpa(path: FilePath, arpa: Arpa) -> None:

@@ -8,6 +8,7 @@ from plait.formats._conllu import is_word_line
 from plait.formats._text import FilePath, mistake, name_of, read_lines, too_many_words
 
 _TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0.
+_SEPARATOR = re.compile("[\x1c-\x1f]")  # `str.split` takes these for white space too.
 
 
 def check_prose(path: FilePath, number: int, line: str, if_conllu: str) -> None:
@@ -34,7 +35,7 @@ def read_prose(path: FilePath, encoding: str, if_conllu: str, *, running: bool =
 
 
 def split_tokens(line: str) -> list[str]:
-    if line.isascii():
+    if line.isascii() and not _SEPARATOR.search(line):  # The usual case, and several times as fast.
         return line.split()
     return [token for token in _TOKEN.findall(line) if not token.isspace()]
 

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,22 +21,27 @@ class Question(NamedTuple):
 
 
 def read_questions(path: FilePath, encoding: str) -> Iterator[Question]:
-    """A file holds pairs if its first or second row has a number after two words, since the first may be a heading."""
+    """A file holds pairs if one of its first rows has a number after two words. A title and a heading may come first."""
     lines = ((number, line.strip()) for number, line in read_lines(path, encoding))
     lines = ((number, line) for number, line in lines if line.strip("\t;, ") and not line.startswith("#"))
-    if not (start := list(itertools.islice(lines, 2))):
+    if not (start := list(itertools.islice(lines, 10))):
         raise InputError(f"{name_of(path)}: it is empty; expected pairs of words with their similarity, or analogies")
     scored = [_similarity(_fields(line)) is not None for _, line in start]
     if start[0][1].startswith(":") or not any(scored):
         return _analogies(itertools.chain(start, lines), path)
-    return _pairs(itertools.chain(start[not scored[0] :], lines), path)
+    first = next(i for i, (_, line) in enumerate(start) if scored[i] or not _is_title(line))
+    return _pairs(itertools.chain(start[first + (not scored[first]) :], lines), path)
+
+
+def _is_title(line: str) -> bool:
+    return not any(delimiter in line.rstrip("\t;,") for delimiter in "\t;,")
 
 
 def _fields(line: str) -> list[str]:
     for delimiter in "\t;,":
         if line.count(delimiter) >= 2:
             fields = line.split("\t") if delimiter == "\t" else next(csv.reader([line[:10_000]], delimiter=delimiter))
-            return [field.strip() for field in fields]
+            return [re.sub(r'^"(.+)"$', r"\1", field.strip()) for field in fields]
     return split_tokens(line)
 
 
@@ -54,7 +60,8 @@ def _pairs(lines: Iterator[tuple[int, str]], path: FilePath) -> Iterator[Questio
     for number, line in lines:
         if (similarity := _similarity(fields := _fields(line))) is None:
             raise mistake(path, number, "expected two words and their similarity")
-        yield Question(tuple(fields[:2]), similarity)
+        is_numbered = fields[0].isdecimal() and _similarity(fields[:3]) is None  # As R and pandas save a table.
+        yield Question(tuple(fields[is_numbered : is_numbered + 2]), similarity)
 
 
 def _analogies(lines: Iterator[tuple[int, str]], path: FilePath) -> Iterator[Question]:

@@ -114,7 +114,8 @@ class LanguageModel(Task[Passage, Any]):
         return sum(map(len, examples))
 
     def tally(self, examples: Sequence[Passage]) -> str:
-        return f"{self.amount(examples):,} tokens in {sum(passage[-1] == LINE_END for passage in examples):,} lines"
+        lines = sum(passage[-1] == LINE_END for passage in examples)
+        return f"{self.amount(examples):,} tokens" + (f" in {lines:,} lines" if lines > 1 else "")
 
     def describe(self) -> str:
         words = f"{len(self.lexicon) - len(MARKS):,} different {self.settings.tokens}"

@@ -7,7 +7,8 @@ import numpy as np
 
 from plait.formats._arpa import END, UNKNOWN, Array
 
-_LINES_IN_A_RUN = 32  # On average. Each run starts from an empty state, so the network learns to score a lone line too.
+# Each run of lines starts from an empty state, so that the network learns to score a lone line too.
+_LINES_IN_A_RUN, _FEWEST_RUNS = 32, 200  # On average; a short text has shorter runs.
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ def batches_of(ids: Array, lanes: int, length: int, carry: bool, random: np.rand
     """Cuts the text into runs of lines, shuffles those, and deals their windows to lanes that run side by side."""
     ids = np.append(END, _with_unknown_words(ids, random))
     line_ends = np.flatnonzero(ids[1:-1] == END) + 1
-    cuts = line_ends[random.random(len(line_ends)) < 1 / _LINES_IN_A_RUN] if carry else line_ends
+    lines_in_a_run = np.clip(len(line_ends) / _FEWEST_RUNS, 2, _LINES_IN_A_RUN)
+    cuts = line_ends[random.random(len(line_ends)) < 1 / lines_in_a_run] if carry else line_ends
     runs = random.permutation(list(itertools.pairwise([0, *cuts, len(ids) - 1]))).tolist()
     spans = [(at, min(at + length, end), at > start) for start, end in runs for at in range(start, end, length)]
 
