@@ -43,6 +43,7 @@ def test_each_kernel_is_timed():
 
 
 def test_the_language_benchmarks(tmp_path):
+    pytest.importorskip("kenlm")
     text, pairs, model = tmp_path / "text", tmp_path / "pairs", tmp_path / "model"
     text.write_text(run("language.py", "corpus", "5000"))
     pairs.write_text("w0\tw1\t1\nw0\tw2\t2\nw1\tw2\t3\n")

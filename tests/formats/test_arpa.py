@@ -1,6 +1,5 @@
 import gzip
 
-import kenlm
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -45,7 +44,7 @@ def scores(folder, content, name="model.lm"):
     "content", [ARPA, ARPA.replace("-1.5\t<unk>\n", "").replace("1=6", "1=5"), ARPA.replace("<unk>", "<UNK>")]
 )
 def test_scores_are_those_of_kenlm(tmp_path, content):
-    ours = scores(tmp_path, content)
+    kenlm, ours = pytest.importorskip("kenlm"), scores(tmp_path, content)
     assert ours == pytest.approx(list(map(kenlm.Model(str(tmp_path / "model.lm")).score, LINES)), abs=1e-4)
 
 

@@ -72,6 +72,7 @@ def test_a_line_has_no_limit(tmp_path, monkeypatch):
         ("\n \n", "it is empty"),
         ("a\nb\ncafé\n".encode("cp1252"), "line 3: the text is not utf-8"),
         ("a b\rc d\r", "CR alone"),
+        ("\n\\data\\\nngram 1=3\n", "line 2: this is an ARPA model"),
         ("# text = A\n1\tA\ta\tDET\t_\t_\t0\troot\t_\t_\n", "line 2: this is CoNLL-U"),
         pytest.param("a\n" + "x" * 200_000, "line 2: a word is longer than the limit", id="a long word"),
     ],
@@ -98,6 +99,11 @@ def test_pairs_as_people_save_them(tmp_path, content):
     assert list(read_questions(saved(tmp_path, content), "utf-8")) == wanted
 
 
+def test_a_number_in_an_analogy_does_not_make_it_a_pair(tmp_path):
+    found = read_questions(saved(tmp_path, "he his she her\na b c d\none 1 two 2\n"), "utf-8")
+    assert [len(question.words) for question in found] == [4, 4, 4]
+
+
 def test_analogies_keep_their_sections(tmp_path):
     found = read_questions(saved(tmp_path, ": numbers\none 1 two 2\n: plural\ncat cats dog dogs\n"), "utf-8")
     assert [(words[-1], section) for words, _, section in found] == [("2", "numbers"), ("dogs", "plural")]
@@ -109,6 +115,8 @@ def test_analogies_keep_their_sections(tmp_path):
         ("a\tb\t1\nc\td\n", "line 2: expected two words"),
         (": s\na b c\n", "line 2: expected the four"),
         ("a,b,mean\nc,d,NaN\ne,f,1\n", "line 2: expected two words"),
+        ("c,d,NA\ne,f,1\n", "line 1: expected two words"),
+        ("the" + " 0.5" * 50, "line 1: expected two words"),
         ("#\n", "empty"),
     ],
 )

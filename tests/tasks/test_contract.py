@@ -94,9 +94,9 @@ def test_a_model_can_be_pickled(case):
 
 
 def test_compare_gives_the_scores_of_evaluate_and_finds_no_difference_from_itself(case):
-    comparison = plait.compare(case.model, plait.load(case.path), case.files["dev"])
+    comparison = plait.compare(case.model, case.path, case.files["dev"])
     assert comparison.a == comparison.b == pytest.approx(case.model.evaluate(case.files["dev"])[comparison.measure])
-    assert comparison[3:] == (0, 0, 0, 1)
+    assert comparison[3:] == (0, 0, 0, 1, None)
 
 
 def test_threads_may_share_a_model(case):

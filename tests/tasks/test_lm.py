@@ -3,8 +3,8 @@ import math
 import unicodedata
 from collections import Counter, defaultdict
 
-import kenlm
 import numpy as np
+import pandas as pd
 import pytest
 
 import plait
@@ -72,6 +72,7 @@ def test_kneser_ney_is_the_textbook_s(order):
 @pytest.mark.parametrize("lines", [ZIPF, TRAIN, ["a"], ["a b <unk>", "a \\ #"]], ids=["zipf", "toy", "one", "odd"])
 @pytest.mark.parametrize("order", [2, 5])
 def test_kenlm_gives_the_same_scores_from_the_exported_file(tmp_path, lines, order):
+    kenlm = pytest.importorskip("kenlm")
     model, inputs = plait.train("lm", lines, arch="ngram", order=order), [*MORE_ZIPF, *DEV, *lines[:20], "", "a <unk>"]
     model.export(tmp_path / "lm.arpa")
     ours = model.predict(inputs)
@@ -166,8 +167,20 @@ def test_by_characters(arch, tmp_path):
     if arch == "ngram":
         model.export(tmp_path / "lm.arpa")
         assert plait.load(tmp_path / "lm.arpa").predict([line]) == pytest.approx(model.predict([line]))
+        kenlm = pytest.importorskip("kenlm")
         spelt = " ".join("<space>" if character == " " else character for character in line)
         assert kenlm.Model(str(tmp_path / "lm.arpa")).score(spelt) == pytest.approx(model.predict([line])[0], abs=1e-4)
+
+
+def test_compare_warns_of_different_vocabularies():
+    assert plait.compare(trained("ngram"), trained("lstm"), DEV).caveat is None
+    caveat = plait.compare(trained("ngram"), trained("ngram", tokens="characters"), ["the cab"]).caveat
+    assert caveat == "the first model has 1 unknown of 3 tokens, and the second 0 unknown of 8 tokens"
+
+
+def test_a_data_frame_is_not_read_as_its_headings():
+    with pytest.raises(plait.InputError, match="give its column"):
+        plait.train("lm", pd.DataFrame({"text": TRAIN}))
 
 
 def test_rare_words_stand_in_for_unknown_ones():

@@ -26,7 +26,7 @@ def model():
 @pytest.mark.parametrize("threads", [1, 2])
 def test_words_of_a_kind_become_neighbours(arch, threads):
     model = plait.train("vectors", iter(TEXT), arch=arch, threads=threads, **SMALL)
-    barn, cat, unknown, analogy = model.predict(["barn", "CAT", "zebra", "cat : cats :: dog"], top=2)
+    barn, cat, unknown, analogy = model.predict(["barn", "CAT", "zebra", ("cat", "cats", "dog")], top=2)
     assert set(barn) == {"field", "café"} and set(cat) < set(corpus.ANIMALS) and unknown == {}
     assert set(analogy) < {"dogs", "birds", "cows"}
 
@@ -78,6 +78,13 @@ def test_too_many_different_words_cost_only_the_rarest(monkeypatch):
 def test_too_little_text_is_refused():
     with pytest.raises(plait.InputError, match="set a lower min_count"):
         plait.train("vectors", ["too few words"])
+    with pytest.raises(plait.InputError, match="no word has a context"):
+        plait.train("vectors", " ".join(TEXT).split())
+
+
+def test_of_a_word_listed_twice_the_first_vector_counts(tmp_path):
+    (tmp_path / "v.txt").write_text("a 1 0\nb 0 1\na 1 1\nc -1 0\n")
+    assert plait.load(tmp_path / "v.txt").predict(["a", "b"]) == [{"b": 0, "c": -1}, {"a": 0, "c": 0}]
 
 
 def test_scores_and_neighbours_are_gensim_s(tmp_path):
@@ -118,6 +125,7 @@ def test_scores_and_neighbours_are_gensim_s(tmp_path):
 
 def test_questions_that_are_all_missed_give_only_the_coverage(model):
     assert model.evaluate([("zebra", "cat", 1)]) == {"coverage": 0, "questions": 1}
+    assert model.evaluate([("dog", "cat", 1)]) == {"coverage": 100, "questions": 1}
 
 
 @pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.vec.gz", "v.bin.bz2"])

@@ -63,6 +63,8 @@ def comparison_table(comparison: "Comparison", a: str, b: str) -> str:
         ("difference", f"{_figure(comparison.difference)} {interval}"),
         ("p", f"{comparison.p:.3f}"),
     ]
+    if comparison.caveat:
+        return f"{table(rows)}\nThe scores do not compare fairly: {comparison.caveat}."
     if comparison.p < 0.05:
         higher = f"{b if comparison.difference > 0 else a} has the higher {comparison.measure}"
         return f"{table(rows)}\nThe models really differ, at the 5% level: {higher}."

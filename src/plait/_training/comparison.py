@@ -16,7 +16,8 @@ class Comparison(NamedTuple):
     """Two models' scores on the same data, and how far their difference can be trusted.
 
     `a` and `b` are the scores by `measure`. `difference` is `b - a`, and `low` and `high` are the ends of its 95%
-    interval. `p` is the two-sided p-value of the hypothesis that the two are equally good.
+    interval. `p` is the two-sided p-value of the hypothesis that the two are equally good. `caveat` says
+    why the two scores do not compare fairly, if they do not.
     """
 
     measure: str
@@ -26,6 +27,7 @@ class Comparison(NamedTuple):
     low: float
     high: float
     p: float
+    caveat: str | None
 
 
 def compare_models(a: Model, b: Model, data: Data, options: dict[str, object]) -> Comparison:
@@ -52,8 +54,12 @@ def compare_models(a: Model, b: Model, data: Data, options: dict[str, object]) -
     observed, resampled = scores_b[0] - scores_a[0], (scores_b - scores_a)[1:]
     rarer_side = min(np.sum(resampled <= 0), np.sum(resampled >= 0))
     p = min(1.0, 2 * (rarer_side + 1) / (_RESAMPLES + 1))
-    figures = scores_a[0], scores_b[0], observed, *np.percentile(resampled, [2.5, 97.5]), p
-    return Comparison(first.measure, *map(float, figures))
+    figures = scores_a[0], scores_b[0], observed, *np.percentile(resampled, [2.5, 97.5])
+    score_a, score_b, difference, low, high = map(float, figures)
+    caveat = (
+        f"the first model has {first.basis}, and the second {second.basis}" if first.basis != second.basis else None
+    )
+    return Comparison(first.measure, score_a, score_b, difference, low, high, float(p), caveat)
 
 
 def _evidence(model: Model, data: Data, options: dict[str, object]) -> Evidence:

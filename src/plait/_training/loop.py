@@ -114,7 +114,7 @@ def _train_epoch(
     for step, batch in enumerate(batches, 1):
         total += run.learner.learn(batch, spent, random)
         if not math.isfinite(total):
-            raise _diverged(f"the loss is {total}", epoch, step)
+            raise _diverged(run, f"the loss is {total}", epoch, step)
         seen += run.task.amount(batch)
         epochs = epoch - 1 + step / len(batches)
         spent, speed = budget.spent(epochs), seen / (time.perf_counter() - start)
@@ -122,9 +122,10 @@ def _train_epoch(
         if spent == 1:
             break
     if not all(np.isfinite(array).all() for array in run.task.state_dict().values()):
-        raise _diverged("a weight is not finite", epoch, step)
+        raise _diverged(run, "a weight is not finite", epoch, step)
     return step, total / seen, speed
 
 
-def _diverged(fault: str, epoch: int, step: int) -> FloatingPointError:
-    return FloatingPointError(f"{fault} at step {step} of epoch {epoch}; try a lower lr, or set max_grad_norm")
+def _diverged(run: Run, fault: str, epoch: int, step: int) -> FloatingPointError:
+    advice = ", or set max_grad_norm" if hasattr(run.task.settings, "max_grad_norm") else ""
+    return FloatingPointError(f"{fault} at step {step} of epoch {epoch}; try a lower lr{advice}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best
 
 TRAINING_STATE = "training/"  # A checkpoint is a model file with more arrays, whose names start with this.
 
-_FORMATS, _FORMAT_OF_SUFFIX = ("arpa", "text", "binary"), {".arpa": "arpa", ".bin": "binary"}
+_FORMATS, _FORMAT_OF_SUFFIX = ("arpa", "text", "binary"), {".arpa": "arpa", ".lm": "arpa", ".bin": "binary"}
 
 
 class Model:
@@ -79,11 +80,13 @@ class Model:
     def export(self, path: FilePath, format: str | None = None) -> None:
         """Writes its n-grams as `arpa`, or its embeddings as word2vec `text` or `binary`.
 
-        Without `format`, a name in `.arpa` means the first, one in `.bin` the last, and any other `text`.
+        Without `format`, a name in `.arpa` or `.lm` means the first, one in `.bin` the last, and any other `text`.
         """
         format = format or _FORMAT_OF_SUFFIX.get(suffix_of(path), "text")
         if format not in _FORMATS:
             raise unknown("format", format, _FORMATS)
+        if os.fspath(path) == "-":
+            raise InputError("an export is written to a file, and not to standard output; name one")
         storage.check_writable(Path(path))
         if format != "arpa":
             write_vectors(path, self.word_vectors(), binary=format == "binary")

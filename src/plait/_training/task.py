@@ -51,6 +51,8 @@ class Evidence(NamedTuple):
     """For each example, numbers that add up over examples, such as how many words are right and how many it has."""
     figure: Callable[[NDArray[Any]], NDArray[Any]] = percentage
     """The score for each row of summed counts."""
+    basis: str = ""
+    """What the score rests on, such as how many words are unknown. Two scores compare fairly only if it is the same."""
 
 
 class Learner(Protocol[Learnt]):

@@ -19,7 +19,7 @@ from plait._training.model import Model
 from plait._training.reporter import Reporter
 from plait._training.task import Data, Task, is_path
 from plait.formats import WordVectors, read_vectors
-from plait.formats._text import FilePath
+from plait.formats._text import FilePath, suffix_of
 
 
 def train_model(
@@ -91,6 +91,8 @@ def train_model(
         model.save(output)
         checkpoint_path(output).unlink(missing_ok=True)
         reporter.say(f"Saved {os.fspath(output)}.")
+        if suffix_of(output) in (".arpa", ".vec"):
+            reporter.say("It is a plait model, whatever its name; plait export writes files for other toolkits.")
     return model
 
 

@@ -45,6 +45,12 @@ def as_line(item: object) -> str:
     return item
 
 
+def lines_of(items: Iterable[object]) -> Iterator[str]:
+    if hasattr(items, "columns"):
+        raise InputError("expected a list of lines, but this is a data frame; give its column of texts")
+    return map(as_line, items)
+
+
 def read_corpus(path: FilePath, encoding: str, by_characters: bool) -> Iterator[Passage]:
     """Yields passages of composed tokens."""
     empty = True
@@ -68,7 +74,7 @@ def read_queries(path: FilePath, encoding: str) -> Iterator[str]:
 def corpus_of(lines: Iterable[object], by_characters: bool) -> Iterator[Passage]:
     pieces = (
         (number, line[start : start + _PIECE])
-        for number, text in enumerate(map(as_line, lines), 1)
+        for number, text in enumerate(lines_of(lines), 1)
         for line in (f"{line}\n" for line in text.removesuffix("\n").split("\n"))
         for start in range(0, len(line), _PIECE)
     )
@@ -78,6 +84,8 @@ def corpus_of(lines: Iterable[object], by_characters: bool) -> Iterator[Passage]
 def _checked_pieces(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
     for number, piece in read_pieces(path, encoding, _PIECE):
         check_prose(path, number, piece, _IF_CONLLU)
+        if number < 10 and piece.strip() == "\\data\\":
+            raise mistake(path, number, "this is an ARPA model, not plain text; give it in place of the model")
         yield number, piece
 
 

@@ -11,6 +11,8 @@ from plait._errors import InputError
 from plait.formats._prose import split_tokens
 from plait.formats._text import FilePath, mistake, name_of, read_lines
 
+_MOST_COLUMNS = 24  # Enough for each rater to have one, and too few for a word vector.
+
 
 class Question(NamedTuple):
     """Two words and their similarity; or four, of which the first is to the second as the third is to the last."""
@@ -21,16 +23,18 @@ class Question(NamedTuple):
 
 
 def read_questions(path: FilePath, encoding: str) -> Iterator[Question]:
-    """A file holds pairs if one of its first rows has a number after two words. A title and a heading may come first."""
+    """A file holds pairs if one of its first rows has a number after two words. Titles and a heading may lead."""
     lines = ((number, line.strip()) for number, line in read_lines(path, encoding))
     lines = ((number, line) for number, line in lines if line.strip("\t;, ") and not line.startswith("#"))
     if not (start := list(itertools.islice(lines, 10))):
         raise InputError(f"{name_of(path)}: it is empty; expected pairs of words with their similarity, or analogies")
     scored = [_similarity(_fields(line)) is not None for _, line in start]
-    if start[0][1].startswith(":") or not any(scored):
+    starts_with_four_words = not scored[0] and _is_title(start[0][1]) and len(_fields(start[0][1])) == 4
+    if start[0][1].startswith(":") or not any(scored) or (starts_with_four_words and not all(scored[1:])):
         return _analogies(itertools.chain(start, lines), path)
     first = next(i for i, (_, line) in enumerate(start) if scored[i] or not _is_title(line))
-    return _pairs(itertools.chain(start[first + (not scored[first]) :], lines), path)
+    is_heading = not scored[first] and _fields(start[first][1])[-1].lower() not in ("na", "n/a", "nan")
+    return _pairs(itertools.chain(start[first + is_heading :], lines), path)
 
 
 def _is_title(line: str) -> bool:
@@ -58,9 +62,9 @@ def _similarity(fields: list[str]) -> float | None:
 
 def _pairs(lines: Iterator[tuple[int, str]], path: FilePath) -> Iterator[Question]:
     for number, line in lines:
-        if (similarity := _similarity(fields := _fields(line))) is None:
+        if (similarity := _similarity(fields := _fields(line))) is None or len(fields) > _MOST_COLUMNS:
             raise mistake(path, number, "expected two words and their similarity")
-        is_numbered = fields[0].isdecimal() and _similarity(fields[:3]) is None  # As R and pandas save a table.
+        is_numbered = fields[0][-1:].isdecimal() and _similarity(fields[:3]) is None  # As R and pandas save a table.
         yield Question(tuple(fields[is_numbered : is_numbered + 2]), similarity)
 
 

@@ -66,6 +66,7 @@ def load(path: FilePath) -> Model:
     return open_model(path)
 
 
-def compare(a: Model, b: Model, data: Data, **options: Any) -> Comparison:
+def compare(a: Model | FilePath, b: Model | FilePath, data: Data, **options: Any) -> Comparison:
     """Scores two models of one task on the same labelled data, and tests the difference by a paired bootstrap."""
-    return compare_models(a, b, data, options)
+    first, second = (model if isinstance(model, Model) else load(model) for model in (a, b))
+    return compare_models(first, second, data, options)

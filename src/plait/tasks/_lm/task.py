@@ -16,7 +16,7 @@ from plait._training.settings import Settings, setting
 from plait._training.task import Arrays, Data, Evidence, Learner, Scores, Task, is_path
 from plait.formats import WordVectors
 from plait.formats._arpa import END, HIGHEST_ORDER, MARKS, UNKNOWN, Arpa, Array
-from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus, read_queries, tokens_of
+from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, lines_of, read_corpus, read_queries, tokens_of
 from plait.formats._text import composed
 from plait.tasks._lm import answers
 from plait.tasks._lm.answers import LanguageOptions, Sampling, Surprisal
@@ -87,7 +87,7 @@ class LanguageModel(Task[Passage, Any]):
     def read_inputs(self, data: Data, options: LanguageOptions) -> Iterable[str]:
         if options.words and options.next:
             raise InputError("ask for each word's surprisal or for the next words, but not for both at once")
-        return read_queries(data, options.encoding) if is_path(data) else map(as_line, data)
+        return read_queries(data, options.encoding) if is_path(data) else lines_of(data)
 
     @classmethod
     def flaw(cls, example: Passage) -> str | None:
@@ -187,8 +187,11 @@ class LanguageModel(Task[Passage, Any]):
         return self._scores(self._scored(examples, carried)) | {"state_carried": carried}
 
     def evidence(self, examples: Iterable[Passage], options: LanguageOptions) -> Evidence:
-        counts = [(self.blend(logs).sum(), len(ids)) for ids, logs in self._scored(examples, options.carry)]
-        return Evidence("perplexity", counts, lambda sums: np.exp(-sums[:, 0] / sums[:, 1]))
+        scored = self._scored(examples, options.carry)
+        counts = [(self.blend(logs).sum(), len(ids), int(np.sum(ids == UNKNOWN))) for ids, logs in scored]
+        _, tokens, unknown = np.sum(counts, axis=0)
+        basis = f"{unknown:,.0f} unknown of {tokens:,.0f} tokens"
+        return Evidence("perplexity", counts, lambda sums: np.exp(-sums[:, 0] / sums[:, 1]), basis)
 
     # Answers.
 

@@ -29,6 +29,8 @@ def score(space: Space, questions: Sequence[Question]) -> Scores:
         return overall
     if questions[0].similarity is not None:
         judged = np.array([question.similarity for question in questions])[covered]
+        if not np.ptp(judged) or not np.ptp(answers):  # There is no correlation to give.
+            return overall
         spearman = _correlation(_moments(_ranks(judged), _ranks(answers)).sum(axis=0))
         return {
             "spearman": float(spearman),
@@ -54,7 +56,7 @@ def evidence(space: Space, questions: Sequence[Question]) -> Evidence:
         measure, own, figure = "spearman", _moments(_ranks(judged), _ranks(answers)), _correlation
     counts = np.zeros((len(questions), own.shape[1]))
     counts[covered] = own
-    return Evidence(measure, counts.tolist(), figure)
+    return Evidence(measure, counts.tolist(), figure, f"the words of {covered.sum():,} questions")
 
 
 def _ranks(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """The task `vectors`: a vector for each word, learnt from the words around it."""
 
+import math
 import numbers
 import re
 from collections.abc import Iterable, Sequence
@@ -47,8 +48,11 @@ class Vectors(Task[Any, dict[str, float]]):
 
     @classmethod
     def from_vectors(cls, vectors: WordVectors) -> Self:
-        task = cls(VectorSettings(arch="skipgram", embedding_size=vectors.vectors.shape[1]), {"words": vectors.words})
-        task.space.vectors = vectors.vectors
+        """Of a word that is listed twice, the first vector counts."""
+        rows = sorted({word: row for row, word in reversed(list(enumerate(vectors.words)))}.values())
+        settings = VectorSettings(arch="skipgram", embedding_size=vectors.vectors.shape[1])
+        task = cls(settings, {"words": [vectors.words[row] for row in rows]})
+        task.space.vectors = vectors.vectors if len(rows) == len(vectors.words) else vectors.vectors[rows]
         return task
 
     @classmethod
@@ -60,7 +64,7 @@ class Vectors(Task[Any, dict[str, float]]):
         return read_questions(data, options.encoding) if is_path(data) else map(_as_question, data)
 
     def read_inputs(self, data: Data, options: VectorOptions) -> Iterable[str]:
-        return read_queries(data, options.encoding) if is_path(data) else map(as_line, data)
+        return read_queries(data, options.encoding) if is_path(data) else map(_as_query, data)
 
     @classmethod
     def collect(cls, examples: Iterable[Passage]) -> Corpus:
@@ -73,6 +77,8 @@ class Vectors(Task[Any, dict[str, float]]):
     @classmethod
     def create(cls, settings: VectorSettings, examples: Sequence[Stretch], vectors: WordVectors | None) -> Self:
         assert isinstance(examples, Corpus)
+        if all(2 * stretch.words == stretch.tokens for stretch in examples):
+            raise InputError("each line has one word, so no word has a context; give a sentence a line")
         words, counts = examples.choose_words(settings.min_count)
         if len(words) < 2:
             found = f"fewer than two words occur {settings.min_count} times or more"
@@ -132,9 +138,13 @@ class Vectors(Task[Any, dict[str, float]]):
         return WordVectors(list(self.space.words), self.space.vectors.copy())
 
 
+def _as_query(item: Any) -> str:
+    return "{} : {} :: {}".format(*item) if isinstance(item, list | tuple) and len(item) == 3 else as_line(item)
+
+
 def _as_question(item: Any) -> Question:
     match item:
-        case [str(a), str(b), numbers.Real() as similarity]:
+        case [str(a), str(b), numbers.Real() as similarity] if math.isfinite(similarity):
             return Question((a, b), float(similarity))
         case [str(), str(), str(), str()]:
             return Question(tuple(item))
