@@ -116,18 +116,44 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
 }
 
 // The positions of the k largest of n values, best first. NaN is largest, and the first of equals wins.
+constexpr Index stretch = 32;
+
+// It has no branches, so that the compiler can use vectors.
+bool all_at_most(const float* values, float limit) {
+    int count = 0;
+    _Pragma("GCC unroll 1") for (Index i = 0; i < stretch; ++i) count += values[i] <= limit;
+    return count == stretch;
+}
+
 void top(const Instruction& instruction, const Space& whole, const Index* integers) {
     const Index n = instruction.arguments[0](integers), stride = instruction.arguments[1](integers);
     const Index k = instruction.arguments[2](integers);
     Scratch scratch;
-    std::int32_t* order = scratch.array<std::int32_t>(n);
+    std::int32_t* order = scratch.array<std::int32_t>(k);
+    if (!k) return;
     each_turn(whole, 2, 0, [&](const Space& s) {
-        std::iota(order, order + n, 0);
-        std::partial_sort(order, order + k, order + n, [&](Index i, Index j) {
-            const float a = s.data[1][i * stride], b = s.data[1][j * stride];
+        const float* values = s.data[1];
+        const auto better = [&](Index i, Index j) {
+            const float a = values[i * stride], b = values[j * stride];
             if (a < b) return false;
             return a > b || (a != a && b == b) || (i < j && (a == b || a != a));
-        });
+        };
+        // A heap of the best so far, with the worst of them on top. Most values are turned away a stretch at a time.
+        std::iota(order, order + k, 0);
+        std::make_heap(order, order + k, better);
+        float worst = values[order[0] * stride];
+        for (Index i = k; i < n; ++i) {
+            if (stride == 1 && i % stretch == 0 && i + stretch <= n && all_at_most(values + i, worst)) {
+                i += stretch - 1;
+                continue;
+            }
+            if (values[i * stride] <= worst || !better(i, order[0])) continue;
+            std::pop_heap(order, order + k, better);
+            order[k - 1] = std::int32_t(i);
+            std::push_heap(order, order + k, better);
+            worst = values[order[0] * stride];
+        }
+        std::sort_heap(order, order + k, better);
         std::copy_n(order, k, s.data[0]);
     });
 }

@@ -64,11 +64,13 @@ def test_it_learns(case):
 
 
 def test_scores_are_flat_json_and_those_of_the_best_epoch(case):
-    scores = case.model.evaluate(case.files["dev"])
+    greedy = {"beam": 1} if "greedy_chrf" in case.model.history[0]["dev"] else {}
+    scores = case.model.evaluate(case.files["dev"], **greedy)
     assert json.loads(json.dumps(scores)) == scores
     task, history = case.model._task, case.model.history
     best = max((epoch["dev"] for epoch in reversed(history)), key=task.merit)
     best = history[-1]["dev"] if task.converged(history[-1]["loss"]) else best
+    best = {name.removeprefix("greedy_"): score for name, score in best.items()}
     assert case.sample.measure in best
     assert all(scores[name] == best[name] for name in scores.keys() & best.keys())
 
@@ -143,5 +145,9 @@ def test_a_released_model_opens_and_predicts_as_it_did(task):
     models = sorted((Path(__file__).parents[1] / "fixtures" / "models").glob(f"{task}-*.plait"))
     assert models
     for path in models:
-        answers = printed_answers(plait.load(path), path.with_name(f"{task}.inputs"), {})
-        assert "".join(f"{answer}\n" for answer in answers) == path.with_suffix(".answers").read_text(encoding="utf-8")
+        model, inputs = plait.load(path), path.with_name(f"{task}.inputs")
+        expected = path.with_suffix(".answers").read_text(encoding="utf-8")
+        if task == "handwriting":  # A sample turns on the last bits of each number, and those on the processor.
+            assert model.evaluate(inputs) == pytest.approx(json.loads(expected), rel=1e-3)
+        else:
+            assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, {})) == expected

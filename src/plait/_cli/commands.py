@@ -30,14 +30,24 @@ TagColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of t
 Label = Annotated[
     str | None, Option(metavar="COLUMN", help="classify, table: the name or number of the labels' column.")
 ]
-Text = Annotated[str | None, Option(metavar="COLUMN", help="classify: the name or number of the texts' column.")]
-Header = Annotated[bool | None, Option(help="classify, table: whether a row names the columns, if it is not clear.")]
+Text = Annotated[
+    str | None, Option(metavar="COLUMN", help="classify, transcribe, caption: the name or number of the texts' column.")
+]
+Header = Annotated[bool | None, Option(help="Whether a row of a table names the columns, if it is not clear.")]
 LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Positive = Annotated[
     str | None, Option(metavar="LABEL", help="classify, table, image: score precision, recall and f1 for this class.")
 ]
 Carry = Annotated[bool | None, Option(help="lm: whether a network's state goes on from line to line.")]
+Target = Annotated[
+    str | None, Option(metavar="FILE", help="translate: the translations, if they are in a file of their own.")
+]
+Beam = Annotated[
+    int | None, Option(metavar="K", help="translate, caption, transcribe: how many hypotheses to keep; 1 is greedy.")
+]
+Lm = Annotated[str | None, Option(metavar="MODEL", help="transcribe: a language model to guide the search.")]
+LmWeight = Annotated[float | None, Option(metavar="W", help="transcribe: the weight of that model; without it, 0.5.")]
 
 
 class _TrainCommand(TyperCommand):
@@ -81,7 +91,11 @@ def train(
         str | None,
         Option(metavar="KIND", help="table: classification or regression; without it, as the labels suggest."),
     ] = None,
-    tokens: Annotated[str | None, Option(metavar="KIND", help="lm: words or characters.")] = None,
+    tokens: Annotated[
+        str | None, Option(metavar="KIND", help="lm, translate, caption: words, characters or, but for lm, subwords.")
+    ] = None,
+    target: Target = None,
+    dev_target: Annotated[str | None, Option(metavar="FILE", help="translate: those of the dev file.")] = None,
 ) -> None:
     """Train a model for a task."""
     from plait._cli.progress import progress
@@ -94,13 +108,15 @@ def train(
     choices |= _given(token_column=token_column, tag_column=tag_column)
     choices |= _given(label=label, text=text, header=header, objective=objective, tokens=tokens)
     choices |= dict(map(_key_and_value, settings or []))
+    if dev_target and not dev:
+        raise InputError("--dev-target has the translations of the file that --dev names, so give that too")
     use_threads(threads)
     with progress() as reporter:
         try:
             train_model(
                 find_task(task),
-                data,
-                dev,
+                _with_targets(data, target, task),
+                dev and _with_targets(dev, dev_target, task),
                 output=output,
                 vectors=vectors,
                 open_vectors=open_vectors,
@@ -131,6 +147,10 @@ def evaluate(
     header: Header = None,
     positive: Positive = None,
     carry: Carry = None,
+    target: Target = None,
+    beam: Beam = None,
+    lm: Lm = None,
+    lm_weight: LmWeight = None,
 ) -> None:
     """Score a model on labelled data."""
     from plait._training.train import use_threads
@@ -139,7 +159,9 @@ def evaluate(
     use_threads(threads)
     options = _given(encoding=encoding, raw=raw or None, token_column=token_column, tag_column=tag_column)
     options |= _given(label=label, text=text, header=header, positive=positive, carry=carry)
-    scores = load(model).evaluate(file, **options)
+    options |= _given(beam=beam, lm=lm, lm_weight=lm_weight)
+    loaded = load(model)
+    scores = loaded.evaluate(_with_targets(file, target, loaded.task), **options)
     _write(json.dumps(scores) if as_json else score_tables(scores))
 
 
@@ -158,6 +180,10 @@ def compare(
     header: Header = None,
     positive: Positive = None,
     carry: Carry = None,
+    target: Target = None,
+    beam: Beam = None,
+    lm: Lm = None,
+    lm_weight: LmWeight = None,
 ) -> None:
     """Test whether two models really differ on labelled data."""
     from plait import tasks
@@ -166,7 +192,9 @@ def compare(
     use_threads(threads)
     options = _given(encoding=encoding, token_column=token_column, tag_column=tag_column)
     options |= _given(label=label, text=text, header=header, positive=positive, carry=carry)
-    comparison = tasks.compare(tasks.load(a), tasks.load(b), file, **options)
+    options |= _given(beam=beam, lm=lm, lm_weight=lm_weight)
+    first = tasks.load(a)
+    comparison = tasks.compare(first, tasks.load(b), _with_targets(file, target, first.task), **options)
     _write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
 
 
@@ -194,6 +222,12 @@ def predict(
     words: Annotated[bool, Option("--words", help="lm: write a table of each word's surprisal, in bits.")] = False,
     next: Annotated[int | None, Option(metavar="K", help="lm: write the K likeliest words after each line.")] = None,
     top: Annotated[int | None, Option(metavar="K", help="vectors: how many words to write; without it, 10.")] = None,
+    beam: Beam = None,
+    nbest: Annotated[
+        int | None, Option(metavar="K", help="translate, caption: write the K best texts, each with its score.")
+    ] = None,
+    lm: Lm = None,
+    lm_weight: LmWeight = None,
 ) -> None:
     """Write a model's answer for each input, in order."""
     from plait._training.model import printed_answers
@@ -203,7 +237,7 @@ def predict(
     use_threads(threads)
     options = _given(encoding=encoding, input=input, token_column=token_column)
     options |= _given(text=text, header=header, probabilities=probabilities or None)
-    options |= _given(words=words or None, next=next, top=top)
+    options |= _given(words=words or None, next=next, top=top, beam=beam, nbest=nbest, lm=lm, lm_weight=lm_weight)
     for answer in printed_answers(load(model), file, options):
         _write(answer)
 
@@ -211,24 +245,35 @@ def predict(
 @app.command()
 def generate(
     model: ModelFile,
-    prompt: Annotated[str, Option(metavar="TEXT", help="The start of each line.")] = "",
-    count: Annotated[int | None, Option(metavar="N", help="How many lines; without it, one.")] = None,
+    prompt: Annotated[str, Option(metavar="TEXT", help="lm: the start of each line. handwriting: what to write.")] = "",
+    count: Annotated[int | None, Option(metavar="N", help="How many samples; without it, one.")] = None,
     temperature: Annotated[
-        float | None, Option(metavar="T", help="Below 1 is safer, above 1 wilder, and 0 takes the likeliest word.")
+        float | None, Option(metavar="T", help="lm: below 1 is safer, above 1 wilder, and 0 takes the likeliest word.")
+    ] = None,
+    neatness: Annotated[
+        float | None,
+        Option(metavar="B", help="handwriting: 0 is as varied as the data, and 5 very neat; without it, 1."),
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Makes the samples repeat.")] = None,
-    max_length: Annotated[int | None, Option(metavar="N", help="The most tokens added; without it, 500.")] = None,
+    max_length: Annotated[int | None, Option(metavar="N", help="lm: the most tokens added; without it, 500.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. A name in .svg draws handwriting.")
+    ] = None,
     threads: Threads = None,
 ) -> None:
-    """Sample lines of text from a language model."""
-    from plait._training.model import generated
+    """Sample text from a language model, or handwriting."""
+    from plait._training.model import generated, save_samples
     from plait._training.train import use_threads
     from plait.tasks import load
 
     use_threads(threads)
-    options = _given(count=count, temperature=temperature, seed=seed, max_length=max_length)
-    for line in generated(load(model), prompt, options):
-        _write(line)
+    options = _given(count=count, temperature=temperature, neatness=neatness, seed=seed, max_length=max_length)
+    if output is None or output == Path("-"):
+        for sample in generated(load(model), prompt, options):
+            _write(str(sample))
+    else:
+        _spare(model, output, "the output")
+        save_samples(load(model), prompt, options, output)
 
 
 @app.command()
@@ -243,8 +288,7 @@ def export(
     """Write a model's n-grams as ARPA, or its embeddings for word2vec."""
     from plait.tasks import load
 
-    if output.resolve() == model.resolve():
-        raise InputError(f"{output}: the export would replace its own model; name another file for it")
+    _spare(model, output, "the export")
     load(model).export(output, format)
 
 
@@ -274,6 +318,17 @@ def _write(text: str) -> None:
 def _given(**flags: Any) -> dict[str, Any]:
     """Only the flags that were used, so that a task refuses one that is not its own."""
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def _spare(model: Path, output: Path, what: str) -> None:
+    if output.resolve() == model.resolve():
+        raise InputError(f"{output}: {what} would replace its own model; name another file for it")
+
+
+def _with_targets(file: str, targets: str | None, task: str) -> str | tuple[str, str]:
+    if targets is not None and task != "translate":
+        raise InputError(f"a file of targets is for the task translate, and not for {task}")
+    return file if targets is None else (file, targets)
 
 
 def _key_and_value(setting: str) -> tuple[str, str]:

@@ -13,7 +13,8 @@ from plait._training import storage
 from plait._training.settings import Options, unknown
 from plait._training.task import Data, Scores, Task
 from plait.formats._arpa import write_arpa
-from plait.formats._text import FilePath, quoted, suffix_of
+from plait.formats._ink import draw_ink
+from plait.formats._text import FilePath, quoted, replacing, suffix_of
 from plait.formats._vectors import WordVectors, write_vectors
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
@@ -64,9 +65,9 @@ class Model:
         storage.write(Path(path), self._task.state_dict(), facts_of(self._task, self._history))
 
     def generate(self, prompt: str = "", **options: Any) -> list[Any]:
-        """Lines that a language model samples, each starting with `prompt`.
+        """Lines that a language model samples, each starting with `prompt`; or, for `handwriting`, `prompt` as `Ink`.
 
-        The options are `count`, `temperature`, `seed` and `max_length`.
+        The options are `count` and `seed`; for `lm`, `temperature` and `max_length`; for `handwriting`, `neatness`.
         """
         return list(generated(self, prompt, options))
 
@@ -141,6 +142,19 @@ def printed_answers(model: Model, inputs: Data, options: Mapping[str, Any]) -> I
 def generated(model: Model, prompt: str, options: Mapping[str, Any]) -> Iterator[Any]:
     """`Model.generate` as a stream."""
     return model._task.generate(prompt, options)
+
+
+def save_samples(model: Model, prompt: str, options: Mapping[str, Any], path: Path) -> None:
+    """A line for each or, for a name in `.svg`, a drawing of them all."""
+    suffix, draws = suffix_of(path), model.task == "handwriting"
+    if suffix in (".png", ".jpg", ".jpeg", ".pdf") or (suffix == ".svg" and not draws):
+        written = "a drawing in .svg, or strokes in .jsonl" if draws else "text"
+        raise InputError(f"{path}: a model for {model.task} writes {written}; name such a file")
+    storage.check_writable(path)
+    samples = generated(model, prompt, options)
+    with replacing(path) as stream:
+        for text in [draw_ink(samples)] if suffix == ".svg" else samples:
+            stream.write(f"{text}\n".encode(errors="backslashreplace"))
 
 
 def summary(model: Model) -> dict[str, str]:

@@ -39,7 +39,10 @@ def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """A record of `setting` fields, each a `bool`, an `int`, a `float` or a `str`, and perhaps `None`."""
+    """A record of `setting` fields, each a `bool`, an `int`, a `float` or a `str`, and perhaps `None`.
+
+    A field of type `Any` is left for its task to check.
+    """
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -55,8 +58,8 @@ class Choices:
 
 
 def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...]) -> Any:
-    if value is None and type(None) in types:
-        return None
+    if Any in types or (value is None and type(None) in types):
+        return value
     if bool in types:
         if str(value).lower() not in ("true", "false"):
             raise InputError(f"{field.name} must be true or false, but it is {quoted(str(value))}")

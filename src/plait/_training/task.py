@@ -196,7 +196,7 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         return (self.write(answer, options) for _, answer in answered)
 
     def generate(self, prompt: str, options: Mapping[str, Any]) -> Iterator[Any]:
-        raise InputError(f"a model for {self.name} cannot generate; train one for lm")
+        raise InputError(f"a model for {self.name} cannot generate; train one for lm or handwriting")
 
     def word_vectors(self) -> WordVectors | None:
         """Its embeddings, if it has any."""
@@ -272,6 +272,14 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
                 group, size = [], 0
         if group:
             yield group
+
+    def in_groups(
+        self, loss: Callable[[Any, np.random.Generator], plait.Tensor]
+    ) -> Callable[[Sequence[Any], np.random.Generator], Iterator[plait.Tensor]]:
+        """The loss of a batch as a term for each group, so that long examples are not in memory together."""
+        return lambda batch, random: (
+            plait.add_n([loss(item, random) for item in group]) for group in self.groups(batch)
+        )
 
     def answered(self, data: Data, options: Options) -> Iterator[tuple[Any, Answer]]:
         """Each input, with its answer."""

@@ -19,6 +19,7 @@ from plait._training.model import Model
 from plait._training.reporter import Reporter
 from plait._training.task import Data, Task, is_path
 from plait.formats import WordVectors, read_vectors
+from plait.formats._parallel import is_two_files
 from plait.formats._text import FilePath, suffix_of
 
 
@@ -107,7 +108,8 @@ def use_threads(threads: int | None) -> None:
 def _check_output(output: Path, inputs: list[Any]) -> None:
     storage.check_writable(output)
     storage.check_writable(checkpoint_path(output))
-    if any(is_path(data) and Path(data).resolve() == output.resolve() for data in inputs):
+    paths = [path for data in inputs for path in (data if is_two_files(data) else [data]) if is_path(path)]
+    if any(Path(path).resolve() == output.resolve() for path in paths):
         raise InputError(f"{output}: the model would replace its own data; name another file for it")
 
 

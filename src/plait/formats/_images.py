@@ -19,14 +19,14 @@ from plait.formats._text import FilePath, name_of, open_bytes
 Pixels = NDArray[np.uint8]  # With one channel for grey, or three for red, green and blue.
 
 MOST_PIXELS = 2**27
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BYTES_AT_ONCE = 2**20
 
 
 def is_picture(path: FilePath) -> bool:
-    return Path(path).suffix.lower() in _SUFFIXES
+    return Path(path).suffix.lower() in SUFFIXES
 
 
 def read_picture(path: FilePath) -> Pixels:
@@ -65,6 +65,15 @@ def pixels_of(picture: Any) -> Pixels:
         opacity = array[:, :, -1:] / np.float32(255)
         array = np.rint(array[:, :, :-1] * opacity + 255 * (1 - opacity)).astype(np.uint8)
     return array[:, :, :1].copy() if array.shape[2] == 3 and (array == array[:, :, :1]).all() else array
+
+
+def shrunk(picture: Any, longest: int) -> Pixels:
+    """From a path, a Pillow image or an array, with no side over `longest`."""
+    pixels = read_picture(picture) if isinstance(picture, str | os.PathLike) else pixels_of(picture)
+    height, width, channels = pixels.shape
+    if (factor := longest / max(height, width)) >= 1:
+        return pixels
+    return reshaped(pixels, max(1, round(height * factor)), max(1, round(width * factor)), channels)
 
 
 def reshaped(pixels: Pixels, height: int, width: int, channels: int) -> Pixels:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from plait._errors import InputError
 from plait.formats._conllu import is_word_line
-from plait.formats._text import FilePath, mistake, name_of, read_lines, too_many_words
+from plait.formats._text import FilePath, composed, mistake, name_of, read_lines, too_many_words
 
 _TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0.
 _SEPARATOR = re.compile("[\x1c-\x1f]")  # `str.split` takes these for white space too.
@@ -38,6 +38,11 @@ def split_tokens(line: str) -> list[str]:
     if line.isascii() and not _SEPARATOR.search(line):  # The usual case, and several times as fast.
         return line.split()
     return [token for token in _TOKEN.findall(line) if not token.isspace()]
+
+
+def tidied(text: str) -> str:
+    """With composed accents, one space between words, and none at the ends."""
+    return " ".join(split_tokens(composed(text)))
 
 
 def read_tokenised(path: FilePath, encoding: str, if_conllu: str, most_words: int) -> Iterator[tuple[int, list[str]]]:

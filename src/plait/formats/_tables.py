@@ -11,7 +11,7 @@ from plait.formats import _records
 from plait.formats._conllu import is_word_line
 from plait.formats._numbers import find_decimal_mark, is_missing, is_number, number_in
 from plait.formats._records import SAMPLE, Line, Record
-from plait.formats._text import FilePath, composed, mistake, name_of, quoted, read_lines
+from plait.formats._text import FilePath, composed, mistake, name_of, quoted, read_lines, suffix_of
 
 Recogniser = Callable[[list[str]], bool | None]
 """Says that a row is the header, that it is data, or with None that it cannot tell."""
@@ -39,7 +39,7 @@ class Sheet:
         recognise: Recogniser,
         delimiter: str = "",
     ) -> None:
-        self.source = source
+        self.source, self.delimiter = source, delimiter
         records = iter(records)
         first = list(itertools.islice(records, SAMPLE))
         if not first:
@@ -74,6 +74,14 @@ class Sheet:
             if (self.has_header and name) or any(r[i].strip() for r in self.sample)
         ]
 
+    def named_columns(self) -> list[int]:
+        """The filled ones, less a data frame's index, which has no name."""
+        return [column for column in self.filled_columns() if self.names[column]]
+
+    def first_of(self, names: Iterable[str]) -> int | None:
+        """The column of the first of these names that it has."""
+        return next((column for column in map(self.find, names) if column is not None), None)
+
     def find(self, name: str) -> int | None:
         """The column of this name, in any case."""
         if name in self.names:
@@ -105,6 +113,15 @@ class Sheet:
 
 def is_workbook(path: FilePath) -> bool:
     return os.fspath(path).lower().endswith((".xlsx", ".xlsm"))
+
+
+def names_column(path: FilePath, encoding: str, name: str) -> bool:
+    """Whether a file is named as a table, and has this name near its top."""
+    if suffix_of(path) not in (".csv", ".tsv", ".jsonl"):
+        return False
+    start = (line for _, line in itertools.islice(read_lines(path, encoding), _MOST_TITLE_ROWS))
+    cells = (cell.strip(' "{') for line in start for cell in line.translate(dict.fromkeys(b"\t;:", ",")).split(","))
+    return key_of(name) in map(key_of, cells)
 
 
 def read_sheet(

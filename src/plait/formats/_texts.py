@@ -57,7 +57,7 @@ def read_document(path: FilePath, encoding: str) -> str:
 
 def text_column(sheet: Sheet, text: str | None) -> int | None:
     """The one that is named by the user, or by custom."""
-    return sheet.column(text, "--text") if text else _first_of(sheet, _TEXT_NAMES)
+    return sheet.column(text, "--text") if text else sheet.first_of(_TEXT_NAMES)
 
 
 def _fasttext(path: FilePath, number: int, line: str) -> tuple[str, str]:
@@ -67,15 +67,11 @@ def _fasttext(path: FilePath, number: int, line: str) -> tuple[str, str]:
     return FASTTEXT_LABEL.sub("", line).strip(), "".join(labels)
 
 
-def _first_of(sheet: Sheet, names: Collection[str]) -> int | None:
-    return next((column for column in map(sheet.find, names) if column is not None), None)
-
-
 def _columns(sheet: Sheet, label: str | None, text: str | None, known: Collection[str]) -> tuple[int, int]:
     """Those of the labels and of the texts."""
-    labels = sheet.column(label, "--label") if label else _first_of(sheet, _LABEL_NAMES)
+    labels = sheet.column(label, "--label") if label else sheet.first_of(_LABEL_NAMES)
     texts = text_column(sheet, text)
-    filled = [column for column in sheet.filled_columns() if sheet.names[column]]  # A data frame's index has no name.
+    filled = sheet.named_columns()
     others = [column for column in filled if column not in (labels, texts)]
     if len(filled) < 2:
         advice = "give a table of labels and texts, lines with __label__, or a folder for each class"

@@ -81,8 +81,21 @@ class MultiheadAttention(WithDropoutRate):
         inputs = query, key, key if value is None else value
         if any(x.ndim != 2 for x in inputs):
             raise ValueError(f"expected sequences, [length, {self.embed_dim}], but found {[x.shape for x in inputs]}")
-        biases = (None,) * 3 if self.in_proj_bias is None else chunk(self.in_proj_bias, 3)
-        q, k, v = map(self._heads, map(linear, inputs, chunk(self.in_proj_weight, 3), biases))
+        q, k, v = map(self._projected, inputs, range(3))
+        output, weights = self._attend(q, k, v, attn_mask, is_causal)
+        if not need_weights:
+            return output, None
+        return output, reductions.mean(weights, axis=0) if average_attn_weights else weights
+
+    def _projected(self, x: Tensor, role: int) -> Tensor:
+        """As queries (0), keys (1) or values (2)."""
+        bias = None if self.in_proj_bias is None else chunk(self.in_proj_bias, 3)[role]
+        return linear(x, chunk(self.in_proj_weight, 3)[role], bias)
+
+    def _attend(
+        self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, is_causal: bool
+    ) -> tuple[Tensor, Tensor]:
+        q, k, v = map(self._heads, (query, key, value))
         scores = q @ transpose(k, (0, 2, 1)) * (self.embed_dim // self.num_heads) ** -0.5  # [heads, n, m]
         if attn_mask is not None:
             scores = where(attn_mask, -np.inf, scores) if attn_mask.dtype == bool else scores + attn_mask
@@ -90,10 +103,7 @@ class MultiheadAttention(WithDropoutRate):
             rows, columns = (result(count_up(size)) for size in scores.shape[1:])
             scores = where(columns > rows[:, None], -np.inf, scores)
         weights = self._dropout(reductions.softmax(scores))
-        output = self.out_proj(transpose(weights @ v, (1, 0, 2)).reshape(query.shape[0], self.embed_dim))
-        if not need_weights:
-            return output, None
-        return output, reductions.mean(weights, axis=0) if average_attn_weights else weights
+        return self.out_proj(transpose(weights @ v, (1, 0, 2)).reshape(query.shape[0], self.embed_dim)), weights
 
     def _heads(self, x: Tensor) -> Tensor:
         """`[length, embed_dim]` as `[heads, length, head size]`."""

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
-import numpy as np
-
 from plait._ops.reductions import topk
-from plait._ops.shapes import stack
 from plait._ops.tensor import Tensor
 
 State = TypeVar("State")
@@ -29,7 +28,7 @@ class _Path(NamedTuple, Generic[State]):
 
 
 def beam_search(
-    step: Callable[[State, int], tuple[State, Tensor]],
+    step: Callable[[State, int], tuple[State, Tensor | tuple[Tensor, Tensor]]],
     state: State,
     *,
     start: int,
@@ -40,9 +39,10 @@ def beam_search(
 ) -> list[Hypothesis]:
     """Up to `beam_size` likely sequences, best first. Any that `max_length` cut short come after those that ended.
 
-    `step(state, token)` gives the next state, and a vector of log probabilities for the next token. The state is
-    whatever `step` likes. A score is a log probability divided by `length ** length_penalty`, counting the end. The
-    hypotheses are batched together, and so are many searches under `plait.map`.
+    `step(state, token)` gives the next state, and a vector of log probabilities for the next token or, which saves
+    time, the pair that `topk` gives of more than `beam_size` of them. The state is whatever `step` likes. A score is a
+    log probability divided by `length ** length_penalty`, counting the end. The hypotheses are batched together, and
+    so are many searches under `plait.map`.
     """
     if beam_size < 1 or max_length < 1:
         raise ValueError(f"beam_size and max_length must be at least 1, not {beam_size} and {max_length}")
@@ -54,18 +54,22 @@ def beam_search(
     finished: list[_Path[State]] = []
     for _ in range(max_length):
         states, rows = zip(*(step(path.state, path.tokens[-1]) for path in beam), strict=True)
-        gains, tokens = (t.numpy() for t in topk(stack(rows), min(beam_size + 1, rows[0].shape[0])))
-        totals = gains + np.array([[path.log_probability] for path in beam])
-        parents, beam = beam, []
-        for rank, place in enumerate(np.argsort(-totals, axis=None, kind="stable").tolist()):
-            row, column = divmod(place, totals.shape[1])
-            if len(beam) == beam_size or not totals[row, column] > -np.inf:
+        shortlists = [row if isinstance(row, tuple) else topk(row, min(beam_size + 1, row.shape[0])) for row in rows]
+        ways = [
+            (path.log_probability + gain, token, path, state)
+            for path, state, (gains, tokens) in zip(beam, states, shortlists, strict=True)
+            for gain, token in zip(gains.numpy().tolist(), tokens.numpy().tolist(), strict=True)
+            if gain > -math.inf
+        ]
+        ways.sort(key=itemgetter(0), reverse=True)
+        beam = []
+        for rank, (total, token, parent, state) in enumerate(ways):
+            if len(beam) == beam_size:
                 break
-            path = _Path((*parents[row].tokens, int(tokens[row, column])), totals[row, column], states[row])
-            if path.tokens[-1] != end:
-                beam.append(path)
+            if token != end:
+                beam.append(_Path((*parent.tokens, token), total, state))
             elif rank < beam_size:
-                finished.append(path)
+                finished.append(_Path((*parent.tokens, token), total, state))
         finished = sorted(finished, key=score, reverse=True)[:beam_size]
         if not beam or (len(finished) == beam_size and score(finished[-1]) >= score(beam[0])):
             beam = []

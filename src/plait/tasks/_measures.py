@@ -1,4 +1,4 @@
-"""The measures of classification and regression. Shares run from 0 to 100."""
+"""The measures of classification, regression and transcription. Shares run from 0 to 100."""
 
 import math
 from collections import Counter
@@ -49,6 +49,19 @@ def class_scores(confusions: Counter[tuple[str, str]], positive: str | None) -> 
         scores |= {f"{name}:{label}": score for name, score in by_label[label].items()}
         scores[f"support:{label}"] = gold[label]
     return scores | {f"confusion:{true} -> {other}": count for (true, other), count in sorted(confusions.items())}
+
+
+def edit_distance(a: Sequence[str], b: Sequence[str]) -> int:
+    """The fewest substitutions, insertions and deletions that turn one into the other (Levenshtein)."""
+    if a == b:
+        return 0
+    ids = {item: i for i, item in enumerate(b)}
+    others, steps = np.array([ids[item] for item in b], int), np.arange(len(b) + 1)
+    row = steps
+    for done, item in enumerate(a, 1):
+        row = np.append(done, np.minimum(row[1:] + 1, row[:-1] + (others != ids.get(item, -1))))
+        row = np.minimum.accumulate(row - steps) + steps  # Insertions, each of which costs one more than the last.
+    return int(row[-1])
 
 
 def regression_scores(true: Sequence[float], predicted: Sequence[float]) -> Scores:

@@ -1,6 +1,5 @@
 """What `classify` reads."""
 
-import itertools
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,12 +11,10 @@ from plait._training.settings import setting
 from plait._training.task import Data, is_path
 from plait.formats._folders import files_in
 from plait.formats._records import cell_of
-from plait.formats._tables import is_workbook, key_of, read_sheet, sheet_of
+from plait.formats._tables import is_workbook, key_of, names_column, read_sheet, sheet_of
 from plait.formats._text import FilePath, name_of, read_lines
 from plait.formats._texts import FASTTEXT_LABEL, labelled_texts, read_document, read_labelled_texts, text_column
 from plait.tasks._classifier import Case, ClassifierOptions, label_of
-
-_TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +57,12 @@ def read_inputs(data: Data, options: ClassifyOptions) -> Iterator[Case]:
 
 def _texts_in_file(path: FilePath, options: ClassifyOptions) -> Iterator[str]:
     """A text on each line; but a file that is named as a table, and has a column of texts, gives that column."""
-    if options.input == "table" or is_workbook(path) or (not options.input and _names_its_texts(path, options)):
-        name = key_of(options.text or "text")
+    name = key_of(options.text or "text")
+    if (
+        options.input == "table"
+        or is_workbook(path)
+        or (not options.input and names_column(path, options.encoding, name))
+    ):
         sheet = read_sheet(path, options.encoding, options.header, lambda row: name in map(key_of, row) or None)
         column = 0 if len(sheet.names) == 1 else text_column(sheet, options.text)
         if column is None:
@@ -73,14 +74,6 @@ def _texts_in_file(path: FilePath, options: ClassifyOptions) -> Iterator[str]:
         yield FASTTEXT_LABEL.sub("", line)
     if not number:
         raise InputError(f"{name_of(path)}: it is empty; expected a text on each line")
-
-
-def _names_its_texts(path: FilePath, options: ClassifyOptions) -> bool:
-    if not _TABLE_SUFFIXES.intersection(Path(os.fspath(path).lower()).suffixes):
-        return False
-    start = (line for _, line in itertools.islice(read_lines(path, options.encoding), 10))
-    cells = (cell.strip(' "{') for line in start for cell in line.translate(dict.fromkeys(b"\t;:", ",")).split(","))
-    return key_of(options.text or "text") in map(key_of, cells)
 
 
 def _as_text(item: Any) -> str:

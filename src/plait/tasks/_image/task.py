@@ -19,22 +19,15 @@ from plait.formats._folders import files_in, labelled_files
 from plait.formats._images import Pixels
 from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierOptions, ClassifierSettings, label_of
 from plait.tasks._image.augmentation import distorted
+from plait.tasks._image.layout import ImageReading, describe_layout, layout_of
 from plait.tasks._image.networks import ConvNet
 from plait.tasks._targets import Array, Classes
 
-_MEASURED = 2_000  # The pictures from which the mean and the spread of the pixels are taken.
 _SHARED = {"optimizer": "adamw", "warmup": 0.03, "beta2": 0.99, "target_noise": 0.1, "patience": 300}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Reading:
-    """Options that a model remembers."""
-
-    image_size: int = setting(64, "A picture with a longer side is shrunk to this as it is read", least=1, below=1_025)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImageSettings(_Reading, ClassifierSettings):
+class ImageSettings(ImageReading, ClassifierSettings):
     channels: int = setting(24, "The filters of the first convolution; each stage doubles them", least=1, below=1_025)
     convolutions: int = setting(2, "The convolutions of each stage", least=1, below=20)
     networks: int = setting(1, "How many networks are trained side by side, and averaged", least=1, below=100)
@@ -43,7 +36,7 @@ class ImageSettings(_Reading, ClassifierSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImageOptions(_Reading, ClassifierOptions):
+class ImageOptions(ImageReading, ClassifierOptions):
     pass
 
 
@@ -97,16 +90,18 @@ class Image(Classifier):
         else:
             pairs = _images.read_labelled_idx(data)
         for picture, label in pairs:
-            yield Case(None if picture is None else _pixels(picture, options.image_size), label_of(label))
+            yield Case(None if picture is None else _images.shrunk(picture, options.image_size), label_of(label))
 
     def read_inputs(self, data: Data, options: ImageOptions) -> Iterable[Case]:
         size = self.settings.image_size
         if not is_path(data):
-            return (item if isinstance(item, Case) else Case(_pixels(item, size)) for item in data)
+            return (item if isinstance(item, Case) else Case(_images.shrunk(item, size)) for item in data)
         if os.path.isdir(data):
-            return (Case(_pixels(Path(data, name), size), name=name.as_posix()) for name in _pictures_in(Path(data)))
+            return (
+                Case(_images.shrunk(Path(data, name), size), name=name.as_posix()) for name in _pictures_in(Path(data))
+            )
         pictures = [data] if _images.is_picture(data) else _images.read_idx_images(data)
-        return (Case(_pixels(picture, size)) for picture in pictures)
+        return (Case(_images.shrunk(picture, size)) for picture in pictures)
 
     @classmethod
     def flaw(cls, example: Case) -> str | None:
@@ -114,21 +109,11 @@ class Image(Classifier):
 
     @classmethod
     def create(cls, settings: ImageSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
-        """All pictures get the median height and width, and colour if any has it."""
-        shapes = np.array([case.input.shape for case in examples])
-        shape = [*np.median(shapes[:, :2], axis=0).astype(int).tolist(), int(shapes[:, 2].max())]
-        some = np.array([_images.reshaped(case.input, *shape) for case in examples[:: 1 + len(examples) // _MEASURED]])
-        vocabularies = {
-            "targets": Classes.gather(case.label for case in examples),
-            "shape": shape,
-            "mean": some.mean(axis=(0, 1, 2)).tolist(),
-            "scale": max(1.0, float(some.std())),
-        }
-        return cls(settings, vocabularies)
+        targets = Classes.gather(case.label for case in examples)
+        return cls(settings, {"targets": targets, **layout_of([case.input for case in examples])})
 
     def describe(self) -> str:
-        height, width, channels = self.shape
-        return f"{self.targets.describe()}, pictures of {width} x {height} in {'grey' if channels == 1 else 'colour'}"
+        return f"{self.targets.describe()}, {describe_layout(self.shape)}"
 
     def size(self, example: Any) -> int:
         return self.shape[0] * self.shape[1] // 20
@@ -158,12 +143,3 @@ def _pictures_in(folder: Path) -> Iterator[Path]:
     if not (names := list(filter(_images.is_picture, files_in(folder)))):
         raise InputError(f"{folder}: there are no pictures in this folder")
     return iter(names)
-
-
-def _pixels(picture: Any, longest: int) -> Pixels:
-    """From a path, a Pillow image or an array."""
-    pixels = _images.read_picture(picture) if is_path(picture) else _images.pixels_of(picture)
-    height, width, channels = pixels.shape
-    if (factor := longest / max(height, width)) >= 1:
-        return pixels
-    return _images.reshaped(pixels, max(1, round(height * factor)), max(1, round(width * factor)), channels)

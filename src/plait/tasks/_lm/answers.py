@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from plait._training.settings import Choices, Options, setting
+from plait._training.sampling import Sampling
+from plait._training.settings import Options, setting
 from plait.formats._arpa import SPACE_MARK
 
 _FORMULA = re.compile(r"=.|[-+@].*[(|!]")  # What a spreadsheet would run, and not show.
@@ -26,10 +27,8 @@ class LanguageOptions(Reading, Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling(Choices):
-    count: int = setting(1, "How many lines")
+class LineSampling(Sampling):
     temperature: float = setting(1.0, "What the log probabilities are divided by; 0 takes the likeliest", below=1e6)
-    seed: int | None = setting(None, "Makes the samples repeat", below=2**63)
     max_length: int = setting(500, "The most tokens that are added to the prompt")
 
 

@@ -19,7 +19,7 @@ from plait.formats._arpa import END, HIGHEST_ORDER, MARKS, UNKNOWN, Arpa, Array
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, lines_of, read_corpus, read_queries, tokens_of
 from plait.formats._text import composed
 from plait.tasks._lm import answers
-from plait.tasks._lm.answers import LanguageOptions, Sampling, Surprisal
+from plait.tasks._lm.answers import LanguageOptions, LineSampling, Surprisal
 from plait.tasks._lm.blend import Blend, Predictor, pieces_of
 from plait.tasks._lm.kneser_ney import estimate
 from plait.tasks._lm.lexicon import Lexicon
@@ -217,22 +217,15 @@ class LanguageModel(Task[Passage, Any]):
         return answers.printed(answered, options)
 
     def generate(self, prompt: str, options: Mapping[str, Any]) -> Iterator[str]:
-        sampling, by_characters = Sampling.parse(options), self.settings.tokens == "characters"
-        start, entropy = (
-            tokens_of(as_line(prompt), by_characters, ends=False),
-            np.random.SeedSequence(sampling.seed).entropy,
-        )
+        sampling, by_characters = LineSampling.parse(options), self.settings.tokens == "characters"
+        start = tokens_of(as_line(prompt), by_characters, ends=False)
         ids = self.lexicon(map(composed, start))
 
-        def line(number: int) -> str:
-            random = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=[number]))
+        def line(random: np.random.Generator) -> str:
             drawn = self.blend.sample(ids, sampling.temperature, sampling.max_length, random)
             return ("" if by_characters else " ").join([*start, *(self.lexicon.words[i] for i in drawn)])
 
-        for first in range(0, sampling.count, 64):
-            with plait.no_grad():
-                lines = plait.map(line, range(first, min(first + 64, sampling.count)))
-            yield from lines
+        return sampling.samples(line)
 
     def word_vectors(self) -> WordVectors | None:
         if not self.network:

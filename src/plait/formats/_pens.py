@@ -1,0 +1,45 @@
+"""Files of handwriting, which are known by their first character: UNIPEN, InkML and JSON Lines."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from plait._errors import InputError
+from plait.formats._folders import files_in
+from plait.formats._ink import Ink, strokes_of
+from plait.formats._inkml import read_inkml
+from plait.formats._records import Line, cell_of, json_objects
+from plait.formats._text import FilePath, mistake, name_of, quoted, read_lines, suffix_of
+from plait.formats._unipen import read_unipen
+
+_SUFFIXES = (".inkml", ".xml", ".jsonl", ".dat", ".unp", ".unipen")
+
+
+def read_ink(path: FilePath, encoding: str = "utf-8") -> Iterator[Ink]:
+    """Yields the handwriting in a file of UNIPEN, InkML or JSON Lines, or in a folder of such files."""
+    if not os.path.isdir(path):
+        return _read_file(path, encoding)
+    if not (names := [name for name in files_in(path) if suffix_of(name) in _SUFFIXES]):
+        raise InputError(f"{name_of(path)}: the folder has no file with a name in {', '.join(_SUFFIXES)}")
+    return itertools.chain.from_iterable(_read_file(Path(path, name), encoding) for name in names)
+
+
+def _read_file(path: FilePath, encoding: str) -> Iterator[Ink]:
+    rest = itertools.dropwhile(lambda line: not line[1].strip(), read_lines(path, encoding))
+    if not (first := next(rest, None)):
+        raise InputError(f"{name_of(path)}: it is empty; expected pen strokes")
+    readers = {".": read_unipen, "<": read_inkml, "{": _read_json_lines}
+    if not (reader := readers.get(first[1].lstrip()[0])):
+        raise mistake(path, first[0], f"expected UNIPEN, InkML or JSON Lines, but found {quoted(first[1])}")
+    yield from reader(path, itertools.chain([first], rest))
+
+
+def _read_json_lines(path: FilePath, lines: Iterable[Line]) -> Iterator[Ink]:
+    for number, item in json_objects(path, lines):
+        if not {"text", "strokes"} <= item.keys():
+            raise mistake(path, number, f"expected the keys text and strokes, but found {quoted(', '.join(item))}")
+        try:
+            yield Ink(cell_of(item["text"]), strokes_of(item["strokes"]))
+        except InputError as error:
+            raise mistake(path, number, str(error)) from None

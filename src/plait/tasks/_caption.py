@@ -1,0 +1,149 @@
+"""The task `caption`: a text for each picture."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._errors import InputError
+from plait._training.settings import setting
+from plait._training.task import Data
+from plait.formats import WordVectors, _images
+from plait.formats._images import Pixels
+from plait.formats._media import Medium, read_described, read_undescribed
+from plait.formats._text import quoted
+from plait.tasks._image.augmentation import distorted
+from plait.tasks._image.layout import ImageReading, describe_layout, layout_of
+from plait.tasks._seq2seq.loops import most_repeats
+from plait.tasks._seq2seq.spelling import KINDS, Spelling
+from plait.tasks._seq2seq.task import (
+    DESCENT,
+    MOST_TOKENS_LEARNT,
+    Example,
+    Lesson,
+    Writer,
+    WriterOptions,
+    WriterSettings,
+)
+
+_LARGEST_MAP = 8  # Each stage halves the map, until no side is longer.
+_SPARE_TOKENS = 10
+_SHARED = DESCENT | {"epochs": 30, "batch_size": 32, "lr": 0.002, "hidden_size": 192}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading(ImageReading):
+    """Options that a model remembers."""
+
+    text: str | None = setting(None, "The name or number of the captions' column")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptionSettings(_Reading, WriterSettings):
+    tokens: str = setting(
+        "subwords", "subwords, for raw text; words, which spaces divide; or characters", choices=KINDS
+    )
+    channels: int = setting(32, "The filters of the first convolution; each stage doubles them", least=1, below=1_025)
+    augment: float = setting(0.5, "How strongly training pictures are turned, scaled, shifted and warped", below=5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptionOptions(_Reading, WriterOptions):
+    pass
+
+
+class FeatureMap(nn.Module):
+    """A picture as a sequence: a vector for each place of the last convolution's map, with a learnt one for where."""
+
+    def __init__(self, shape: list[int], channels: int, size: int, dropout: float) -> None:
+        *sides, inputs = shape
+        layers: list[Callable[[Tensor], Tensor]] = []
+        while not layers or max(sides) > _LARGEST_MAP:
+            width = 3 if layers else 5
+            layers += [nn.Conv2d(inputs, channels, width, 2, padding=width // 2), nn.LayerNorm(channels), plait.gelu]
+            sides = [math.ceil(side / 2) for side in sides]
+            if max(sides) <= 2 * _LARGEST_MAP:
+                layers += [nn.Conv2d(channels, channels, 3, padding=1), nn.LayerNorm(channels), plait.gelu]
+            inputs, channels = channels, min(2 * channels, size)
+        self.layers = nn.Sequential(*layers, nn.Dropout(dropout / 2), nn.Linear(inputs, size))
+        self.places = nn.Embedding(math.prod(sides), size).weight
+        self.places.assign(0.2 * self.places.numpy())
+
+    @plait.block
+    def __call__(self, picture: Any) -> Tensor:
+        features: Tensor = self.layers(picture)
+        return features.reshape(self.places.shape) + self.places
+
+
+class Caption(Writer):
+    """Describe pictures."""
+
+    name = "caption"
+    architectures: ClassVar = {"gru": _SHARED, "lstm": _SHARED, "transformer": _SHARED | {"lr": 0.001, "warmup": 0.1}}
+    settings_type = CaptionSettings
+    options_type = CaptionOptions
+    settings: CaptionSettings
+
+    def __init__(self, settings: CaptionSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        self.shape: list[int] = vocabularies["shape"]
+        self.mean, self.scale = np.array(vocabularies["mean"], np.float32), np.float32(vocabularies["scale"])
+        self.encoder = FeatureMap(self.shape, settings.channels, settings.hidden_size, settings.dropout)
+
+    @classmethod
+    def read(cls, data: Data, options: CaptionOptions) -> Iterable[Example]:
+        described = read_described(data, _medium(options.image_size), options.encoding, options.header, options.text)
+        return (Example(pixels, tuple(filter(None, texts))) for pixels, texts in described)
+
+    def read_inputs(self, data: Data, options: CaptionOptions) -> Iterable[Example]:
+        found = read_undescribed(data, _medium(self.settings.image_size), options.encoding, options.header)
+        return (Example(pixels, name=name) for pixels, name in found)
+
+    @classmethod
+    def flaw(cls, example: Example) -> str | None:
+        return None if example.texts else "with no caption"
+
+    @classmethod
+    def create(cls, settings: CaptionSettings, examples: Sequence[Example], vectors: WordVectors | None) -> Self:
+        texts = [text for example in examples for text in example.texts]
+        target = Spelling.gather(texts, settings.tokens, settings.vocabulary_size)
+        ids = list(map(Spelling(target).ids, texts))
+        if (longest := max(map(len, ids))) > MOST_TOKENS_LEARNT + 1:
+            start = quoted(max(texts, key=len))
+            raise InputError(f"the caption {start} has more than the limit of {MOST_TOKENS_LEARNT:,} tokens")
+        facts = {"target": target, "longest": longest, "repeats": max(2, *map(most_repeats, ids))}
+        return cls(settings, facts | layout_of([example.source for example in examples]))
+
+    def tally(self, examples: Sequence[Example]) -> str:
+        return f"{len(examples):,} pictures with {sum(len(example.texts) for example in examples):,} captions"
+
+    def describe(self) -> str:
+        return f"{self.spelling.describe()}, {describe_layout(self.shape)}"
+
+    def size(self, example: Example | Lesson) -> int:
+        return self.shape[0] * self.shape[1] // 40 + (sum(map(len, example.ids)) if isinstance(example, Lesson) else 0)
+
+    def numbered(self, source: Pixels) -> Pixels:
+        return _images.reshaped(source, *self.shape)
+
+    def encode(self, source: Pixels, random: np.random.Generator | None = None) -> Tensor:
+        picture = (source - self.mean) * (1 / self.scale)
+        if random is not None and self.settings.augment:
+            [picture] = distorted(picture[None], self.settings.augment, False, random)
+        return self.encoder(picture)
+
+    def bounds(self, source: Pixels) -> tuple[int, int]:
+        return self.vocabularies["longest"] + _SPARE_TOKENS, self.vocabularies["repeats"]
+
+
+def _medium(longest: int) -> Medium[Pixels]:
+    return Medium("picture", _images.SUFFIXES, functools.partial(_pixels, longest=longest))
+
+
+def _pixels(item: Any, longest: int) -> Pixels:
+    return _images.shrunk(item.source if isinstance(item, Example) else item, longest)

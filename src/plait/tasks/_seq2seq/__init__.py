@@ -1,0 +1,1 @@
+"""What `translate` and `caption` share: all that follows the encoder."""

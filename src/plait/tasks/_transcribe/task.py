@@ -1,0 +1,236 @@
+"""The task `transcribe`: the text of each recording, spelt out by connectionist temporal classification (CTC)."""
+
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._errors import InputError
+from plait._training.descent import Descent, DescentSettings
+from plait._training.model import Model
+from plait._training.settings import Options, setting
+from plait._training.task import Data, Evidence, Learner, Scores, Task
+from plait.formats import WordVectors, _sound
+from plait.formats._media import Medium, read_described, read_undescribed
+from plait.formats._prose import tidied
+from plait.tasks._lm.prefixes import Language
+from plait.tasks._lm.task import LanguageModel
+from plait.tasks._measures import edit_distance
+from plait.tasks._transcribe import features
+from plait.tasks._transcribe.features import Frames
+from plait.tasks._transcribe.search import best_path, best_text
+
+_STRIDE = 2  # The network spells a class for every two frames, and so fifty a second.
+_MOST_MINUTES, _MOST_MINUTES_LEARNT = 30, 2  # The loss needs memory for each pair of a frame and a character.
+_JOINED_UNDER = 300  # Frames. Longer recordings have words in a row already.
+_BEAM_WITH_LM = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading:
+    """Options that a model remembers."""
+
+    text: str | None = setting(None, "The name or number of the transcripts' column")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscribeSettings(_Reading, DescentSettings):
+    hidden_size: int = setting(128, "The units of a recurrent layer, in each direction", least=1, below=10_000)
+    layers: int = setting(2, "Recurrent layers", least=1, below=20)
+    channels: int = setting(192, "The filters of each convolution", least=1, below=10_000)
+    dropout: float = setting(0.15, "Dropout after each layer", below=1)
+    augment: float = setting(1.0, "How strongly training recordings are stretched, masked and joined", below=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscribeOptions(_Reading, Options):
+    header: bool | None = setting(None, "Whether a table has a row of names")
+    beam: int | None = setting(None, "How many texts the search keeps; 1 takes each frame's best", least=1, below=1_001)
+    lm: Any = None
+    """A model for `lm`, or its path. By the time that it is used, it is a `Language`."""
+    lm_weight: float = setting(0.5, "The weight of the language model's log probabilities")
+
+
+class Recording(NamedTuple):
+    frames: Frames
+    rate: int
+    text: str = ""
+    name: str = ""
+    crowded: bool = False
+
+
+class Transcribe(Task[Recording, str]):
+    """Spell out speech."""
+
+    name = "transcribe"
+    architectures: ClassVar = {
+        "lstm": {"epochs": 30, "optimizer": "adamw", "lr": 0.003, "batch_size": 16, "warmup": 0.05, "beta2": 0.98}
+        | {"weight_decay": 0.1, "max_grad_norm": 20.0, "patience": 300}
+    }
+    unused: ClassVar = {"lstm": ["target_noise"]}
+    settings_type = TranscribeSettings
+    options_type = TranscribeOptions
+    fewest_steps = 2_000
+    fewest_held_out = 10
+    settings: TranscribeSettings
+
+    def __init__(self, settings: TranscribeSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        self.alphabet: str = vocabularies["alphabet"]
+        self.labels = {character: label for label, character in enumerate(self.alphabet, 1)}
+        self.bands, channels = features.bands_heard(vocabularies["rate"]), settings.channels
+        self.dropout = nn.Dropout(settings.dropout)
+        self.convolutions = nn.Sequential(
+            *(nn.Conv1d(self.bands, channels, 5, _STRIDE, padding=2), nn.LayerNorm(channels), plait.gelu),
+            *(nn.Conv1d(channels, channels, 3, padding=1), nn.LayerNorm(channels), plait.gelu),
+        )
+        self.lstm = nn.LSTM(
+            channels, settings.hidden_size, settings.layers, dropout=settings.dropout, bidirectional=True
+        )
+        self.out = nn.Linear(channels + 2 * settings.hidden_size, 1 + len(self.alphabet))
+
+    @plait.block
+    def __call__(self, levels: Any) -> Tensor:
+        """The logits of the blank and of each character, for each pair of frames.
+
+        The last layer sees the convolutions too. They learn sooner than the LSTM, which alone would long say blanks.
+        """
+        sounds = self.dropout(self.convolutions(4 * levels - 1))
+        states, _ = self.lstm(sounds)
+        return self.out(plait.concat([sounds, self.dropout(states)], axis=1))
+
+    # Reading.
+
+    @classmethod
+    def read(cls, data: Data, options: TranscribeOptions) -> Iterable[Recording]:
+        for recording in _transcribed(data, options, _MOST_MINUTES_LEARNT):
+            yield recording._replace(crowded=features.length_levelled(recording.frames) < _frames_for(recording.text))
+
+    def read_labelled(self, data: Data, options: TranscribeOptions) -> Iterable[Recording]:
+        return _transcribed(data, options, _MOST_MINUTES)
+
+    def read_inputs(self, data: Data, options: TranscribeOptions) -> Iterable[Recording]:
+        found = read_undescribed(data, _medium(_MOST_MINUTES), options.encoding, options.header)
+        return (recording._replace(name=name or recording.name) for recording, name in found)
+
+    @classmethod
+    def flaw(cls, example: Recording) -> str | None:
+        return "too short for their transcripts" if example.crowded else None if example.text else "with no transcript"
+
+    @classmethod
+    def create(cls, settings: TranscribeSettings, examples: Sequence[Recording], vectors: WordVectors | None) -> Self:
+        """It listens to the bands that nine in ten of the recordings have."""
+        alphabet = "".join(sorted({" ", *itertools.chain.from_iterable(example.text for example in examples)}))
+        return cls(settings, {"alphabet": alphabet, "rate": sorted(e.rate for e in examples)[len(examples) // 10]})
+
+    def describe(self) -> str:
+        return f"{len(self.alphabet):,} characters, {self.bands} mel bands"
+
+    def size(self, example: Recording) -> int:
+        return len(example.frames) // 2 + len(example.frames) * len(example.text) // 1_000
+
+    # Training.
+
+    def batches(self, examples: Sequence[Recording], random: np.random.Generator) -> Sequence[Sequence[Recording]]:
+        """Some short recordings are joined, so that a model of single words learns to spell words in a row too."""
+        batches = []
+        for batch in super().batches(examples, random):
+            batches.append(joined := [batch[0]])
+            for recording in batch[1:]:
+                is_short = len(joined[-1].frames) + len(recording.frames) < _JOINED_UNDER
+                if is_short and random.random() < 0.4 * min(1, self.settings.augment):
+                    joined[-1] = _joined(joined[-1], recording, random)
+                else:
+                    joined.append(recording)
+        return batches
+
+    def loss(self, recording: Recording, random: np.random.Generator) -> Tensor:
+        levels = features.levelled(recording.frames, self.bands)
+        levels = features.distorted(levels, _frames_for(recording.text), self.settings.augment, random)
+        return plait.ctc_loss(self(levels), [self.labels[character] for character in recording.text])
+
+    def learner(self) -> Learner[Recording]:
+        return Descent(self, self.in_groups(self.loss), self.settings)
+
+    def validate(self, examples: Sequence[Recording], options: TranscribeOptions) -> Scores:
+        return self.score(examples, replace(options, beam=1, lm=None))
+
+    def merit(self, scores: Scores) -> float:
+        return -scores["wer"] - scores["cer"]
+
+    # Answers.
+
+    def choose(self, given: Mapping[str, Any]) -> Options:
+        options = super().choose(given)
+        assert isinstance(options, TranscribeOptions)
+        if (lm := options.lm) is None:
+            return options
+        model = plait.load(lm) if isinstance(lm, str | os.PathLike) else lm
+        if not isinstance(model, Model) or not isinstance(task := model._task, LanguageModel):
+            raise InputError(f"lm must be a model for the task lm, or an ARPA file, and not {model!r:.60}")
+        return replace(options, lm=Language(task.blend, task.lexicon, task.settings.tokens == "characters"))
+
+    def predict(self, inputs: Sequence[Recording], options: TranscribeOptions) -> list[str]:
+        width = options.beam or (_BEAM_WITH_LM if options.lm else 1)
+
+        def transcript(recording: Recording) -> str:
+            logs = plait.log_softmax(self(features.levelled(recording.frames, self.bands))).numpy()
+            if width == 1 and not options.lm:
+                return tidied(best_path(logs, self.alphabet))
+            return tidied(best_text(logs, self.alphabet, width, options.lm and options.lm.start(), options.lm_weight))
+
+        return plait.map(transcript, inputs)
+
+    def printed(self, answered: Iterable[tuple[Recording, str]], options: TranscribeOptions) -> Iterator[str]:
+        return (f"{recording.name}\t{text}" if recording.name else text for recording, text in answered)
+
+    def _errors(self, examples: Iterable[Recording], options: TranscribeOptions) -> list[tuple[int, int, int, int]]:
+        """For each recording: the wrong words, the true words, and the same of characters."""
+        counts = []
+        for group in self.groups(examples):
+            for found, true in zip(self.predict(group, options), (recording.text for recording in group), strict=True):
+                words = true.split(" ")
+                counts.append((edit_distance(words, found.split()), len(words), edit_distance(true, found), len(true)))
+        return counts
+
+    def score(self, examples: Iterable[Recording], options: TranscribeOptions) -> Scores:
+        wrong_words, words, wrong_characters, characters = np.sum(self._errors(examples, options), axis=0).tolist()
+        return {"wer": 100 * wrong_words / words, "cer": 100 * wrong_characters / characters}
+
+    def evidence(self, examples: Iterable[Recording], options: TranscribeOptions) -> Evidence:
+        return Evidence("wer", [counts[:2] for counts in self._errors(examples, options)])
+
+
+def _medium(most_minutes: int) -> Medium[Recording]:
+    return Medium("sound file", _sound.SUFFIXES, functools.partial(_heard, most_minutes=most_minutes))
+
+
+def _heard(item: Any, most_minutes: int) -> Recording:
+    if isinstance(item, Recording):
+        return item
+    sound = _sound.sound_of(item, most_minutes)
+    return Recording(features.log_mel(sound), sound.rate)
+
+
+def _transcribed(data: Data, options: TranscribeOptions, most_minutes: int) -> list[Recording]:
+    described = read_described(data, _medium(most_minutes), options.encoding, options.header, options.text)
+    return [recording._replace(text=text) for recording, texts in described for text in texts]
+
+
+def _frames_for(text: str) -> int:
+    """The fewest that can spell it, since a doubled letter needs a blank between."""
+    return _STRIDE * (len(text) + sum(a == b for a, b in itertools.pairwise(text)))
+
+
+def _joined(first: Recording, second: Recording, random: np.random.Generator) -> Recording:
+    """With a pause, or none. Half the time the second is made about as loud as the first."""
+    pause = np.full((max(0, int(random.integers(-10, 25))), first.frames.shape[1]), -60, np.float16)
+    gain = (first.frames.max() - second.frames.max()) * random.integers(2) + random.normal()
+    frames = np.concatenate([first.frames, pause, second.frames + np.float16(gain)])
+    return Recording(frames, first.rate, f"{first.text} {second.text}")

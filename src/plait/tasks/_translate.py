@@ -1,0 +1,136 @@
+"""The task `translate`: a text for each text."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._errors import InputError
+from plait._training.settings import Settings, setting
+from plait._training.task import Data
+from plait.formats import WordVectors
+from plait.formats._parallel import read_parallel, read_sources
+from plait.formats._text import quoted
+from plait.tasks._seq2seq.layers import Tokens, encoder_layer
+from plait.tasks._seq2seq.loops import most_repeats
+from plait.tasks._seq2seq.spelling import KINDS, Spelling
+from plait.tasks._seq2seq.task import (
+    DESCENT,
+    MOST_TOKENS_LEARNT,
+    Candidate,
+    Example,
+    Lesson,
+    Writer,
+    WriterOptions,
+    WriterSettings,
+)
+
+_MOST_TOKENS = 5_000
+_SPARE_TOKENS = 10
+_SHARED = DESCENT | {"epochs": 15, "batch_size": 64, "lr": 0.003}
+_FEW_EXAMPLES, _SMALL = 15_000, {"hidden_size": 128, "batch_size": 32}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading:
+    """Options that a model remembers."""
+
+    tokens: str = setting("words", "words, which spaces divide; characters; or subwords, for raw text", choices=KINDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslateSettings(_Reading, WriterSettings):
+    target_tokens: str | None = setting(None, "Those of the targets, if they are of another kind", choices=KINDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslateOptions(_Reading, WriterOptions):
+    pass
+
+
+class Translate(Writer):
+    """Translate, transliterate or inflect text."""
+
+    name = "translate"
+    architectures: ClassVar = {
+        "gru": _SHARED,
+        "lstm": _SHARED,
+        "transformer": _SHARED | {"lr": 0.0015, "warmup": 0.1},
+    }
+    settings_type = TranslateSettings
+    options_type = TranslateOptions
+
+    def __init__(self, settings: TranslateSettings, vocabularies: dict[str, Any]) -> None:
+        super().__init__(settings, vocabularies)
+        self.source_spelling = Spelling(vocabularies["source"])
+        self.tokens = Tokens(len(self.source_spelling), settings)
+        self.encoder = nn.Sequential(*(encoder_layer(settings) for _ in range(settings.layers)))
+
+    @classmethod
+    def configure(cls, given: Mapping[str, Any], amount: int | None = None) -> Settings:
+        """With few examples, a small network that takes many steps learns more than a large one does."""
+        return super().configure({**_SMALL, **given} if amount and amount < _FEW_EXAMPLES else given, amount)
+
+    @classmethod
+    def read(cls, data: Data, options: TranslateOptions, most: int = MOST_TOKENS_LEARNT) -> Iterable[Example]:
+        pairs = read_parallel(data, options.encoding, options.header, most, options.tokens == "characters")
+        return (Example(source, (target,)) for source, target in pairs)
+
+    def read_labelled(self, data: Data, options: TranslateOptions) -> Iterable[Example]:
+        return self.read(data, options, _MOST_TOKENS)
+
+    def read_inputs(self, data: Data, options: TranslateOptions) -> Iterable[str]:
+        return read_sources(data, options.encoding, _MOST_TOKENS, options.tokens == "characters")
+
+    @classmethod
+    def flaw(cls, example: Example) -> str | None:
+        return None if example.source and example.texts[0] else "with an empty side"
+
+    @classmethod
+    def create(cls, settings: TranslateSettings, examples: Sequence[Example], vectors: WordVectors | None) -> Self:
+        sources, targets = [example.source for example in examples], [example.texts[0] for example in examples]
+        source = Spelling.gather(sources, settings.tokens, settings.vocabulary_size)
+        target = Spelling.gather(targets, settings.target_tokens or settings.tokens, settings.vocabulary_size)
+        pairs = list(zip(map(Spelling(source).ids, sources), map(Spelling(target).ids, targets), strict=True))
+        growth = max(1, *((len(y) - _SPARE_TOKENS) / len(x) for x, y in pairs))
+        repeats = max([2, *(n for x, y in pairs if (n := most_repeats(y)) > 2 and n > most_repeats(x))])
+        longest = max(len(y) for _, y in pairs)
+        facts = {"growth": growth, "longest": longest, "repeats": repeats}
+        return cls(settings, {"source": source, "target": target, **facts})
+
+    def describe(self) -> str:
+        return f"from {self.source_spelling.describe()} to {self.spelling.describe()}"
+
+    def size(self, example: str | Example | Lesson) -> int:
+        if isinstance(example, Lesson):
+            length = len(example.source) + len(example.ids[0])
+        else:
+            text = example if isinstance(example, str) else example.source
+            length = len(text) if self.source_spelling.kind == "characters" else len(text) // 4
+        return 2 * length + length**2 // 100
+
+    def numbered(self, source: str) -> list[int]:
+        if len(ids := self.source_spelling.ids(source)) > _MOST_TOKENS + 1:
+            raise InputError(f"the text {quoted(source)} has more than the limit of {_MOST_TOKENS:,} tokens; divide it")
+        return ids
+
+    def encode(self, source: list[int], random: np.random.Generator | None = None) -> Tensor:
+        return self._encoded(source, self.tokens.positions(0, len(source)))
+
+    @plait.block
+    def _encoded(self, ids: list[int], positions: Any) -> Tensor:
+        encoded: Tensor = self.encoder(self.tokens(ids, positions))
+        return encoded
+
+    def candidates(self, source: str, beam: int) -> list[Candidate]:
+        return super().candidates(source, beam) if source else []
+
+    def bounds(self, source: list[int]) -> tuple[int, int]:
+        """What the training targets did, or what the source does, is allowed."""
+        seen = self.vocabularies
+        longest = min(math.ceil(seen["growth"] * len(source)), seen["longest"] + len(source)) + _SPARE_TOKENS
+        return longest, max(seen["repeats"], most_repeats(source))
