@@ -8,6 +8,7 @@ import pytest
 
 import plait
 from comparing import python
+from fixtures import sequences
 from plait._cli.demo import SAMPLE
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
@@ -52,3 +53,17 @@ def test_the_language_benchmarks(tmp_path):
     assert float(run("language.py", "kenlm", model, text).split()[-1]) < 1e-3
     assert float(run("language.py", "shuffles", model, text).partition("%")[0]) > 90
     assert run("language.py", "gensim", text, pairs, "--epochs", "1").count("±") == 4
+
+
+def test_the_search_gives_one_output_in_every_way():
+    models = Path(__file__).parent / "fixtures/models"
+    lines = run("sequences.py", "search", models / "translate-gru-1.plait", models / "translate.inputs")
+    assert lines.count("with the same output") == 3
+
+
+def test_handwriting_is_read_by_a_classifier_of_real_strokes(tmp_path):
+    train, test = (sequences.write_letters(tmp_path / str(seed), 30, seed) for seed in (1, 2))
+    lines = run(
+        "sequences.py", "handwriting", Path(__file__).parent / "fixtures/models/handwriting-lstm-1.plait", train, test
+    )
+    assert re.search(r"real, unseen +100.0%", lines) and re.search(r"samples +[\d.]+%", lines)
