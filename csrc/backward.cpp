@@ -152,11 +152,13 @@ void run_calls(Members members) {
     for (const auto& [outputs, group] : groups) run_alike(group, outputs);
 }
 
-void run_step(Members members) {
+void run_step(Members members, const Watch& watch) {
     for (std::size_t i = 0; i < members.size(); ++i) {
         look_ahead(members, i);
-        for (Value& output : members[i]->outputs)
+        for (Value& output : members[i]->outputs) {
             if (output.weights) output.weights->close_lanes();
+            if (watch && output.reached && output.gradient) watch(output);
+        }
     }
     members[0]->kind == Node::join ? run_joins(members) : run_calls(members);
     for (Node* node : members) drop_gradients(*node);
@@ -176,7 +178,7 @@ void abandon(const Reached& reached) {
 
 }  // namespace
 
-void backward(Value& root, const float* seed, StepLog* log) {
+void backward(Value& root, const float* seed, StepLog* log, const Watch& watch) {
     const Reached reached(root);
     const Schedule plan = forward_steps(reached);
     const BufferRef buffer(make_buffer(root.size));
@@ -187,7 +189,7 @@ void backward(Value& root, const float* seed, StepLog* log) {
             poll();
             if (i > 0) plan.prefetch_step(i - 1);
             StepTimer timer(log, plan.step(i), true);
-            run_step(plan.step(i));
+            run_step(plan.step(i), watch);
         }
         for (Weights* leaf : reached.leaves) leaf->close_lanes();
     } catch (...) {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <exception>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,8 @@ class Evaluation {
 
 // Adds the gradient of `root`, which has been computed, to the leaves that it depends on. One thread at a time.
 // If it is interrupted, those leaves are left with no gradient rather than part of one.
-void backward(Value& root, const float* seed, StepLog* log);
+// `watch` is shown each computed value on the way, once its gradient is whole.
+using Watch = std::function<void(const Value&)>;
+void backward(Value& root, const float* seed, StepLog* log, const Watch& watch);
 
 }  // namespace plait

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats", "plait.sklearn"]
+MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats", "plait.plots", "plait.sklearn"]
 
 
 def signature(item: Any, *, is_method: bool = False) -> str:

@@ -6,6 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cmath>
+
 #include "../arithmetic.h"
 #include "../memory.h"
 #include "../optimizer.h"
@@ -83,14 +85,35 @@ float item(nb::handle tensor) {
     return *computed(tensor).data;
 }
 
-void run_backward(nb::handle tensor, Input seed) {
+void run_backward(nb::handle tensor, Input seed, const Watch& watch) {
     Value& root = computed(tensor);
     check_size(seed.size(), root);
     if (!root.requires_grad) return;
     wait_until([] { return wait_for_writers(), !in_backward; });
     in_backward = true;
     const std::unique_ptr<bool, void (*)(bool*)> reset(&in_backward, [](bool* flag) { *flag = false; });
-    compute_logged([&](StepLog* log) { backward(root, seed.data(), log); });
+    compute_logged([&](StepLog* log) { backward(root, seed.data(), log, watch); });
+}
+
+auto watch_backward(nb::handle tensor, Input seed, Index shown) {
+    std::vector<std::tuple<std::uint64_t, Index, double, std::vector<float>>> seen;
+    run_backward(tensor, seed, [&](const Value& value) {
+        double squares = 0;
+        for (const double x : std::span(value.gradient, value.size)) squares += x * x;
+        seen.emplace_back(value.node->serial, &value - value.node->outputs.data(), std::sqrt(squares),
+                          std::vector(value.gradient, value.gradient + std::min(shown, value.size)));
+    });
+    return seen;
+}
+
+nb::tuple origin(nb::handle tensor) {
+    const Value& value = value_of(tensor);
+    const Node& node = *value.node;
+    Exclusive exclusive;  // a thread that computes a node may release its inputs
+    nb::list inputs;
+    for (Value* input : node.inputs) inputs.append(wrap(*input));
+    const char* label = node.program ? node.program->label.c_str() : node.kind == Node::join ? "join" : "";
+    return nb::make_tuple(node.serial, &value - node.outputs.data(), label, inputs);
 }
 
 // 0 if it has none, 1 if it is row-sparse, and 2 if it is whole.
@@ -204,7 +227,10 @@ NB_MODULE(_core, m) {
     m.def("read", python::read, "tensor"_a, "out"_a.noconvert());
     m.def("item", item);
     m.def("measure_bounds", [](nb::handle tensor) { measure_bounds(computed(tensor)); });
-    m.def("backward", run_backward);
+    m.def("backward", [](nb::handle tensor, Input seed) { run_backward(tensor, seed, nullptr); });
+    m.def("watch_backward", watch_backward);
+    m.def("origin", origin);
+    m.def("step", [](nb::handle tensor) { return computed(tensor).node->step(); });
     m.def("gradient_form", gradient_form);
     m.def("read_gradient", read_gradient, "tensor"_a, "out"_a.noconvert());
     m.def("add_gradient_rows", add_gradient_rows);

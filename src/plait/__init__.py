@@ -37,6 +37,7 @@ from plait._ops.windows import avg_pool2d, max_pool2d
 
 if TYPE_CHECKING:
     from plait import nn, optim
+    from plait import plots as plots
     from plait.tasks import compare, load, train
 
 __all__ = [
@@ -51,8 +52,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """The layers and the tasks are imported when they are first used."""
-        if name in ("nn", "optim"):
+        """The layers, the tasks and the plots are imported when they are first used."""
+        if name in ("nn", "optim", "plots"):
             return importlib.import_module(f"plait.{name}")
         if name in ("compare", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)

@@ -61,6 +61,15 @@ def measure_bounds(tensor: Handle, /) -> None:
     """Compute an integer tensor, and make its bounds exact."""
 
 def backward(tensor: Handle, seed: NDArray[Any], /) -> None: ...
+def watch_backward(tensor: Handle, seed: NDArray[Any], shown: int, /) -> list[tuple[int, int, float, list[float]]]:
+    """`backward`, giving for each computed value its node and output, and its gradient's norm and first elements."""
+
+def origin(tensor: Handle, /) -> tuple[int, int, str, list[Any]]:
+    """Its node's serial number, which of the outputs it is, the op (empty for a leaf), and the inputs that it keeps."""
+
+def step(tensor: Handle, /) -> int:
+    """Compute it, and give a number that the nodes of one step share, and that later steps exceed."""
+
 def gradient_form(tensor: Handle, /) -> int:
     """0 if it has no gradient, 1 if that is row-sparse, and 2 if it is whole."""
 

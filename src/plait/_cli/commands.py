@@ -9,6 +9,25 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from plait._cli.flags import (
+    Beam,
+    Carry,
+    Encoding,
+    Header,
+    Json,
+    Label,
+    LabelledFile,
+    Lm,
+    LmWeight,
+    ModelFile,
+    Positive,
+    Raw,
+    TagColumn,
+    Target,
+    Text,
+    Threads,
+    TokenColumn,
+)  # fmt: skip
 from plait._cli.tables import comparison_table, score_tables, table
 from plait._errors import InputError
 
@@ -19,35 +38,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-
-ModelFile = Annotated[
-    Path, Argument(metavar="MODEL", help="A file that plait train wrote, an ARPA file or word vectors.")
-]
-Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of the data, such as cp1252.")]
-Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
-TokenColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tokens, from 1.")]
-TagColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tags, from 1.")]
-Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="classify, table: the name or number of the labels' column.")
-]
-Text = Annotated[
-    str | None, Option(metavar="COLUMN", help="classify, transcribe, caption: the name or number of the texts' column.")
-]
-Header = Annotated[bool | None, Option(help="Whether a row of a table names the columns, if it is not clear.")]
-LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Positive = Annotated[
-    str | None, Option(metavar="LABEL", help="classify, table, image: score precision, recall and f1 for this class.")
-]
-Carry = Annotated[bool | None, Option(help="lm: whether a network's state goes on from line to line.")]
-Target = Annotated[
-    str | None, Option(metavar="FILE", help="translate: the translations, if they are in a file of their own.")
-]
-Beam = Annotated[
-    int | None, Option(metavar="K", help="translate, caption, transcribe: how many hypotheses to keep; 1 is greedy.")
-]
-Lm = Annotated[str | None, Option(metavar="MODEL", help="transcribe: a language model to guide the search.")]
-LmWeight = Annotated[float | None, Option(metavar="W", help="transcribe: the weight of that model; without it, 0.5.")]
 
 
 class _TrainCommand(TyperCommand):
@@ -139,7 +129,7 @@ def evaluate(
     as_json: Json = False,
     threads: Threads = None,
     encoding: Encoding = "utf-8",
-    raw: Annotated[bool, Option("--raw", help="parse: start from the text, and not from the gold words.")] = False,
+    raw: Raw = False,
     token_column: TokenColumn = None,
     tag_column: TagColumn = None,
     label: Label = None,
@@ -163,6 +153,40 @@ def evaluate(
     loaded = load(model)
     scores = loaded.evaluate(_with_targets(file, target, loaded.task), **options)
     _write(json.dumps(scores) if as_json else score_tables(scores))
+
+
+@app.command()
+def report(
+    model: ModelFile,
+    file: LabelledFile,
+    output: Annotated[Path, Option("--output", "-o", metavar="PAGE", help="Where to write.")] = Path("report.html"),
+    threads: Threads = None,
+    encoding: Encoding = "utf-8",
+    raw: Raw = False,
+    token_column: TokenColumn = None,
+    tag_column: TagColumn = None,
+    label: Label = None,
+    text: Text = None,
+    header: Header = None,
+    positive: Positive = None,
+    carry: Carry = None,
+    target: Target = None,
+    beam: Beam = None,
+    lm: Lm = None,
+    lm_weight: LmWeight = None,
+) -> None:
+    """Write a web page of a model's scores, pictures and mistakes."""
+    from plait._training.train import use_threads
+    from plait.plots._report import write_report
+    from plait.tasks import load
+
+    use_threads(threads)
+    options = _given(encoding=encoding, raw=raw or None, token_column=token_column, tag_column=tag_column)
+    options |= _given(label=label, text=text, header=header, positive=positive, carry=carry)
+    options |= _given(beam=beam, lm=lm, lm_weight=lm_weight)
+    _spare(model, output, "the report")
+    loaded = load(model)
+    write_report(loaded, model.name, _with_targets(file, target, loaded.task), output, options)
 
 
 @app.command()

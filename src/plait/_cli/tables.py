@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
+from plait._training.scores import figure_of, sorted_out
+
 if TYPE_CHECKING:
     from plait.tasks import Comparison
 
@@ -25,21 +27,12 @@ def table(rows: Iterable[Sequence[str]], *, numeric: bool = False) -> str:
 
 def score_tables(scores: Mapping[str, float]) -> str:
     """The overall scores; then those named `measure:label`, with a row for each label; then the confusions."""
-    overall, by_label, confusions = [], dict[str, dict[str, str]](), {}
-    for name, score in scores.items():
-        measure, _, label = name.partition(":")
-        if measure == "confusion":
-            confusions[label] = score
-        elif label:
-            by_label.setdefault(label, {})[measure] = _figure(score)
-        else:
-            overall.append((name, _figure(score)))
+    overall, by_label, confusions = sorted_out(scores)
     tables = [table(overall)]
     if by_label:
-        rows = [[label, *figures.values()] for label, figures in by_label.items()]
-        tables.append(table([["", *next(iter(by_label.values()))], *rows], numeric=True))
+        tables.append(table(by_label, numeric=True))
     if confusions:
-        tables.append(_confusion_table(list(by_label), confusions))
+        tables.append(_confusion_table([row[0] for row in by_label[1:]], confusions))
     return "\n\n".join(tables)
 
 
@@ -47,20 +40,20 @@ def _confusion_table(labels: list[str], counts: dict[str, float]) -> str:
     if len(labels) > _MOST_CLASSES_IN_MATRIX:
         mistakes = counts.keys() - {f"{label} -> {label}" for label in labels}
         worst = sorted(mistakes, key=lambda pair: (-counts[pair], pair))[:_CONFUSIONS_LISTED]
-        rows = [(pair, _figure(counts[pair])) for pair in worst]
+        rows = [(pair, figure_of(counts[pair])) for pair in worst]
         return "The most frequent confusions (true -> predicted):\n" + table(rows, numeric=True)
-    matrix = [[true, *(_figure(counts.get(f"{true} -> {found}", 0)) for found in labels)] for true in labels]
+    matrix = [[true, *(figure_of(counts.get(f"{true} -> {found}", 0)) for found in labels)] for true in labels]
     title = "The confusion matrix (rows are true labels, and columns predicted ones):\n"
     return title + table([["", *labels], *matrix], numeric=True)
 
 
 def comparison_table(comparison: "Comparison", a: str, b: str) -> str:
-    interval = f"(95% interval {_figure(comparison.low)} to {_figure(comparison.high)})"
+    interval = f"(95% interval {figure_of(comparison.low)} to {figure_of(comparison.high)})"
     rows = [
         ("measure", comparison.measure),
-        (a, _figure(comparison.a)),
-        (b, _figure(comparison.b)),
-        ("difference", f"{_figure(comparison.difference)} {interval}"),
+        (a, figure_of(comparison.a)),
+        (b, figure_of(comparison.b)),
+        ("difference", f"{figure_of(comparison.difference)} {interval}"),
         ("p", f"{comparison.p:.3f}"),
     ]
     if comparison.caveat:
@@ -69,12 +62,3 @@ def comparison_table(comparison: "Comparison", a: str, b: str) -> str:
         higher = f"{b if comparison.difference > 0 else a} has the higher {comparison.measure}"
         return f"{table(rows)}\nThe models really differ, at the 5% level: {higher}."
     return f"{table(rows)}\nThe difference could be chance: it is not significant at the 5% level."
-
-
-def _figure(score: float) -> str:
-    """A count is whole. A small score keeps three digits."""
-    if isinstance(score, bool):
-        return "yes" if score else "no"
-    if isinstance(score, int):
-        return str(score)
-    return f"{score:#.3g}" if 0 < abs(score) < 1 else f"{score:.2f}"

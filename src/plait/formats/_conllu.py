@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from plait._errors import InputError
+from plait.formats._syntax import MOST_WORDS_DRAWN, dependency_diagram
 from plait.formats._text import MOST_WORDS, FilePath, mistake, name_of, quoted, read_lines, too_many_words
 
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})", re.ASCII)
@@ -90,6 +91,9 @@ class Sentence:
             if match := _TEXT.fullmatch(comment):
                 return match[1].strip()
         return "".join(token.form + " " * token.space_after for token in self.tokens).strip()
+
+    def _repr_svg_(self) -> str | None:
+        return dependency_diagram(self).svg() if len(self) <= MOST_WORDS_DRAWN else None
 
     def __len__(self) -> int:
         return len(self.words)

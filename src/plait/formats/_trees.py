@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from plait._errors import InputError
+from plait.formats._syntax import MOST_NODES_DRAWN, tree_diagram
 from plait.formats._text import FilePath, mistake, name_of, quoted, read_lines
 
 MOST_NODES = 200_000
@@ -76,6 +77,9 @@ class Tree:
 
     def __repr__(self) -> str:
         return f"Tree.parse({str(self)!r})"
+
+    def _repr_svg_(self) -> str | None:
+        return tree_diagram(self).svg() if len(self.nodes()) <= MOST_NODES_DRAWN else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tree) and str(self) == str(other)

@@ -71,6 +71,7 @@ class FeatureMap(nn.Module):
                 layers += [nn.Conv2d(channels, channels, 3, padding=1), nn.LayerNorm(channels), plait.gelu]
             inputs, channels = channels, min(2 * channels, size)
         self.layers = nn.Sequential(*layers, nn.Dropout(dropout / 2), nn.Linear(inputs, size))
+        self.sides = sides
         self.places = nn.Embedding(math.prod(sides), size).weight
         self.places.assign(0.2 * self.places.numpy())
 
@@ -131,8 +132,11 @@ class Caption(Writer):
     def numbered(self, source: Pixels) -> Pixels:
         return _images.reshaped(source, *self.shape)
 
+    def standardised(self, pixels: Pixels) -> Pixels:
+        return (pixels - self.mean) * (1 / self.scale)
+
     def encode(self, source: Pixels, random: np.random.Generator | None = None) -> Tensor:
-        picture = (source - self.mean) * (1 / self.scale)
+        picture = self.standardised(source)
         if random is not None and self.settings.augment:
             [picture] = distorted(picture[None], self.settings.augment, False, random)
         return self.encoder(picture)

@@ -142,7 +142,7 @@ class Classifier(Task[Case, Any]):
 
     def predict(self, inputs: Sequence[Case], options: ClassifierOptions) -> list[Any]:
         """A label or a number; or a tuple of the file's name, if it has one, that, and any probabilities."""
-        answers = self.targets.answers(self._values_of(inputs), options.probabilities)
+        answers = self.targets.answers(self.values_of(inputs), options.probabilities)
         return [
             answer if case.name is None else (case.name, *answer) if options.probabilities else (case.name, answer)
             for case, answer in zip(inputs, answers, strict=True)
@@ -163,7 +163,7 @@ class Classifier(Task[Case, Any]):
         return self.targets.evidence(self._judged(examples), options.positive)
 
     def _judged(self, cases: Iterable[Case]) -> Judged:
-        return (([case.label for case in group], self._values_of(group)) for group in self.groups(cases))
+        return (([case.label for case in group], self.values_of(group)) for group in self.groups(cases))
 
-    def _values_of(self, cases: Sequence[Case]) -> Array:
+    def values_of(self, cases: Sequence[Case]) -> Array:
         return self.mixture(self.opinions(list(self.encode([case.input for case in cases]))))

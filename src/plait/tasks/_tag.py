@@ -124,18 +124,20 @@ class Tag(Task[Tagged, Tagged]):
         """`[tokens, tags]`."""
         return self.classifier(plait.concat([sentence.words, sentence.upper], axis=1))
 
+    def labels(self, sentence: Tagged) -> list[int]:
+        tags = _tags(sentence)
+        return [self.tag_ids[tag] for tag in (tags_of(spans_of(tags), len(tags), "BIOES") if self.scheme else tags)]
+
     def loss(self, batch: Sequence[Tagged], random: np.random.Generator) -> Tensor:
         losses = []
         for sentence, encoded in zip(batch, self.encoder(list(map(_tokens, batch)), random), strict=True):
-            tags, emissions = _tags(sentence), self.emissions(encoded)
+            labels, emissions = self.labels(sentence), self.emissions(encoded)
             if self.scheme:
-                tags = tags_of(spans_of(tags), len(tags), "BIOES")
                 # Most tokens are outside any span, which makes a tagger shy. So inside a span, O gets a head start
                 # that the right tag must learn to beat: the softmax-margin of Gimpel and Smith (2010).
                 margins = np.zeros(emissions.shape, np.float32)
-                margins[[tag != "O" for tag in tags], self.tag_ids["O"]] = self.settings.miss_cost
+                margins[[self.tags[label] != "O" for label in labels], self.tag_ids["O"]] = self.settings.miss_cost
                 emissions += plait.tensor(margins)
-            labels = [self.tag_ids[tag] for tag in tags]
             if self.crf and self.learns_steps:
                 losses.append(self.crf(emissions, labels))
             else:

@@ -143,13 +143,13 @@ class Trees(Task[Tree, Tree]):
         return Descent(self, summed(self.loss), self.settings)
 
     def predict(self, inputs: Sequence[Tree], options: Options) -> list[Tree]:
-        return [_relabelled(tree, self._likeliest(logits)) for tree, logits in self._run(inputs)]
+        return [_relabelled(tree, self._likeliest(logits)) for tree, logits in self.run(inputs)]
 
     def score(self, examples: Iterable[Tree], options: Options) -> Scores:
         polarities = self._polarities()
         right: Counter[str] = Counter()
         asked: Counter[str] = Counter()
-        for tree, logits in self._run(examples):
+        for tree, logits in self.run(examples):
             hits = [
                 composed(node.label) == label for node, label in zip(tree.nodes(), self._likeliest(logits), strict=True)
             ]
@@ -165,7 +165,7 @@ class Trees(Task[Tree, Tree]):
     def merit(self, scores: Scores) -> float:
         return scores["root_accuracy"] + scores["node_accuracy"]
 
-    def _run(self, trees: Iterable[Tree]) -> Iterator[tuple[Tree, NDArray[Any]]]:
+    def run(self, trees: Iterable[Tree]) -> Iterator[tuple[Tree, NDArray[Any]]]:
         for group in self.groups(trees):
             logits = [self.logits(tree) for tree in group]  # All are written before any is asked for, so they batch.
             yield from zip(group, [tensor.numpy() for tensor in logits], strict=True)

@@ -77,7 +77,7 @@ class Handwriting(Task[Ink, Ink]):
         length = len(example if isinstance(example, str) else example.text)
         return 5 * length + length**2 // 20
 
-    def _path(self, ink: Ink) -> Path:
+    def path(self, ink: Ink) -> Path:
         if pen.steps_in(ink, self.step) > _MOST_STEPS:
             cause = f"take more than the limit of {_MOST_STEPS:,} steps; are they in other units than the rest?"
             raise InputError(f"the strokes of {quoted(ink.text)} {cause}")
@@ -86,7 +86,7 @@ class Handwriting(Task[Ink, Ink]):
     # Training.
 
     def prepare(self, examples: Sequence[Ink], dev: Sequence[Ink]) -> tuple[Sequence[Path], Sequence[Path]]:
-        return list(map(self._path, examples)), list(map(self._path, dev))
+        return list(map(self.path, examples)), list(map(self.path, dev))
 
     def batches(self, examples: Sequence[Path], random: np.random.Generator) -> Sequence[Sequence[Path]]:
         """Short examples are set side by side, so that a model of single characters learns to write lines."""
@@ -100,7 +100,7 @@ class Handwriting(Task[Ink, Ink]):
                     lines.append(path)
         return batches
 
-    def _follow(self, path: Path) -> tuple[Tensor, Tensor]:
+    def follow(self, path: Path) -> tuple[Tensor, Tensor]:
         """The path's log-likelihood, and where the window stood as each point was predicted."""
         moves = np.diff(path.places, axis=0, prepend=np.zeros((1, 2), np.float32))
         edges = np.maximum.accumulate(path.places[:, 0])
@@ -111,7 +111,7 @@ class Handwriting(Task[Ink, Ink]):
 
     def loss(self, path: Path, random: np.random.Generator) -> Tensor:
         """The window is also held to the characters that the last point may belong to, so that it learns its way."""
-        log_likelihood, kappas = self._follow(path)
+        log_likelihood, kappas = self.follow(path)
         spans = np.concatenate([path.spans[:1], path.spans[:-1]]) + np.array([-0.4, 0.4])
         spans[0, 0], spans[-1, 0] = -0.5, len(path.text) - 1.4
         return _strayed(kappas, spans) - log_likelihood
@@ -124,20 +124,20 @@ class Handwriting(Task[Ink, Ink]):
 
     # Scores.
 
-    def _likelihoods(self, examples: Iterable[Ink | Path]) -> list[tuple[float, int]]:
+    def likelihoods(self, examples: Iterable[Ink | Path]) -> list[tuple[float, int]]:
         """Each example's, with its number of points."""
         found = []
-        for group in self.groups(item if isinstance(item, Path) else self._path(item) for item in examples):
-            totals = plait.stack([self._follow(path)[0] for path in group]).numpy().tolist()
+        for group in self.groups(item if isinstance(item, Path) else self.path(item) for item in examples):
+            totals = plait.stack([self.follow(path)[0] for path in group]).numpy().tolist()
             found += [(total, len(path.pen)) for total, path in zip(totals, group, strict=True)]
         return found
 
     def score(self, examples: Iterable[Ink], options: Options) -> Scores:
-        totals, points = zip(*self._likelihoods(examples), strict=True)
+        totals, points = zip(*self.likelihoods(examples), strict=True)
         return {"log_likelihood": sum(totals) / sum(points), "log_likelihood_per_example": sum(totals) / len(totals)}
 
     def evidence(self, examples: Iterable[Ink], options: Options) -> Evidence:
-        counts = self._likelihoods(examples)
+        counts = self.likelihoods(examples)
         return Evidence("log_likelihood", counts, lambda sums: sums[:, 0] / sums[:, 1], f"steps of {self.step:.2g}")
 
     # Answers.

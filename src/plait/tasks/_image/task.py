@@ -121,8 +121,11 @@ class Image(Classifier):
     def encode(self, inputs: Sequence[Pixels]) -> list[Pixels]:
         return [_images.reshaped(pixels, *self.shape) for pixels in inputs]
 
+    def standardised(self, pixels: Pixels) -> Array:
+        return (pixels - self.mean) * (1 / self.scale)
+
     def outputs(self, xs: Sequence[Pixels], random: np.random.Generator | None = None) -> Tensor:
-        pictures = (np.array(xs) - self.mean) * (1 / self.scale)
+        pictures = self.standardised(np.array(xs))
         return plait.stack([self._run(network, pictures, random) for network in self.networks], axis=1)
 
     def _run(self, network: nn.Module, pictures: Array, random: np.random.Generator | None) -> Tensor:

@@ -47,6 +47,18 @@ class Decoder(nn.Module):
         hs, _ = self._read([END, *ids[:-1]], self.tokens.positions(0, len(ids)), memories, None)
         return self._surprisal(hs, ids)
 
+    def alignment(self, source: Tensor, ids: list[int]) -> Tensor:
+        """`[len(ids), source length]`: the attention with which each token is written, over all layers and heads."""
+        return self._gaze([END, *ids[:-1]], self.tokens.positions(0, len(ids)), self.remember(source))
+
+    @plait.block
+    def _gaze(self, ids: list[int], positions: Any, memories: tuple[Memory, ...]) -> Tensor:
+        xs, weights = self.tokens(ids, positions), []
+        for layer, memory in zip(self.layers, memories, strict=True):
+            weights.append(plait.mean(layer.gaze(xs, memory), axis=0))
+            xs, _ = layer(xs, memory, None)
+        return plait.add_n(weights) / len(weights)
+
     @plait.block
     def _next(self, token: list[int], position: Any, memories: tuple[Memory, ...], states: Any, k: int) -> Any:
         """The log probabilities of the `k` likeliest tokens, those tokens, and the states."""

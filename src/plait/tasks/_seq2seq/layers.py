@@ -79,6 +79,9 @@ class Attention(nn.MultiheadAttention):
     def recall(self, xs: Tensor, memory: Memory, is_causal: bool = False) -> Tensor:
         return self._attend(self._projected(xs, 0), *memory, None, is_causal)[0]
 
+    def weights(self, xs: Tensor, memory: Memory) -> Tensor:
+        return self._attend(self._projected(xs, 0), *memory, None, False)[1]
+
 
 class SelfAttention(nn.Module):
     """It stands in for a recurrent layer. Its state is the keys and values so far, and goes on by one row a call."""
@@ -111,3 +114,7 @@ class DecoderLayer(nn.Module):
         if self.feed_forward:
             xs = xs + self.dropout(self.feed_forward(self.norms[2](xs)))
         return xs, state
+
+    def gaze(self, xs: Tensor, memory: Memory) -> Tensor:
+        """`[heads, len(xs), source length]`: where each row looks."""
+        return self.attention.weights(self.norms[1](xs + self.look_back(self.norms[0](xs), None)[0]), memory)

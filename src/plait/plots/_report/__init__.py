@@ -1,0 +1,53 @@
+"""The report: one page with a model's scores, learning curves, pictures and most confident mistakes."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import plait
+from plait._errors import InputError
+from plait._training import storage
+from plait._training.model import Model, labelled, summary
+from plait._training.scores import sorted_out
+from plait._training.task import Data, is_path
+from plait.formats._parallel import is_two_files
+from plait.formats._text import FilePath, replacing, suffix_of
+from plait.plots._learning import learning_curves
+from plait.plots._report import classifiers, markup, sentences, sequences, words
+from plait.plots._report.findings import Findings, Study
+
+_STUDIES: dict[str, Study] = classifiers.STUDIES | sentences.STUDIES | sequences.STUDIES | words.STUDIES
+
+
+def report(model: Model | FilePath, data: Data, output: FilePath, **options: Any) -> None:
+    """Writes the page of `plait report` to `output`. The data and the options are those of `Model.evaluate`."""
+    if isinstance(model, Model):
+        return write_report(model, "A model", data, output, options)
+    return write_report(plait.load(model), Path(model).name, data, output, options)
+
+
+def write_report(model: Model, name: str, data: Any, output: FilePath, options: Mapping[str, Any]) -> None:
+    files = [Path(file) for file in (data if is_two_files(data) else [data]) if is_path(file) and file != "-"]
+    if suffix_of(output) not in (".html", ".htm"):
+        raise InputError(f"{os.fspath(output)}: a report is a web page, so its name must end in .html")
+    if any(file.resolve() == Path(output).resolve() for file in files):
+        raise InputError(f"{os.fspath(output)}: the report would replace its own data; name another file for it")
+    storage.check_writable(Path(output))
+    task, chosen = model._task, model._task.choose(options)
+    examples = list(labelled(task, data, chosen))
+    with plait.no_grad():
+        scores = task.score(examples, chosen)
+        findings = _STUDIES[task.name](model, examples, scores, chosen) if task.name in _STUDIES else Findings()
+
+    overall, by_label, _ = sorted_out(scores)
+    body = [markup.heading("Scores"), markup.facts(overall), markup.table(by_label)]
+    if model.history:
+        body += [markup.heading("Learning curves"), markup.figure(learning_curves(model))]
+    if findings.figures:
+        body += [markup.heading("Pictures"), *map(markup.figure, findings.figures)]
+    body += [markup.heading(findings.heading), markup.paragraph(findings.explanation), *findings.mistakes]
+    body += [markup.heading("The model"), markup.facts(summary(model).items())]
+    title = f"{name} for {task.name}" + (f", on {files[0].resolve().name}" if files else "")
+    with replacing(output) as stream:
+        stream.write(markup.page(title, body).encode(errors="backslashreplace"))
