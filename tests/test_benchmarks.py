@@ -39,7 +39,7 @@ def test_it_reads_the_users_data(workload, tmp_path):
 
 
 def test_each_kernel_is_timed():
-    table = run("kernels.py", "--seconds", "0.001")
+    table = run("kernel_speeds.py", "--seconds", "0.001")
     assert "1024 x 1024 x 1024" in table and "Adam" in table
 
 

@@ -36,3 +36,12 @@ def test_the_reference_is_up_to_date():
     assert python(ROOT / "docs/make_reference.py") == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), (
         "make reference"
     )
+
+
+def test_the_chart_has_the_measured_speeds(tmp_path):
+    python(ROOT / "docs/make_chart.py", tmp_path / "speed.svg")
+    fresh, kept = (
+        re.findall(r">([^<>]*\w[^<>]*)</text>", (folder / "speed.svg").read_text(encoding="utf-8"))
+        for folder in (tmp_path, ROOT / "docs/pictures")
+    )
+    assert kept == fresh and sum("×" in text for text in kept) == 9

@@ -104,7 +104,7 @@ def _of_handwriting(task: Handwriting, ink: Ink, title: str | None) -> Figure:
     top = path.places[:, 1].min() - 1
     for number in np.unique(characters):
         points, colour = path.places[characters == number], COLOURS[number % 3]
-        axes.scatter(*points.T, s=12, color=colour, marker="os^"[number % 3])
+        axes.scatter(points[:, 0], points[:, 1], s=12, color=colour, marker="os^"[number % 3])
         axes.text(points[:, 0].mean(), top, shown(path.text[number]), color=colour, ha="center", size=12)
     axes.set(aspect="equal", adjustable="datalim")
     axes.update_datalim([(path.places[0, 0], top - 3)])

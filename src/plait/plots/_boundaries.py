@@ -57,7 +57,7 @@ def perceptron(points: Any, labels: Any, *, passes: int = 100, title: str | None
             tip = foot + w / np.linalg.norm(w) * np.ptp(across) / 5
             axes.annotate("w", foot, tip, ha="center", va="center", arrowprops={"arrowstyle": "<-", "shrinkB": 0})
         entries = _scatter(axes, xs, classes, targets)
-        ring = axes.scatter(*xs[mistake], s=170, facecolors="none", edgecolors="black")
+        ring = axes.scatter(xs[mistake, 0], xs[mistake, 1], s=170, facecolors="none", edgecolors="black")
         axes.set_title(f"{number + 1}: w = ({w[0]:.2g}, {w[1]:.2g}), b = {b:g}", size=9)
         axes.set(xlabel="x₁", ylabel="x₂", aspect="equal")
         axes.tick_params(labelsize=8)

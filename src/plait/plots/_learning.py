@@ -44,14 +44,16 @@ def _of_history(history: list[Epoch], log: bool, title: str | None) -> Figure:
     for name in history[-1]["dev"]:
         scale = "perplexity" if name.endswith("perplexity") else _SCALES.get(name, "score, %")
         scales.setdefault(f"dev {scale}", {})[name] = [epoch["dev"].get(name, np.nan) for epoch in history]
-    figure, kept = Figure((5.6, 0.8 + 1.8 * len(scales))), best_epoch(history)["epoch"]
+    figure, kept = Figure((5.6, 0.6 + 2.1 * len(scales))), best_epoch(history)["epoch"]
     figure.suptitle(shown(title or f"Learning curves: epoch {kept} was kept", 100))
     for number, (scale, curves) in enumerate(scales.items(), 1):
         axes = figure.add_subplot(len(scales), 1, number, xlabel="epoch", ylabel=scale)
         lines = _draw(axes, list(curves.values()), log and number == 1)
         axes.axvline(kept, color="#999999", linewidth=1, linestyle=":")
         if number > 1:
-            axes.legend(lines, list(curves), fontsize=8, ncols=1 + len(curves) // 4, framealpha=0.7)
+            axes.legend(
+                lines, list(curves), fontsize=8, ncols=3, frameon=False, loc="lower left", bbox_to_anchor=(0, 1)
+            )
     return figure
 
 
@@ -85,8 +87,7 @@ def descent(error: Callable[[Tensor], Any], path: Any, *, title: str | None = No
     entries = [
         (axes.plot(*w.T, marker="." if len(w) <= 60 else "", linewidth=1.3)[0], name) for name, w in paths.items()
     ]
-    starts = axes.scatter(
-        *np.transpose([w[0] for w in paths.values()]), s=60, color="white", edgecolors="black", zorder=3
-    )
+    xs, ys = np.transpose([w[0] for w in paths.values()])
+    starts = axes.scatter(xs, ys, s=60, color="white", edgecolors="black", zorder=3)
     legend(figure, [*entries, (starts, "start")], 4)
     return figure

@@ -29,7 +29,8 @@ Study = Callable[[Model, list[Any], Scores, Any], Findings]
 
 def sampled(examples: list[Item], most: int = _MOST_STUDIED) -> list[Item]:
     """An even sample, for work that costs more than the scores did."""
-    return examples[:: -(-len(examples) // most)]
+    count = min(most, len(examples))
+    return [examples[i * len(examples) // count] for i in range(count)]
 
 
 def surest(mistakes: Iterable[tuple[float, Item]]) -> list[tuple[float, Item]]:

@@ -1,4 +1,4 @@
-"""Time each kernel on one core, beside that core's peak: `python benchmarks/kernels.py`.
+"""Time each kernel on one core, beside that core's peak: `python benchmarks/kernel_speeds.py`.
 
 `PLAIT_ISA=avx2` chooses a narrower instruction set, and the peak is then that set's. Each figure is the best of many
 short runs, so other work on the machine shows little.
