@@ -3,7 +3,7 @@ BIN := .venv/bin
 SANITIZED := build/sanitized
 CORE := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 
-.PHONY: demo test lint sanitize reference clean
+.PHONY: demo test lint sanitize reference course docs clean
 
 demo: .venv/installed-all
 	$(BIN)/plait demo
@@ -32,6 +32,12 @@ sanitize:
 
 reference: .venv/installed-all
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+course: .venv/installed-all
+	$(BIN)/python docs/make_course.py
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
 
 clean:
 	rm -rf .venv build dist
