@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats", "plait.plots", "plait.sklearn"]
+MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats", "plait.pretrained", "plait.plots", "plait.sklearn"]
 
 
 def signature(item: Any, *, is_method: bool = False) -> str:
@@ -63,6 +63,7 @@ def reference() -> Iterator[str]:
             yield f"### {name}"
             if name not in (
                 "Comparison",
+                "Encoder",
                 "InputError",
                 "Model",
                 "Optimizer",

@@ -8,7 +8,7 @@ import pytest
 
 import plait
 from comparing import python
-from fixtures import sequences
+from fixtures import encoders, sequences
 from plait._cli.demo import SAMPLE
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
@@ -67,3 +67,9 @@ def test_handwriting_is_read_by_a_classifier_of_real_strokes(tmp_path):
         "sequences.py", "handwriting", Path(__file__).parent / "fixtures/models/handwriting-lstm-1.plait", train, test
     )
     assert re.search(r"real, unseen +100.0%", lines) and re.search(r"samples +[\d.]+%", lines)
+
+
+def test_an_encoder_is_timed_beside_pytorch(tmp_path):
+    encoders.save("bert", tmp_path)
+    (tmp_path / "treebank").write_text("1\tHi\t_\t_\t_\t_\t0\troot\t_\t_\n\n" * 4)
+    assert "a ratio of" in run("encoders.py", tmp_path, tmp_path / "treebank", "--rounds", "1", "--batch-sizes", "2")

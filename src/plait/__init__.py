@@ -38,6 +38,7 @@ from plait._ops.windows import avg_pool2d, max_pool2d
 if TYPE_CHECKING:
     from plait import nn, optim
     from plait import plots as plots
+    from plait import pretrained as pretrained
     from plait.tasks import compare, load, train
 
 __all__ = [
@@ -52,8 +53,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """The layers, the tasks and the plots are imported when they are first used."""
-        if name in ("nn", "optim", "plots"):
+        """The larger parts are imported when they are first used."""
+        if name in ("nn", "optim", "plots", "pretrained"):
             return importlib.import_module(f"plait.{name}")
         if name in ("compare", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)

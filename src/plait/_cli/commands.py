@@ -67,6 +67,13 @@ def train(
     vectors: Annotated[
         str | None, Option(metavar="FILE", help="Word vectors: GloVe, word2vec, .vec or a model.")
     ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="classify, tag, parse: start from this pretrained encoder, on the hub or in a folder."
+        ),
+    ] = None,
+    freeze: Annotated[bool, Option("--freeze", help="Keep that encoder as it is.")] = False,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,
@@ -97,6 +104,7 @@ def train(
     choices = {"arch": arch, "epochs": epochs, "minutes": minutes, "seed": seed, "encoding": encoding}
     choices |= _given(token_column=token_column, tag_column=tag_column)
     choices |= _given(label=label, text=text, header=header, objective=objective, tokens=tokens)
+    choices |= _given(encoder=encoder, freeze=freeze or None)
     choices |= dict(map(_key_and_value, settings or []))
     if dev_target and not dev:
         raise InputError("--dev-target has the translations of the file that --dev names, so give that too")

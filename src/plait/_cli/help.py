@@ -8,7 +8,7 @@ from plait._training.settings import Settings
 from plait._training.task import Task
 from plait.tasks._registry import TASKS
 
-_FLAGS = {"arch", "minutes", "seed"}
+_FLAGS = {"arch", "minutes", "seed", "encoder", "freeze"}
 _VERBATIM = "\b\n"  # Marks a paragraph that is not to be wrapped.
 
 
@@ -28,6 +28,9 @@ def _settings_help(task: type[Task[Any, Any]]) -> str:
         if field.name not in _FLAGS:
             values = "".join(f"{_shown(task, settings, field.name):<11}" for settings in defaults)
             lines.append(f"  {field.name:<16}{values}{field.metadata['help']}")
+    if task.with_encoder:
+        changed = ", ".join(f"{name}={value}" for name, value in task.with_encoder.items())
+        lines += ["", f"With --encoder, these defaults differ: {changed}."]
     return _VERBATIM + "\n".join(lines)
 
 

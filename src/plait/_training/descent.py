@@ -12,6 +12,7 @@ from plait._training.settings import Settings, setting
 from plait._training.task import Arrays, Example
 
 _LONGEST_PIECE = 1_024  # A longer batch is run in pieces whose gradients add up, so that its memory is bounded.
+_APART = "apart/"
 _OPTIMIZERS = {"sgd": optim.SGD, "adagrad": optim.Adagrad, "adam": optim.Adam, "adamw": optim.AdamW}
 
 BatchLoss = Callable[[Sequence[Example], np.random.Generator], plait.Tensor | Iterator[plait.Tensor]]
@@ -42,19 +43,21 @@ def summed(loss: Callable[[Example, np.random.Generator], plait.Tensor]) -> Batc
 class Descent(Generic[Example]):
     """Minimises the loss per example."""
 
-    def __init__(self, network: nn.Module, loss: BatchLoss[Example], settings: DescentSettings) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        loss: BatchLoss[Example],
+        settings: DescentSettings,
+        apart: tuple[nn.Module, float] | None = None,
+    ) -> None:
+        """`apart` is a part of the network that has another learning rate, and that rate."""
         self.loss, self.settings = loss, settings
-        own: dict[str, Any] = {"betas": (0.9, settings.beta2)} if settings.optimizer.startswith("adam") else {}
-        if settings.optimizer == "sgd":
-            own = {"momentum": settings.momentum}
-        self.optimizer: optim.Optimizer = _OPTIMIZERS[settings.optimizer](
-            [parameter for parameter in network.parameters() if parameter.requires_grad],
-            lr=settings.lr,
-            weight_decay=settings.weight_decay,
-            l1=settings.l1,
-            max_grad_norm=settings.max_grad_norm or None,
-            **own,
-        )
+        part, rate = apart or (nn.Module(), 0.0)
+        in_part = set(map(id, part.parameters()))
+        rest = [parameter for parameter in network.parameters() if id(parameter) not in in_part]
+        self.optimizers = {"": (_optimizer(rest, settings), settings.lr)}  # By their prefix in a checkpoint.
+        if any(parameter.requires_grad for parameter in part.parameters()):
+            self.optimizers[_APART] = _optimizer(part.parameters(), settings), rate
 
     def learn(self, batch: Sequence[Example], progress: float, random: np.random.Generator) -> float:
         total, warmup = 0.0, self.settings.warmup
@@ -65,12 +68,31 @@ class Descent(Generic[Example]):
                     (loss / len(batch)).backward()
                 total += float(loss.item())
         rise = 0.1 + 0.9 * progress / warmup if progress < warmup else 1
-        self.optimizer.lr = self.settings.lr * rise * (1 - progress)
-        self.optimizer.step()
+        for optimizer, rate in self.optimizers.values():
+            optimizer.lr = rate * rise * (1 - progress)
+            optimizer.step()
         return total
 
     def state_dict(self) -> Arrays:
-        return self.optimizer.state_dict()
+        states = {prefix: optimizer.state_dict() for prefix, (optimizer, _) in self.optimizers.items()}
+        return {prefix + key: array for prefix, state in states.items() for key, array in state.items()}
 
     def load_state_dict(self, state: Arrays) -> None:
-        self.optimizer.load_state_dict(state)
+        for prefix, (optimizer, _) in self.optimizers.items():
+            own = (key for key in state if key.startswith(_APART) == bool(prefix))
+            optimizer.load_state_dict({key.removeprefix(prefix): state[key] for key in own})
+
+
+def _optimizer(parameters: list[plait.Parameter], settings: DescentSettings) -> optim.Optimizer:
+    own: dict[str, Any] = {"betas": (0.9, settings.beta2)} if settings.optimizer.startswith("adam") else {}
+    if settings.optimizer == "sgd":
+        own = {"momentum": settings.momentum}
+    optimizer: optim.Optimizer = _OPTIMIZERS[settings.optimizer](
+        [parameter for parameter in parameters if parameter.requires_grad],
+        lr=settings.lr,
+        weight_decay=settings.weight_decay,
+        l1=settings.l1,
+        max_grad_norm=settings.max_grad_norm or None,
+        **own,
+    )
+    return optimizer

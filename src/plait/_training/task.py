@@ -78,6 +78,8 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     unused: ClassVar[Mapping[str, Collection[str]]] = {}
     """For an `--arch`, the settings that mean nothing to it."""
     takes_vectors: ClassVar[bool] = False
+    with_encoder: ClassVar[Mapping[str, Any]] = {}
+    """The defaults that differ when the setting `encoder` names a pretrained one."""
     fewest_steps: ClassVar[int] = 0
     """A small data set gets more epochs by default, so that training takes about this many steps."""
     fewest_held_out: ClassVar[int] = 1
@@ -224,7 +226,7 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         arch = str(given.get("arch") or next(iter(cls.architectures)))
         if arch not in cls.architectures:
             raise unknown(f"{cls.name} architecture", arch, cls.architectures)
-        defaults = dict(cls.architectures[arch])
+        defaults = {**cls.architectures[arch], **(cls.with_encoder if given.get("encoder") else {})}
         if given.get("minutes") is not None:
             del defaults["epochs"]
         chosen = {name: value for name, value in given.items() if value is not None}

@@ -13,7 +13,7 @@ from plait.formats import WordVectors
 from plait.formats._diagram import legible, width_of
 from plait.formats._text import composed, quoted
 from plait.plots._figure import COLOURS, MARKERS, Array, Figure, array_of, chart, legend, shown, task_of
-from plait.tasks._classify.networks import Convolutional
+from plait.tasks._classify.networks import Committee, Convolutional
 from plait.tasks._classify.task import Classify
 from plait.tasks._classify.words import words_of
 
@@ -54,9 +54,8 @@ def word_map(
     figure, axes = chart(title or "Map of word vectors", next(names), next(names), _MAP_SIZE)
     owners, entries = np.repeat(range(len(groups)), list(map(len, groups.values()))), []
     for number, name in enumerate(groups):
-        entries.append(
-            (axes.scatter(*points[owners == number].T, s=14, color=COLOURS[number], marker=MARKERS[number]), name)
-        )
+        xs, ys = points[owners == number].T
+        entries.append((axes.scatter(xs, ys, s=14, color=COLOURS[number], marker=MARKERS[number]), name))
     axes.margins(0.12)
     for word, point, offset in zip(chosen, points, _offsets(chosen, points), strict=True):
         leader = (
@@ -137,14 +136,14 @@ def ngrams(
 
 
 def has_cnn(task: Classify) -> bool:
-    return task.has_networks and "cnn" in task.committee.networks
+    return task.has_networks and not task.settings.encoder and "cnn" in task.committee.networks
 
 
 def _convolution(model: Model, width: int) -> Convolve:
     if not has_cnn(task := task_of(model, Classify)):
-        raise InputError("this model has no filters; train one with --arch cnn")
+        raise InputError("this model has no filters over words; train one with --arch cnn and no encoder")
     committee, cnn = task.committee, task.committee.networks["cnn"]
-    assert isinstance(cnn, Convolutional)
+    assert isinstance(committee, Committee) and isinstance(cnn, Convolutional)
     if not (layer := next((layer for layer in cnn.filters if layer.weight.shape[2] == width), None)):
         raise InputError(f"this model has filters of 3, 4 and 5 words, and none of {width}")
 

@@ -38,7 +38,7 @@ def train(
         vectors: Pretrained word vectors, a file of them, or a model file that has embeddings.
         resume: Go on from the checkpoint beside `output`, if there is one.
         threads: How many cores to use.
-        options: `arch`, `epochs`, `minutes`, `seed`, `encoding`, and any key of `--set`.
+        options: `arch`, `epochs`, `minutes`, `seed`, `encoding`, `encoder`, `freeze`, and any key of `--set`.
 
     Raises:
         plait.InputError: The data or an option cannot be used.

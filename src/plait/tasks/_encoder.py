@@ -1,4 +1,7 @@
-"""The encoder that `parse` and `tag` share: each word's embedding and spelling, under a stacked BiLSTM."""
+"""The encoder that `parse` and `tag` share: each word's embedding and spelling, under a stacked BiLSTM.
+
+A pretrained encoder may take the place of the embeddings and the BiLSTM.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import plait
-from plait import Tensor, nn
-from plait._training.descent import DescentSettings
+from plait import Tensor, nn, pretrained
 from plait._training.settings import setting
 from plait.formats import WordVectors
 from plait.formats._text import straightened
+from plait.tasks._tuning import Start, TuningSettings, described, encoder_for
 from plait.tasks._words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 
 _LETTERS_AT_EACH_END = 12  # The middle of a longer word is not read.
@@ -23,7 +26,7 @@ TRAINING = {"batch_size": 16, "beta2": 0.98, "max_grad_norm": 5.0, "patience": 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderSettings(DescentSettings):
+class EncoderSettings(TuningSettings):
     embedding_size: int = setting(100, "The size of a learnt word vector", least=1, below=10_000)
     spelling_size: int = setting(64, "The units of the BiLSTM over a word's letters, each way", least=1, below=10_000)
     hidden_size: int = setting(160, "The units of the BiLSTM over the words, each way", least=1, below=10_000)
@@ -55,7 +58,12 @@ class Spelling(nn.Module):
         self.dropout = nn.Dropout(settings.dropout / 2)
         self.lstm = nn.LSTM(_LETTER_VECTOR, settings.spelling_size, bidirectional=True)
 
-    def __call__(self, word: str) -> Tensor:
+    def __call__(self, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
+        """It takes a whole batch, so that a word that comes several times is spelt once."""
+        spelt = {word: self._spell(word) for word in dict.fromkeys(word for words in sentences for word in words)}
+        return [plait.stack([spelt[word] for word in words]) for words in sentences]
+
+    def _spell(self, word: str) -> Tensor:
         if len(word) > 2 * _LETTERS_AT_EACH_END:
             word = word[:_LETTERS_AT_EACH_END] + word[-_LETTERS_AT_EACH_END:]
         return self._read(list(map(self.affix_ids, affixes_of(word))), list(map(self.letter_ids, word)))
@@ -79,25 +87,19 @@ class Encoder(nn.Module):
         self.vector_dropout = nn.Dropout(settings.vector_dropout)
         self.spelling_dropout = nn.Dropout(settings.vector_dropout / 2)
 
-    @staticmethod
-    def gather(words: Iterable[str], vectors: WordVectors | None) -> dict[str, Any]:
-        """The `vocabulary` for these training words. The rarest letters and affixes train the unknown one."""
-        words = list(map(straightened, words))
-        letters = Counter("".join(words))
-        return {
-            "words": WordEmbedding.gather(words, vectors, MOST_LEARNT),
-            "affixes": shared_affixes(words),
-            "letters": [letter for letter, count in letters.most_common() if count > 1],
-        }
+    def fill(self, vectors: Any) -> None:
+        self.words.fill(vectors)
+
+    def describe(self) -> str:
+        return self.words.describe()
+
+    def vectors(self) -> WordVectors:
+        return self.words.vectors()
 
     def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
-        """It takes a whole batch, so that a word that comes several times is spelt once."""
         sentences = [list(map(straightened, words)) for words in sentences]
-        spelt = {word: self.spelling(word) for word in dict.fromkeys(word for words in sentences for word in words)}
-        return [
-            Encoded(*self._encode(self.words.sequence(words, random), plait.stack([spelt[word] for word in words])))
-            for words in sentences
-        ]
+        spelt = zip(sentences, self.spelling(sentences), strict=True)
+        return [Encoded(*self._encode(self.words.sequence(words, random), letters)) for words, letters in spelt]
 
     @plait.block
     def _encode(self, embedded: Tensor, spelt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -112,3 +114,61 @@ class Encoder(nn.Module):
             states += layer(upper)[0]
             lower, upper = upper, self.dropout(states)
         return words, lower, upper
+
+
+class TunedEncoder(nn.Module):
+    """A pretrained encoder. Many ignore case and split endings badly, so each word's spelling is still read beside it.
+
+    A frozen one cannot learn the task, so a BiLSTM over it does.
+    """
+
+    def __init__(self, settings: EncoderSettings, vocabulary: dict[str, Any]) -> None:
+        self.pretrained, self.name = encoder_for(settings, vocabulary["pretrained"]), described(settings)
+        self.spelling = Spelling(settings, vocabulary)
+        self.word_size, self.size, self.lstm = (
+            settings.embedding_size + 2 * settings.spelling_size,
+            self.pretrained.size,
+            None,
+        )
+        if settings.freeze:
+            sizes = self.word_size + self.size, settings.hidden_size, settings.layers
+            self.lstm, self.size = (
+                nn.LSTM(*sizes, dropout=settings.dropout, bidirectional=True),
+                2 * settings.hidden_size,
+            )
+        self.dropout, self.spelling_dropout = nn.Dropout(settings.dropout), nn.Dropout(settings.vector_dropout)
+
+    def fill(self, start: Any) -> None:
+        self.pretrained.load_state_dict(start.state_dict())
+
+    def describe(self) -> str:
+        return self.name
+
+    def vectors(self) -> None:
+        """A word has no vector out of context."""
+
+    def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
+        sentences = [list(map(straightened, words)) for words in sentences]
+        spelt = zip(sentences, self.spelling(sentences), strict=True)
+        return [Encoded(*self._encode(self.pretrained.words(words), letters)) for words, letters in spelt]
+
+    @plait.block
+    def _encode(self, states: Tensor, spelt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        words, states = self.dropout(spelt * self.spelling_dropout(plait.ones(spelt.shape[0], 1))), self.dropout(states)
+        if self.lstm:
+            states = self.dropout(self.lstm(plait.concat([words, states], axis=1))[0])
+        return words, states, states
+
+
+def encoder_of(settings: EncoderSettings, vocabulary: dict[str, Any]) -> Encoder | TunedEncoder:
+    return (TunedEncoder if settings.encoder else Encoder)(settings, vocabulary)
+
+
+def gather_words(words: Iterable[str], start: Start) -> dict[str, Any]:
+    """The `vocabulary` for these training words. The rarest letters and affixes train the unknown one."""
+    words = list(map(straightened, words))
+    letters = [letter for letter, count in Counter("".join(words)).most_common() if count > 1]
+    spelling = {"affixes": shared_affixes(words), "letters": letters}
+    if isinstance(start, pretrained.Encoder):
+        return {"pretrained": start._description(), **spelling}
+    return {"words": WordEmbedding.gather(words, start, MOST_LEARNT), **spelling}

@@ -17,8 +17,9 @@ from plait.formats import WordVectors, read_columns
 from plait.formats._columns import read_token_column
 from plait.formats._prose import read_tokenised, split_tokens
 from plait.formats._text import MOST_WORDS, composed, quoted
-from plait.tasks._encoder import TRAINING, Encoded, Encoder, EncoderSettings
+from plait.tasks._encoder import TRAINING, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._spans import SpanTally, find_scheme, is_span_tag, spans_of, tags_of, valid_steps
+from plait.tasks._tuning import TUNING, descent, starting_point
 
 Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
 
@@ -55,6 +56,7 @@ class Tag(Task[Tagged, Tagged]):
     options_type = TagOptions
     unused: ClassVar = {"crf": ["target_noise"]}
     takes_vectors = True
+    with_encoder: ClassVar = TUNING | {"epochs": 5, "lr": 0.002, "encoder_lr": 0.0002, "dropout": 0.1}
     settings: TagSettings
 
     def __init__(self, settings: TagSettings, vocabularies: dict[str, Any]) -> None:
@@ -63,7 +65,7 @@ class Tag(Task[Tagged, Tagged]):
         self.tags: list[str] = vocabularies["tags"]
         self.scheme: str | None = vocabularies["scheme"]
         self.tag_ids = {tag: i for i, tag in enumerate(self.tags)}
-        self.encoder = Encoder(settings, vocabularies["encoder"])
+        self.encoder = encoder_of(settings, vocabularies["encoder"])
         self.classifier = nn.Linear(self.encoder.word_size + self.encoder.size, len(self.tags))
 
         # A softmax over spans has a CRF too, which learns nothing and only keeps decoding to valid sequences.
@@ -100,13 +102,14 @@ class Tag(Task[Tagged, Tagged]):
         if scheme := find_scheme(sequences):
             kinds = sorted({tag[1:] for tag in tags if tag != "O"})
             tags = ["O", *(prefix + kind for kind in kinds for prefix in "BIES")]
-        encoder = Encoder.gather((token for sentence in examples for token, _ in sentence), vectors)
+        start = starting_point(settings, vectors)
+        encoder = gather_words((token for sentence in examples for token, _ in sentence), start)
         task = cls(settings, {"tags": tags, "scheme": scheme, "encoder": encoder})
-        task.encoder.words.fill(vectors)
+        task.encoder.fill(start)
         return task
 
-    def word_vectors(self) -> WordVectors:
-        return self.encoder.words.vectors()
+    def word_vectors(self) -> WordVectors | None:
+        return self.encoder.vectors()
 
     def describe(self) -> str:
         tags = f"{len(self.tags) // 4:,} kinds of span in {self.scheme}" if self.scheme else f"{len(self.tags):,} tags"
@@ -115,7 +118,7 @@ class Tag(Task[Tagged, Tagged]):
             tags += f" (not spans, since {quoted(strays[0])} is not O, B-kind or I-kind)"
         if self.settings.arch == "crf" and not self.learns_steps:
             tags += " (too many for a CRF, so by a softmax)"
-        return f"{tags}, {self.encoder.words.describe()}"
+        return f"{tags}, {self.encoder.describe()}"
 
     def size(self, example: Sequence[Any]) -> int:
         return len(example)
@@ -145,7 +148,7 @@ class Tag(Task[Tagged, Tagged]):
         return plait.add_n(losses)
 
     def learner(self) -> Descent[Tagged]:
-        return Descent(self, self.loss, self.settings)
+        return descent(self, self.loss, self.settings, len)
 
     def predict(self, inputs: Sequence[list[str]], options: TagOptions) -> list[Tagged]:
         tags = iter(plait.map(self._decode, self.encoder([tokens for tokens in inputs if tokens])))

@@ -12,13 +12,14 @@ from plait._training.settings import setting
 from plait.formats import WordVectors
 from plait.tasks._classifier import ACTIVATIONS, ClassifierSettings
 from plait.tasks._targets import Array
+from plait.tasks._tuning import TuningSettings, described, encoder_for
 from plait.tasks._words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 
 _WIDTHS = (3, 4, 5)
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkSettings(ClassifierSettings):
+class NetworkSettings(ClassifierSettings, TuningSettings):
     embedding_size: int = setting(128, "The size of a learnt word vector", least=1, below=10_000)
     input_dropout: float = setting(0.4, "Dropout on the word vectors", below=1)
     adversary: float = setting(0.8, "Also learn from word vectors moved this far the worst way; 0 is twice as fast")
@@ -90,6 +91,9 @@ class Committee(nn.Module):
     def gather(words: Sequence[str], vectors: WordVectors | None) -> dict[str, Any]:
         return {"words": WordEmbedding.gather(words, vectors, MOST_LEARNT), "affixes": shared_affixes(words)}
 
+    def describe(self) -> str:
+        return self.words.describe()
+
     def spell(self, texts: Sequence[Sequence[str]]) -> list[Array]:
         """For each text, the ids of each word's affixes."""
         ids = {word: list(map(self.affix_ids, affixes_of(word))) for word in {word for text in texts for word in text}}
@@ -110,3 +114,25 @@ class Committee(nn.Module):
         """`[networks, outputs]`."""
         parts = plait.chunk(vectors, len(self.networks), axis=1)
         return plait.stack([network(part) for network, part in zip(self.networks.values(), parts, strict=True)])
+
+
+class TunedCommittee(nn.Module):
+    """One network, over the vectors that a pretrained encoder gives a text's subwords."""
+
+    def __init__(
+        self, kinds: Sequence[str], outputs: int, settings: NetworkSettings, vocabulary: dict[str, Any]
+    ) -> None:
+        self.pretrained, self.settings = encoder_for(settings, vocabulary["pretrained"]), settings
+        self.networks = {kind: NETWORKS.get(kind, Averaging)(self.pretrained.size, outputs, settings) for kind in kinds}
+        self.dropout = nn.Dropout(settings.input_dropout)
+
+    def describe(self) -> str:
+        return f"{described(self.settings)}, which learns from at most {self.settings.max_words:,} words of a text"
+
+    def embed(self, words: Sequence[str], text: Any, random: np.random.Generator | None) -> Tensor:
+        """Only training is kept to `max_words`, since its memory grows with the text."""
+        is_cut = random is not None and len(words) == self.settings.max_words
+        return self.dropout(self.pretrained(words if is_cut else text))
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        return plait.stack([network(vectors) for network in self.networks.values()])

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 import plait
-from plait import Tensor
+from plait import Tensor, pretrained
 from plait._errors import InputError
-from plait._training.descent import DESCENT_KEYS, Descent
+from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import Settings, setting
 from plait._training.task import Arrays, Data, Learner, Scores
 from plait.formats import WordVectors
@@ -19,13 +19,14 @@ from plait.tasks._classify import inputs
 from plait.tasks._classify.adversary import adversarial_losses
 from plait.tasks._classify.bayes import BayesShare
 from plait.tasks._classify.inputs import ClassifyOptions
-from plait.tasks._classify.networks import NETWORKS, Committee, NetworkSettings
+from plait.tasks._classify.networks import NETWORKS, Committee, NetworkSettings, TunedCommittee
 from plait.tasks._classify.ngrams import Weighting, bags_of
 from plait.tasks._classify.svm import fit_svm
 from plait.tasks._classify.words import words_of
 from plait.tasks._mixture import Mixture
 from plait.tasks._perceptron import Features, Hyperplanes, PerceptronLearner, verdict
 from plait.tasks._targets import Array, Classes
+from plait.tasks._tuning import TUNING, descent, starting_point
 
 _AUTO = ("cnn", "lstm")
 _NETWORK = {"epochs": 10, "lr": 0.003, "dropout": 0.5, "hidden_size": 100, "patience": 12, "max_grad_norm": 5.0}
@@ -45,7 +46,8 @@ class Text(NamedTuple):
     """As the networks read it, and as the linear model does. A model may lack either."""
 
     words: Any
-    affixes: Any
+    spelling: Any
+    """The ids of its words' affixes; for a pretrained encoder, the text itself."""
     bag: Any
 
 
@@ -69,20 +71,23 @@ class Classify(Classifier):
     settings_type = ClassifySettings
     options_type = ClassifyOptions
     takes_vectors = True
+    with_encoder: ClassVar = TUNING | {"epochs": 3, "lr": 0.001, "encoder_lr": 0.0001, "batch_size": 16}
+    with_encoder |= {"dropout": 0.1, "input_dropout": 0.0, "adversary": 0.0, "max_words": 500}
     fewest_steps = 500
     settings: ClassifySettings
     targets: Classes
 
     def __init__(self, settings: ClassifySettings, vocabularies: dict[str, Any]) -> None:
         super().__init__(settings, vocabularies)
-        kinds = _networks_of(settings.arch) if "committee" in vocabularies else ()
+        kinds = _networks_of(settings) if "committee" in vocabularies else ()
         self.is_linear, self.has_networks = settings.arch not in NETWORKS, bool(kinds)
         self.members = ["linear"] * self.is_linear + list(kinds)
         self.mixture, self.calibrates = Mixture(len(self.members)), True
         if self.is_linear:
             self.weighting, self.linear, self.bayes = Weighting(), Hyperplanes(0, self.targets.size), BayesShare()
         if kinds:
-            self.committee = Committee(kinds, self.targets.size, settings, vocabularies["committee"])
+            committee = TunedCommittee if settings.encoder else Committee
+            self.committee = committee(kinds, self.targets.size, settings, vocabularies["committee"])
 
     @classmethod
     def read(cls, data: Data, options: ClassifyOptions) -> Iterable[Case]:
@@ -97,22 +102,29 @@ class Classify(Classifier):
     @classmethod
     def create(cls, settings: ClassifySettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
         vocabularies = {"targets": Classes.gather(case.label for case in examples)}
-        if not _networks_of(settings.arch):
-            if vectors is not None:
-                raise InputError(f"the architecture {settings.arch} has no use for word vectors")
+        if not _networks_of(settings):
+            if vectors is not None or settings.encoder:
+                given = "an encoder" if settings.encoder else "word vectors"
+                raise InputError(f"the architecture {settings.arch} has no use for {given}")
             return cls(settings, vocabularies)
-        words = [word for case in examples for word in words_of(case.input)]
-        task = cls(settings, vocabularies | {"committee": Committee.gather(words, vectors)})
-        task.committee.words.fill(vectors)
+        if isinstance(start := starting_point(settings, vectors), pretrained.Encoder):
+            task = cls(settings, vocabularies | {"committee": {"pretrained": start._description()}})
+            assert isinstance(task.committee, TunedCommittee)
+            task.committee.pretrained.load_state_dict(start.state_dict())
+        else:
+            words = [word for case in examples for word in words_of(case.input)]
+            task = cls(settings, vocabularies | {"committee": Committee.gather(words, vectors)})
+            assert isinstance(task.committee, Committee)
+            task.committee.words.fill(vectors)
         return task
 
     def word_vectors(self) -> WordVectors | None:
-        return self.committee.words.vectors() if self.has_networks else None
+        return self.committee.words.vectors() if self.has_networks and isinstance(self.committee, Committee) else None
 
     def describe(self) -> str:
         parts = [self.targets.describe()]
         parts += [f"{len(self.weighting.buckets):,} n-grams"] if self.is_linear else []
-        return ", ".join(parts + ([self.committee.words.describe()] if self.has_networks else []))
+        return ", ".join(parts + ([self.committee.describe()] if self.has_networks else []))
 
     def size(self, example: Case | Lesson) -> int:
         return len(example.input) // 10 if isinstance(example, Case) else len(example.x.words or ()) // 2
@@ -126,13 +138,13 @@ class Classify(Classifier):
         if not self.has_networks:
             return map(Text, absent, absent, bags)
         texts = [_ends(words, self.settings.max_words) or [""] for words in texts]
-        return map(Text, texts, self.committee.spell(texts), bags)
+        return map(Text, texts, self.committee.spell(texts) if isinstance(self.committee, Committee) else inputs, bags)
 
     def features(self, xs: Sequence[Text]) -> Iterable[Features]:
         return self.weighting([x.bag for x in xs])
 
     def outputs(self, xs: Sequence[Text], random: np.random.Generator | None = None) -> Tensor:
-        return plait.stack([self.committee(self.committee.embed(x.words, x.affixes, random)) for x in xs])
+        return plait.stack([self.committee(self.committee.embed(x.words, x.spelling, random)) for x in xs])
 
     def opinions(self, xs: Sequence[Text]) -> Array:
         opinions = [np.array(list(map(self.linear, self.features(xs))))] if self.is_linear else []
@@ -144,6 +156,8 @@ class Classify(Classifier):
         lessons, dev_lessons = super().prepare(examples, dev)
         if self.is_linear:
             self._start_linear(lessons)
+            if self.settings.encoder:  # Its epochs are few, so none is spent on this.
+                self.fit_linear(lessons)
         return lessons, dev_lessons
 
     def _start_linear(self, lessons: Sequence[Lesson]) -> None:
@@ -182,12 +196,12 @@ class Classify(Classifier):
         def loss(texts: Sequence[Tensor]) -> Tensor:
             return self.loss_of(plait.stack(list(map(self.committee, texts))), batch, random) / 2
 
-        texts = [self.committee.embed(x.words, x.affixes, random) for x, _, _ in batch]
+        texts = [self.committee.embed(x.words, x.spelling, random) for x, _, _ in batch]
         return adversarial_losses(texts, loss, self.settings.adversary, len(self.committee.networks))
 
     def merit(self, scores: Scores) -> float:
         """Accuracy on a small dev set is too noisy to tell networks' epochs apart."""
-        return -scores["log_loss"] if _networks_of(self.settings.arch) else scores["accuracy"]
+        return -scores["log_loss"] if _networks_of(self.settings) else scores["accuracy"]
 
     def converged(self, loss: float) -> bool:
         return self.settings.arch == "linear" or (self.settings.arch == "perceptron" and not loss)
@@ -211,7 +225,7 @@ class Classify(Classifier):
     def _choice(self, history: Sequence[Mapping[str, Any]]) -> str:
         *others, last = [member for member, share in zip(self.members, self.mixture.shares, strict=True) if share]
         choice = f"a weighted average of {', '.join(others)} and {last}" if others else f"{last} alone"
-        if choice != "linear alone":
+        if choice != "linear alone" and not self.settings.encoder:
             choice += f" to linear alone, which had an accuracy of {history[0]['dev']['accuracy']:.2f}"
         return f"Dev prefers {choice}."
 
@@ -220,7 +234,9 @@ class _CheapFirst:
     """The first epoch fits the SVM, if there is one. The others train the networks."""
 
     def __init__(self, task: Classify) -> None:
-        self.task, self.descent = task, Descent(task, task.losses, task.settings) if task.has_networks else None
+        self.task, self.descent = task, None
+        if task.has_networks:
+            self.descent = descent(task, task.losses, task.settings, lambda lesson: len(lesson.x.words))
 
     def learn(self, batch: Sequence[Lesson], progress: float, random: np.random.Generator) -> float:
         if self.descent is None or self.task.awaits_svm():
@@ -235,8 +251,10 @@ class _CheapFirst:
             self.descent.load_state_dict(state)
 
 
-def _networks_of(arch: str) -> tuple[str, ...]:
-    return _AUTO if arch == "auto" else (arch,) if arch in NETWORKS else ()
+def _networks_of(settings: ClassifySettings) -> tuple[str, ...]:
+    if settings.arch == "auto":
+        return ("encoder",) if settings.encoder else _AUTO
+    return (settings.arch,) if settings.arch in NETWORKS else ()
 
 
 def _ends(words: list[str], most: int) -> list[str]:

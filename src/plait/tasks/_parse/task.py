@@ -12,7 +12,7 @@ from plait._training.descent import Descent
 from plait._training.settings import setting
 from plait._training.task import Data, Evidence, Scores, Task
 from plait.formats import Sentence, Token, Word, WordVectors
-from plait.tasks._encoder import TRAINING, Encoded, Encoder, EncoderSettings
+from plait.tasks._encoder import TRAINING, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._parse import inputs, text
 from plait.tasks._parse.biaffine import BiaffineParser
 from plait.tasks._parse.inputs import ParseOptions
@@ -21,6 +21,7 @@ from plait.tasks._parse.relations import Arcs, Relations
 from plait.tasks._parse.scores import MEASURES, Tally
 from plait.tasks._parse.stacklstm import StackParser
 from plait.tasks._parse.tokenizer import Passage, Tokenizer, cut_passages
+from plait.tasks._tuning import TUNING, descent, starting_point
 
 _SEGMENTATION = ("tokens", "sentences", "words")
 _MAIN_MEASURES = ("las", "uas", "upos", "xpos", "ufeats", "lemmas", "words")
@@ -49,6 +50,13 @@ class Parse(Task[Sentence, Sentence]):
     settings_type = ParseSettings
     options_type = ParseOptions
     takes_vectors = True
+    with_encoder: ClassVar = TUNING | {
+        "epochs": 10,
+        "lr": 0.003,
+        "encoder_lr": 0.0003,
+        "dropout": 0.15,
+        "hidden_size": 256,
+    }
     group_length = 256
     settings: ParseSettings
 
@@ -56,7 +64,7 @@ class Parse(Task[Sentence, Sentence]):
         super().__init__(settings, vocabularies)
         size, dropout = settings.hidden_size, settings.dropout
         self.tokenizer = Tokenizer(settings.tokenizer_size, vocabularies["tokenizer"])
-        self.encoder = Encoder(settings, vocabularies["encoder"])
+        self.encoder = encoder_of(settings, vocabularies["encoder"])
         self.morphology = Morphology(
             self.encoder.word_size + self.encoder.size, size, dropout, vocabularies["morphology"]
         )
@@ -78,20 +86,20 @@ class Parse(Task[Sentence, Sentence]):
 
     @classmethod
     def create(cls, settings: ParseSettings, examples: Sequence[Sentence], vectors: WordVectors | None) -> Self:
-        relations = Relations.gather(examples)
+        relations, start = Relations.gather(examples), starting_point(settings, vectors)
         tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
         vocabularies = {
             "tokenizer": Tokenizer.gather(examples),
-            "encoder": Encoder.gather((word.form for sentence in examples for word in sentence), vectors),
+            "encoder": gather_words((word.form for sentence in examples for word in sentence), start),
             "morphology": Morphology.gather(examples, tags),
             "relations": relations,
         }
         task = cls(settings, vocabularies)
-        task.encoder.words.fill(vectors)
+        task.encoder.fill(start)
         return task
 
-    def word_vectors(self) -> WordVectors:
-        return self.encoder.words.vectors()
+    def word_vectors(self) -> WordVectors | None:
+        return self.encoder.vectors()
 
     def describe(self) -> str:
         counts = {column: len(tags) for column, tags in self.morphology.tags.items()}
@@ -102,7 +110,7 @@ class Parse(Task[Sentence, Sentence]):
             for column in Word._fields
             if column in self.columns
         ]
-        return f"{self.encoder.words.describe()}; it learns {', '.join(['tokens', 'sentences', *learnt])}"
+        return f"{self.encoder.describe()}; it learns {', '.join(['tokens', 'sentences', *learnt])}"
 
     def size(self, example: Sentence) -> int:
         return len(example) + len(example) ** 2 // 200  # An arc's score takes less memory than a word's vectors.
@@ -110,7 +118,7 @@ class Parse(Task[Sentence, Sentence]):
     # Training.
 
     def learner(self) -> Descent[Any]:
-        return Descent(self, self.loss, self.settings)
+        return descent(self, self.loss, self.settings, lambda lesson: len(lesson.forms))
 
     def batches(self, examples: Sequence[Sentence], random: np.random.Generator) -> Sequence[Sequence[Any]]:
         """Each sentence comes with a share of the running text, of which the tokenizer reads half in an epoch."""

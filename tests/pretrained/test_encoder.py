@@ -1,0 +1,189 @@
+"""Pretrained encoders agree with `transformers`, read any length, and say why they cannot be loaded."""
+
+import http.server
+import itertools
+import json
+import shutil
+import sys
+import threading
+
+import numpy as np
+import pytest
+import tokenizers
+import torch
+import transformers
+from huggingface_hub import try_to_load_from_cache
+
+import plait
+from fixtures import encoders
+from plait import pretrained
+from plait.pretrained._families import renamed
+from running import run
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ["The cat sees a dog.", "Good café", ""]
+
+
+@pytest.fixture(scope="module", params=encoders.FAMILIES)
+def saved(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    return folder, encoders.save(request.param, folder)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    encoders.save("bert", tmp_path / "bert")
+    return tmp_path / "bert"
+
+
+def ids_of(folder, text):
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer.encode(text).ids
+
+
+def states_of(model, ids):
+    return model(torch.tensor([ids])).last_hidden_state[0]
+
+
+def assert_agrees(encoder, model, ids):
+    ours, theirs = [encoder(text) for text in TEXTS], [states_of(model, ids(text)) for text in TEXTS]
+    weights = np.random.default_rng(0).normal(size=encoder.size).astype(np.float32) / encoder.size**0.5
+    plait.add_n([plait.mean(plait.tanh(states @ weights)) for states in ours]).backward()
+    sum(torch.tanh(states @ torch.tensor(weights)).mean() for states in theirs).backward()
+    for own, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(own.numpy(), other.detach(), atol=1e-4)
+    gradients = {name: p.grad.numpy() for name, p in model.named_parameters() if p.grad is not None}
+    expected = renamed(gradients, model.config.to_dict())
+    if model.config.model_type == "distilbert":  # It has no such weight, and here that starts as zeros.
+        expected["embeddings.segment"] = expected["embeddings.positions.weight"].sum(axis=0)
+    for name, parameter in encoder.named_parameters():
+        np.testing.assert_allclose(parameter.grad, expected[name], atol=1e-4, err_msg=name)
+    assert all(np.abs(expected[name]).max() > 1e-3 for name in expected if name.endswith("weight"))
+
+
+def test_outputs_and_gradients_are_those_of_transformers(saved):
+    folder, model = saved
+    assert_agrees(pretrained.load(folder), model, lambda text: ids_of(folder, text))
+
+
+def test_so_are_those_of_minilm():
+    if not isinstance(try_to_load_from_cache(MINILM, "model.safetensors"), str):
+        pytest.skip(f"{MINILM} is not in the hub's cache; plait.pretrained.load puts it there")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM, local_files_only=True)
+    model = transformers.AutoModel.from_pretrained(MINILM, local_files_only=True)
+    assert_agrees(pretrained.load(MINILM), model, tokenizer.encode)
+
+
+def test_a_long_text_is_read_in_windows_that_leave_nothing_out(saved):
+    folder, model = saved
+    encoder, text = pretrained.load(folder), "The cat sees a dog. A good café. " * 6
+    (start, *ids, end), states, room = ids_of(folder, text), encoder(text).numpy(), encoders.WINDOW - 2
+    assert len(states) == len(encoder.subwords(text)) == len(ids) + 2 > 2 * encoder.window
+    windows = [
+        states_of(model, [start, *ids[at : at + room], end]).detach().numpy() for at in range(len(ids) - room + 1)
+    ]
+    np.testing.assert_allclose(states[[0, -1]], [windows[0][0], windows[-1][-1]], atol=1e-4)
+    for place, row in enumerate(states[1:-1]):
+        margin = min(place, len(ids) - 1 - place, room // 4)  # The context that it must have had on each side.
+        starts = [at for at in range(len(windows)) if at + margin <= place < at + room - margin]
+        assert any(np.allclose(row, windows[at][1 + place - at], atol=1e-4) for at in starts)
+
+
+def test_a_word_is_the_mean_of_its_subwords(saved):
+    folder, _ = saved
+    encoder, words = pretrained.load(folder), ["Thecats", "see", "zq", "dogs", "."] * 30
+    states, ends = encoder(words).numpy(), [len(ids_of(folder, " ".join(words[:n]))) - 1 for n in range(len(words) + 1)]
+    np.testing.assert_array_equal(states, encoder(" ".join(words)).numpy())
+    means = [states[start:end].mean(axis=0) for start, end in itertools.pairwise(ends)]
+    np.testing.assert_allclose(encoder.words(words).numpy(), means, atol=1e-5)
+    np.testing.assert_allclose(encoder.pooled(words).numpy(), states.mean(axis=0), atol=1e-5)
+    odd = encoder.words(["\u200b", "", "New York", "\ud800", "\u00a0"]).numpy()
+    assert odd.shape == (5, encoder.size) and np.isfinite(odd).all() and encoder.words([]).shape == (0, encoder.size)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kind": transformers.AutoModelForMaskedLM},
+        {"dtype": torch.bfloat16},
+        {"dtype": torch.half},
+        {"max_shard_size": "5KB"},
+    ],
+    ids=["head", "bfloat16", "float16", "shards"],
+)
+@pytest.mark.parametrize("family", ["distilbert", "roberta"])
+def test_other_ways_to_save(family, options, tmp_path):
+    expected = states_of(encoders.save(family, tmp_path, **options).base_model, ids_of(tmp_path, TEXTS[0]))
+    np.testing.assert_allclose(pretrained.load(tmp_path)(TEXTS[0]).numpy(), expected.detach(), atol=1e-4)
+
+
+def test_a_list_of_word_pieces_stands_for_the_tokenizer(folder):
+    expected = pretrained.load(folder)(TEXTS[1]).numpy()
+    tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).model.save(str(folder))
+    (folder / "tokenizer.json").unlink()
+    np.testing.assert_array_equal(pretrained.load(folder)(TEXTS[1]).numpy(), expected)
+
+
+def configure(folder, **changes):
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (shutil.rmtree, "no such folder"),
+        (lambda folder: configure(folder, model_type="gpt2"), "its architecture is gpt2"),
+        (lambda folder: configure(folder, auto_map={"AutoModel": "own.Model"}), "code of its own"),
+        (lambda folder: configure(folder, position_embedding_type="relative_key"), "relative positions"),
+        (lambda folder: configure(folder, hidden_act="swish"), "activation is swish"),
+        (lambda folder: configure(folder, num_hidden_layers=3), "lack 'encoder.layer.2"),
+        (lambda folder: configure(folder, intermediate_size=3), "do not agree"),
+        (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "pickled"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"version https://git-lfs"), "damaged"),
+        (lambda folder: (folder / "tokenizer.json").write_text("{"), "damaged"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "no tokenizer.json"),
+        (lambda folder: (folder / "config.json").unlink(), "no config.json"),
+    ],
+)
+def test_what_cannot_be_loaded_gets_one_line(folder, spoil, message):
+    spoil(folder)
+    with pytest.raises(plait.InputError, match=message) as caught:
+        pretrained.load(str(folder))
+    assert "\n" not in str(caught.value) and str(caught.value).startswith(str(folder))
+
+
+def test_a_missing_extra_is_named(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(plait.InputError, match="extra hub"):
+        pretrained.load(folder)
+
+
+def test_the_hub_is_asked_once_and_its_failures_get_one_line(folder, tmp_path):
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            is_known, file = self.path.startswith("/tiny/bert/"), folder / self.path.rpartition("/")[2]
+            content = file.read_bytes() if is_known and file.is_file() else b""
+            self.send_response(200 if content else 404)
+            headers = {"X-Repo-Commit": "0" * 40, "ETag": f'"{file.stem}"', "Content-Length": len(content)}
+            for name, value in (headers | {"X-Error-Code": "EntryNotFound" if is_known else "RepoNotFound"}).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content if self.command == "GET" else b"")
+
+        do_GET = do_HEAD
+
+    def train(name):
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(tmp_path / "cache")}
+        command = f"train tag data -o model --epochs 1 --encoder {name}"
+        return run(tmp_path, command, **settings, HF_HOME=str(tmp_path), HF_HUB_OFFLINE="0", NO_PROXY="127.0.0.1")
+
+    (tmp_path / "data").write_text("a\tX\ncat\tY\n\n" * 3)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        found, unknown = train("tiny/bert"), train("tiny/yak")
+        hub.shutdown()
+    assert found[0] == train("tiny/bert")[0] == 0
+    for (status, _, message), cause in (unknown, "no such model"), (train("tiny/other"), "cannot be reached"):
+        assert (status, message.count("\n")) == (2, 1) and cause in message

@@ -1,0 +1,110 @@
+"""`classify`, `tag` and `parse` over a pretrained encoder."""
+
+import logging
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import plait
+from comparing import python
+from fixtures import encoders
+from fixtures.samples import SAMPLES
+from plait import plots, pretrained
+
+CASES = [("classify", "auto"), ("classify", "mlp"), ("classify", "cnn"), ("tag", "crf"), ("parse", "biaffine")]
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    encoders.save("bert", folder := tmp_path_factory.mktemp("encoder"), spread=0.05)
+    return folder
+
+
+def train(task, folder, encoder, **options):
+    files = SAMPLES[task].write(folder)
+    options = {"epochs": 5, "encoder": encoder, "encoder_lr": 0.005, "seed": 1, **SAMPLES[task].small, **options}
+    return plait.train(task, files["train"], files["dev"], **options), files
+
+
+def encoder_weights(model):
+    return {
+        key.partition("pretrained.")[2]: array
+        for key, array in model._task.state_dict().items()
+        if "pretrained." in key
+    }
+
+
+@pytest.mark.parametrize(("task", "arch"), CASES)
+def test_it_learns_and_its_file_needs_nothing_else(task, arch, encoder, tmp_path):
+    model, files = train(
+        task, tmp_path, shutil.copytree(encoder, tmp_path / "copy"), arch=arch, output=tmp_path / "model"
+    )
+    shutil.rmtree(tmp_path / "copy")
+    assert model.evaluate(files["dev"])[SAMPLES[task].measure] > 80
+    assert plait.load(tmp_path / "model").predict(files["inputs"]) == model.predict(files["inputs"])
+    plots.report(model, files["dev"], tmp_path / "page.html")
+
+
+@pytest.mark.parametrize("task", ["classify", "tag", "parse"])
+def test_only_a_frozen_encoder_stays_as_it_was(task, encoder, tmp_path):
+    before, arch = pretrained.load(encoder).state_dict(), "lstm" if task == "classify" else None
+    frozen, tuned = (train(task, tmp_path, encoder, arch=arch, epochs=2, freeze=freeze)[0] for freeze in (True, False))
+    np.testing.assert_equal(encoder_weights(frozen), before)
+    assert [key for key, array in encoder_weights(tuned).items() if (array == before[key]).all()] == [
+        "embeddings.subwords.weight"
+    ]
+    assert frozen.history[1]["loss"] < frozen.history[0]["loss"]
+
+
+@pytest.mark.parametrize("task", ["classify", "tag"])
+def test_a_resumed_run_ends_as_the_unbroken_one(task, encoder, tmp_path, caplog):
+    def interrupt(record):
+        if record.getMessage().startswith("epoch 1 "):
+            raise KeyboardInterrupt
+
+    whole, _ = train(task, tmp_path, encoder, epochs=2)
+    with (
+        caplog.at_level(logging.INFO, "plait"),
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(KeyboardInterrupt),
+    ):
+        patch.setattr(caplog.handler, "emit", interrupt)
+        train(task, tmp_path, encoder, epochs=2, output=tmp_path / "model")
+    resumed, _ = train(task, tmp_path, encoder, epochs=2, output=tmp_path / "model", resume=True)
+    np.testing.assert_equal(resumed._task.state_dict(), whole._task.state_dict())
+    assert resumed.history[1]["loss"] == whole.history[1]["loss"]
+
+
+def test_prediction_reads_the_middle_of_a_long_text(encoder, tmp_path):
+    model, _ = train("classify", tmp_path, encoder, arch="mlp", epochs=1, max_words=10)
+    (_, one), (_, other) = model.predict(
+        ["the " * 60 + word + " the" * 60 for word in ("cat", "dog")], probabilities=True
+    )
+    assert one != other
+
+
+def test_the_example_in_the_docs_runs_on_a_tiny_encoder(encoder):
+    page = (Path(__file__).parents[2] / "docs/pretrained.md").read_text(encoding="utf-8")
+    [example] = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    python("-c", example.replace("sentence-transformers/all-MiniLM-L6-v2", str(encoder)))
+
+
+def test_nothing_of_the_hub_is_imported_without_the_option():
+    program = "import plait, sys; plait.train('tag', [[('a', 'X'), ('b', 'Y')]], epochs=1); print(*sys.modules)"
+    assert not {"huggingface_hub", "tokenizers", "torch"} & set(python("-c", program).split())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"arch": "linear"}, "no use for an encoder"),
+        ({"vectors": plait.formats.WordVectors(["a"], np.ones((1, 2)))}, "one or the other"),
+        ({"encoder": None, "freeze": True}, "name the pretrained encoder"),
+    ],
+)
+def test_options_that_clash_are_refused(options, message, encoder):
+    with pytest.raises(plait.InputError, match=message):
+        plait.train("classify", [("a", "x"), ("b", "y")], **{"encoder": encoder, **options})
