@@ -32,6 +32,7 @@ nav:
   - guide.md
   - commands.md
   - plots.md
+  - pretrained.md
   - Course:
       - Contents: course/index.md
       - course/01-perceptron.md
