@@ -13,8 +13,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-
 import plait
 from plait import plots
 
@@ -59,7 +57,6 @@ def _run(code: str, filename: str, names: dict[str, Any]) -> Any:
 
 if __name__ == "__main__":
     plait.set_threads(1)  # The number of threads changes the rounding, and so the pages.
-    matplotlib.rcParams["image.interpolation"] = "none"  # SVG then holds an image's own pixels, which are fewer.
     for path in list(map(Path, sys.argv[1:])) or CHAPTERS:
         start = time.perf_counter()
         refresh(path)

@@ -6,7 +6,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-MODULES = ["plait", "plait.nn", "plait.optim", "plait.tasks", "plait.formats", "plait.pretrained", "plait.plots", "plait.sklearn"]
+MODULES = [
+    "plait",
+    "plait.nn",
+    "plait.optim",
+    "plait.tasks",
+    "plait.formats",
+    "plait.pretrained",
+    "plait.plots",
+    "plait.sklearn",
+]
 
 
 def signature(item: Any, *, is_method: bool = False) -> str:

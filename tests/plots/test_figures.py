@@ -121,9 +121,12 @@ def test_the_perceptron_converges_on_and_but_not_on_xor():
 
 
 def test_a_linear_filter_is_excited_most_by_itself():
-    layer = nn.Conv2d(1, 2, 3)
-    for axes, weights in zip(plots.excitation(layer, [3, 3, 1]).axes, layer.weight.numpy(), strict=True):
+    layer = nn.Conv2d(1, 3, 3)
+    layer.bias.assign([-0.3, -0.3, -9])  # At first the ReLU hides every slope, and of the last it always will.
+    *found, dead = plots.excitation(lambda x: plait.relu(layer(x)), [3, 3, 1]).axes
+    for axes, weights in zip(found, layer.weight.numpy()[:2], strict=True):
         assert np.corrcoef(axes.images[0].get_array().ravel(), weights.ravel())[0, 1] > 0.99
+    assert dead.texts[0].get_text() == "never\non"
 
 
 @pytest.mark.parametrize("padding", [0, 1, 2])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from numpy.lib.stride_tricks import sliding_window_view
 
 import plait
 from plait._errors import InputError
@@ -27,7 +28,8 @@ def decision_boundary(classifier: Any, points: Any, labels: Any, *, title: str |
     figure, axes = chart(title or "Decision boundary", "x₁", "x₂", (4.8, 4.6))
     _shade(axes, across, up, found)
     for number in np.unique(found)[1:]:
-        axes.contour(across, up, found == number, [0.5], colors="black", linewidths=0.8)
+        near = sliding_window_view(np.pad(found == number, 2, "edge"), (5, 5)).mean(axis=(2, 3))  # Smooths the grid.
+        axes.contour(across, up, near, [0.5], colors="black", linewidths=0.8)
     legend(figure, _scatter(axes, xs, classes, targets), 6, "class")
     return figure
 
@@ -112,9 +114,8 @@ def _classes_of(classifier: Any, grid: Array, classes: list[Any]) -> Array:
 def _shade(axes: Axes, across: Array, up: Array, found: Array) -> None:
     extent = across.min(), across.max(), up.min(), up.max()
     shades = ListedColormap(["white", *COLOURS])
-    axes.imshow(
-        found, shades, vmin=-1.5, vmax=len(COLOURS) - 0.5, alpha=0.18, origin="lower", extent=extent, aspect="auto"
-    )
+    style: dict[str, Any] = {"alpha": 0.18, "origin": "lower", "aspect": "auto", "interpolation": "none"}
+    axes.imshow(found, shades, vmin=-1.5, vmax=len(COLOURS) - 0.5, extent=extent, **style)
 
 
 def _scatter(axes: Axes, xs: Array, classes: list[Any], targets: Array) -> list[tuple[Any, Any]]:

@@ -95,6 +95,8 @@ def excitation(
     figure, all_axes = _tiles(title or "The input that excites each unit most", labels, 4 if names else 6, 0.9)
     for picture, axes in zip(_ascended(network, shape, chosen), all_axes, strict=True):
         show_picture(axes, picture)
+        if not picture.any():
+            axes.text(0.5, 0.5, "never\non", transform=axes.transAxes, ha="center", va="center", color="white")
     return figure
 
 
@@ -102,7 +104,8 @@ def _ascended(network: Network, shape: Sequence[int], units: list[int]) -> Array
     def unit_long(pictures: Array) -> Array:
         return np.asarray(pictures / (np.sqrt(np.mean(pictures**2, axis=(1, 2, 3), keepdims=True)) + 1e-30))
 
-    pictures = 0.1 * np.random.default_rng(0).standard_normal((len(units), *shape))
+    random = np.random.default_rng(0)
+    pictures = 0.1 * random.standard_normal((len(units), *shape))
     for step in range(_STEPS):
         with switched(gradients=True):
             xs = [plait.tensor(picture, requires_grad=True) for picture in pictures]
@@ -112,6 +115,8 @@ def _ascended(network: Network, shape: Sequence[int], units: list[int]) -> Array
             total.backward()
             slopes = unit_long(np.array([x.grad for x in xs]))
         pictures = 0.5 * unit_long(pictures + 0.1 * (1 - step / _STEPS) * slopes)
+        is_off = ~slopes.any(axis=(1, 2, 3))  # A ReLU that is off has no slope to climb, so it starts afresh.
+        pictures[is_off] = random.normal(random.normal(0, 0.3), 0.4, pictures[is_off].shape) * (step + 1 < _STEPS)
     return pictures
 
 

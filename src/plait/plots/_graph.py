@@ -70,7 +70,7 @@ def _box(serial: int, node: Node, names: dict[Key, str], gradients: dict[Key, Gl
     name = ", ".join(names[serial, output] for output in sorted(node.outputs) if (serial, output) in names)
     lines = [f"{name} = {_kind(node)}" if name and node.op else name or _kind(node)]
     for output, tensor in sorted(node.outputs.items()):
-        if math.prod(tensor.shape) > ELEMENTS_SHOWN:
+        if math.prod(tensor.shape) > ELEMENTS_SHOWN or tensor.ndim > 1:
             lines.append(f"shape {' × '.join(map(str, tensor.shape))}")
         lines.append(f"value {_numbers(glimpse(tensor.numpy()), tensor.shape)}")
         if gradient := gradients.get((serial, output)):

@@ -52,7 +52,7 @@ class Parse(Task[Sentence, Sentence]):
     takes_vectors = True
     with_encoder: ClassVar = TUNING | {
         "epochs": 10,
-        "lr": 0.003,
+        "lr": 0.006,
         "encoder_lr": 0.0003,
         "dropout": 0.15,
         "hidden_size": 256,
