@@ -4,7 +4,9 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
+MPIEXEC = [str(Path(sys.executable).with_name("mpiexec")), "-n", "2"]
 PLAIT = [sys.executable, "-m", "plait"]
 
 

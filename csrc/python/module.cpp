@@ -132,6 +132,19 @@ bool read_gradient(nb::handle tensor, Output out) {
     return true;
 }
 
+std::vector<std::int32_t> gradient_rows(nb::handle tensor) {
+    const Value& value = leaf_that_learns(tensor);
+    wait_for_backward();
+    return value.weights->touched_rows();
+}
+
+nb::ndarray<nb::numpy, float> gradient_memory(nb::handle tensor, bool whole) {
+    Value& value = leaf_that_learns(tensor);
+    wait_for_backward();
+    whole ? value.weights->touch_whole() : value.weights->touch_no_rows();
+    return {value.gradient, {std::size_t(value.size)}, tensor};
+}
+
 void add_gradient_rows(nb::handle tensor, const std::vector<Index>& rows, Input values) {
     Value& value = leaf_that_learns(tensor);
     wait_for_backward();
@@ -233,6 +246,8 @@ NB_MODULE(_core, m) {
     m.def("step", [](nb::handle tensor) { return computed(tensor).node->step(); });
     m.def("gradient_form", gradient_form);
     m.def("read_gradient", read_gradient, "tensor"_a, "out"_a.noconvert());
+    m.def("gradient_rows", gradient_rows);
+    m.def("gradient_memory", gradient_memory);
     m.def("add_gradient_rows", add_gradient_rows);
     m.def("clear_gradient", clear_gradient);
     m.def("squared_gradient_norm",

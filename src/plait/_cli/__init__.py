@@ -1,5 +1,6 @@
 """The command `plait`: the only place that prints."""
 
+import signal
 import sys
 from typing import NoReturn
 
@@ -7,10 +8,12 @@ import typer
 
 from plait._cli.commands import app
 from plait._errors import InputError
+from plait._ranks import ECHO
 
 
 def main() -> NoReturn:
     """Runs a command. Typer ends an interrupt with 130, and a closed pipe quietly."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="plait", standalone_mode=False))
     except typer.TyperException as error:
@@ -24,5 +27,6 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"plait: {message}", file=sys.stderr)
+    if ECHO not in getattr(sys.exception(), "__notes__", ()):
+        print(f"plait: {message}", file=sys.stderr)
     sys.exit(status)

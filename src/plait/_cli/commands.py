@@ -97,7 +97,7 @@ def train(
     """Train a model for a task."""
     from plait._cli.progress import progress
     from plait._training.checkpoint import checkpoint_path
-    from plait._training.train import train_model, use_threads
+    from plait._training.train import on_every_rank, train_model, use_threads
     from plait.tasks._opening import open_vectors
     from plait.tasks._registry import find_task
 
@@ -108,8 +108,8 @@ def train(
     choices |= dict(map(_key_and_value, settings or []))
     if dev_target and not dev:
         raise InputError("--dev-target has the translations of the file that --dev names, so give that too")
-    use_threads(threads)
-    with progress() as reporter:
+    with on_every_rank() as ranks, progress(bar=ranks.count == 1) as reporter:
+        use_threads(threads)
         try:
             train_model(
                 find_task(task),
@@ -122,8 +122,8 @@ def train(
                 choices=choices,
                 reporter=reporter,
             )
-        except (KeyboardInterrupt, FloatingPointError, OSError):
-            if (checkpoint := checkpoint_path(output)).exists():
+        except (KeyboardInterrupt, SystemExit, FloatingPointError, OSError):
+            if ranks.is_first and (checkpoint := checkpoint_path(output)).exists():
                 reporter.say(
                     f"Stopped. {checkpoint} is a model of the best epoch so far, and --resume goes on from it."
                 )

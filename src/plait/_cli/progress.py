@@ -14,13 +14,13 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 @contextmanager
-def progress() -> Iterator[Reporter]:
-    if not sys.stderr.isatty():
+def progress(bar: bool = True) -> Iterator[Reporter]:
+    if not bar or not sys.stderr.isatty():
         yield _Lines()
         return
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True) as bar:
-        yield _Bar(bar)
+    with Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True) as display:
+        yield _Bar(display)
 
 
 class _Lines(Reporter):

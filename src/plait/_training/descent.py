@@ -8,8 +8,10 @@ import numpy as np
 
 import plait
 from plait import nn, optim
+from plait._ranks import team
 from plait._training.settings import Settings, setting
 from plait._training.task import Arrays, Example
+from plait.optim._parallel import add_up_gradients, share_of, start_alike
 
 _LONGEST_PIECE = 1_024  # A longer batch is run in pieces whose gradients add up, so that its memory is bounded.
 _APART = "apart/"
@@ -41,7 +43,7 @@ def summed(loss: Callable[[Example, np.random.Generator], plait.Tensor]) -> Batc
 
 
 class Descent(Generic[Example]):
-    """Minimises the loss per example."""
+    """Minimises the loss per example. On several ranks, each takes a share of every batch."""
 
     def __init__(
         self,
@@ -49,9 +51,12 @@ class Descent(Generic[Example]):
         loss: BatchLoss[Example],
         settings: DescentSettings,
         apart: tuple[nn.Module, float] | None = None,
+        cost: Callable[[Example], float] | None = None,
     ) -> None:
-        """`apart` is a part of the network that has another learning rate, and that rate."""
-        self.loss, self.settings = loss, settings
+        """`apart` is a part of the network that has another learning rate, and that rate. `cost` evens out shares."""
+        self.loss, self.settings, self.cost, self.ranks = loss, settings, cost, team.get()
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        start_alike(self.parameters, self.ranks)
         part, rate = apart or (nn.Module(), 0.0)
         in_part = set(map(id, part.parameters()))
         rest = [parameter for parameter in network.parameters() if id(parameter) not in in_part]
@@ -59,19 +64,23 @@ class Descent(Generic[Example]):
         if any(parameter.requires_grad for parameter in part.parameters()):
             self.optimizers[_APART] = _optimizer(part.parameters(), settings), rate
 
+    def share(self, batch: Sequence[Example]) -> Sequence[Example]:
+        return share_of(batch, self.cost, self.ranks)
+
     def learn(self, batch: Sequence[Example], progress: float, random: np.random.Generator) -> float:
-        total, warmup = 0.0, self.settings.warmup
-        for start in range(0, len(batch), _LONGEST_PIECE):
-            terms = self.loss(batch[start : start + _LONGEST_PIECE], random)
+        total, warmup, own = 0.0, self.settings.warmup, self.share(batch)
+        for start in range(0, len(own), _LONGEST_PIECE):
+            terms = self.loss(own[start : start + _LONGEST_PIECE], random)
             for loss in [terms] if isinstance(terms, plait.Tensor) else terms:
                 if loss.requires_grad:  # Data with gaps can give a batch with nothing to learn from.
                     (loss / len(batch)).backward()
                 total += float(loss.item())
+        add_up_gradients(self.parameters, self.ranks)
         rise = 0.1 + 0.9 * progress / warmup if progress < warmup else 1
         for optimizer, rate in self.optimizers.values():
             optimizer.lr = rate * rise * (1 - progress)
             optimizer.step()
-        return total
+        return sum(self.ranks.gather(total))
 
     def state_dict(self) -> Arrays:
         states = {prefix: optimizer.state_dict() for prefix, (optimizer, _) in self.optimizers.items()}

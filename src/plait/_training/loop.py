@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 import plait
-from plait._training.checkpoint import Checkpoint, Run
+from plait._ranks import team
+from plait._training.checkpoint import Checkpoint, Run, Stride
 from plait._training.model import best_epoch
 from plait._training.reporter import Reporter, clock_time
 from plait._training.settings import Options, Settings
 
 _EPOCHS_ALL_SHOWN, _SECONDS_BETWEEN_LINES = 20, 1.0  # A long run of very short epochs does not show every one.
+_SECONDS_BETWEEN_CHECKPOINTS = 180
 
 
-def reseed(seed: int, epoch: int) -> np.random.Generator:
-    """Starts all of an epoch's randomness afresh, so that a resumed run draws what the unbroken one would have."""
-    random = np.random.default_rng([seed, epoch])
+def reseed(seed: int, epoch: int, step: int = 0, rank: int = 0) -> np.random.Generator:
+    """Starts all randomness afresh, so that a resumed run draws what the unbroken one would have."""
+    random = np.random.default_rng([seed, epoch, step, rank])
     plait.seed(int(random.integers(2**32)))
     return random
 
@@ -33,7 +35,8 @@ class Budget:
         self.reserve = 0.0  # The time that scoring and saving an epoch takes, which the last one needs too.
 
     def elapsed(self) -> float:
-        return time.monotonic() - self.start
+        """By the first rank's clock, so that all the ranks decide alike."""
+        return team.get().agree(time.monotonic() - self.start)
 
     def spent(self, epochs: float) -> float:
         """The share that is gone, from 0 to 1."""
@@ -58,19 +61,21 @@ def fit(
     shown_at = 0.0
     while not (reason := _reason_to_stop(run, budget)):
         epoch = len(run.history) + 1
-        steps, loss, speed = _train_epoch(run, epoch, examples, budget, reporter)
+        speed = _train_epoch(run, epoch, examples, budget, checkpoint, reporter)
+        steps, loss = run.stride.steps, team.get().agree(run.stride.loss / run.stride.seen)
 
         trained_at = budget.elapsed()
         run.task.eval()
         with plait.no_grad():
             run.task.tune(dev)
-            scores = run.task.validate(dev, options) if dev else {}
+            scores = team.get().agree(run.task.validate(dev, options) if dev else {})
         best = not run.history or not dev or run.task.converged(loss)
         best = best or run.task.merit(scores) >= run.task.merit(best_epoch(run.history)["dev"])
         if best:
             run.best = run.task.state_dict()
+        run.stride, run.seconds = Stride(), budget.elapsed()
         run.history.append(
-            {"epoch": epoch, "steps": steps, "seconds": budget.elapsed(), "loss": loss, "dev": scores, "best": best}
+            {"epoch": epoch, "steps": steps, "seconds": run.seconds, "loss": loss, "dev": scores, "best": best}
         )
         if checkpoint:
             checkpoint.save(run)
@@ -103,29 +108,40 @@ def _reason_to_stop(run: Run, budget: Budget) -> str | None:
 
 
 def _train_epoch(
-    run: Run, epoch: int, examples: Sequence[Any], budget: Budget, reporter: Reporter
-) -> tuple[int, float, float]:
-    """One pass, or as much as there is time for. Returns its steps, its loss per example and its examples a second."""
-    random = reseed(run.task.settings.seed, epoch)
-    batches = run.task.batches(examples, random)
+    run: Run, epoch: int, examples: Sequence[Any], budget: Budget, checkpoint: Checkpoint | None, reporter: Reporter
+) -> float:
+    """The rest of one pass, or as much as there is time for. Returns its examples a second."""
+    seed, stride = run.task.settings.seed, run.stride
+    rank = team.get().rank if run.task.descends() else 0  # Each share of a batch has its own dropout.
+    batches = run.task.batches(examples, reseed(seed, epoch))
     run.task.train()
-    start, seen, total = time.perf_counter(), 0, 0.0
-    spent = budget.spent(epoch - 1)
-    for step, batch in enumerate(batches, 1):
-        total += run.learner.learn(batch, spent, random)
-        if not math.isfinite(total):
-            raise _diverged(run, f"the loss is {total}", epoch, step)
-        seen += run.task.amount(batch)
-        epochs = epoch - 1 + step / len(batches)
-        spent, speed = budget.spent(epochs), seen / (time.perf_counter() - start)
+    start, seen_before = time.perf_counter(), stride.seen
+    spent = budget.spent(epoch - 1 + stride.steps / len(batches))
+    for batch in batches[stride.steps :]:
+        stride.steps += 1
+        stride.loss += run.learner.learn(batch, spent, reseed(seed, epoch, stride.steps, rank))
+        if not math.isfinite(stride.loss):
+            raise _diverged(run, f"the loss is {stride.loss}")
+        stride.seen += run.task.amount(batch)
+        epochs = epoch - 1 + stride.steps / len(batches)
+        spent, speed = budget.spent(epochs), (stride.seen - seen_before) / (time.perf_counter() - start)
         reporter.advance(epoch, spent, speed, budget.seconds_left(epochs))
-        if spent == 1:
+        if spent == 1 or stride.steps == len(batches):
             break
+        if checkpoint and (now := budget.elapsed()) >= run.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
+            _check_weights(run)
+            run.seconds = now
+            checkpoint.save(run)
+    _check_weights(run)
+    return speed
+
+
+def _check_weights(run: Run) -> None:
     if not all(np.isfinite(array).all() for array in run.task.state_dict().values()):
-        raise _diverged(run, "a weight is not finite", epoch, step)
-    return step, total / seen, speed
+        raise _diverged(run, "a weight is not finite")
 
 
-def _diverged(run: Run, fault: str, epoch: int, step: int) -> FloatingPointError:
+def _diverged(run: Run, fault: str) -> FloatingPointError:
     advice = ", or set max_grad_norm" if hasattr(run.task.settings, "max_grad_norm") else ""
-    return FloatingPointError(f"{fault} at step {step} of epoch {epoch}; try a lower lr{advice}")
+    place = f"step {run.stride.steps} of epoch {len(run.history) + 1}"
+    return FloatingPointError(f"{fault} at {place}; try a lower lr{advice}")

@@ -13,6 +13,11 @@ class Reporter:
         """Called after each step, with the share of the budget that is spent and the examples a second."""
 
 
+class Silent(Reporter):
+    def say(self, line: str) -> None:
+        """Every rank has the same to say, so all but the first say nothing."""
+
+
 def clock_time(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)

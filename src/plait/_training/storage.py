@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +35,8 @@ def check_writable(path: Path) -> None:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is a folder or a device; name a file for the model")
-        _partial(path).touch()
-        _partial(path).unlink()
+        with _beside(path):
+            pass
     except OSError as error:
         raise InputError(f"{path}: cannot write in the folder {path.absolute().parent}: {error.strerror}") from None
 
@@ -45,21 +47,19 @@ def write(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
     metadata = {name: json.dumps(fact) for name, fact in facts.items()}
     metadata |= {"format": "plait", "format_version": str(FORMAT_VERSION)}
     metadata["checksum"] = _checksum(arrays, metadata)
-    partial = _partial(path)
     try:
-        partial.touch()
-        mode = partial.stat().st_mode  # That of any new file; safetensors would let only the owner read.
-        safetensors.numpy.save_file(arrays, partial, metadata)
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.chmod(mode)
-        partial.replace(path.resolve())
+        with _beside(path) as partial:
+            partial.touch()
+            mode = partial.stat().st_mode  # That of any new file; safetensors would let only the owner read.
+            safetensors.numpy.save_file(arrays, partial, metadata)
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+            partial.chmod(mode)
+            partial.replace(path.resolve())
     except safetensors.SafetensorError as error:
         raise OSError(f"{path}: {error}") from None
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
@@ -98,5 +98,12 @@ def _checksum(arrays: Arrays, metadata: Mapping[str, str]) -> str:
     return digest.hexdigest()
 
 
-def _partial(path: Path) -> Path:
-    return Path(f"{path.resolve()}.partial")
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    """A name in a hidden folder, so that whatever a kill leaves there is cleared away by the next write."""
+    folder = path.resolve().with_name(f".{path.resolve().name}.partial")
+    folder.mkdir(exist_ok=True)
+    try:
+        yield folder / "model"
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

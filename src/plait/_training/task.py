@@ -1,6 +1,7 @@
 """The contract between a task and the training loop, the model file and the commands."""
 
 import dataclasses
+import itertools
 import math
 import os
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 import plait
 from plait import nn
 from plait._errors import InputError
+from plait._ranks import team
 from plait._training.fitted import Fitted
 from plait._training.settings import Options, Settings, unknown
 from plait.formats import WordVectors
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 Example = TypeVar("Example")
 Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 Learnt = TypeVar("Learnt", contravariant=True)
 
 Data = FilePath | Iterable[Any]
@@ -241,6 +244,10 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
                 return dataclasses.replace(settings, epochs=enough)
         return settings
 
+    def descends(self) -> bool:
+        """Whether it learns with an optimiser, which is what several ranks can share."""
+        return hasattr(self.settings, "optimizer") and "optimizer" not in self.unused.get(self.settings.arch, ())
+
     def state_dict(self) -> Arrays:
         fitted = {
             f"{name}.{key}": _snapshot(array)
@@ -274,6 +281,15 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
                 group, size = [], 0
         if group:
             yield group
+
+    def over_groups(self, work: Callable[[list[Any]], Iterable[Result]], examples: Iterable[Any]) -> Iterator[Result]:
+        """What `work` gives for each group, end to end. While several ranks train, they take the groups in turn."""
+        ranks = team.get()
+        if ranks.count == 1:
+            return itertools.chain.from_iterable(map(work, self.groups(examples)))
+        own = [list(work(group)) for group in itertools.islice(self.groups(examples), ranks.rank, None, ranks.count)]
+        rounds = itertools.zip_longest(*ranks.gather(own), fillvalue=())
+        return (result for turns in rounds for results in turns for result in results)
 
     def in_groups(
         self, loss: Callable[[Any, np.random.Generator], plait.Tensor]

@@ -1,10 +1,12 @@
 """From a user's request to a saved model. Whatever can be refused is refused before the loop starts."""
 
 import dataclasses
+import json
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +14,28 @@ import numpy as np
 
 import plait
 from plait._errors import InputError
+from plait._ranks import Ranks, team, world
 from plait._training import storage
-from plait._training.checkpoint import Checkpoint, Run, checkpoint_path
+from plait._training.checkpoint import Checkpoint, Run, checkpoint_path, fingerprint
 from plait._training.loop import Budget, fit, reseed
-from plait._training.model import Model
-from plait._training.reporter import Reporter
+from plait._training.model import Model, facts_of
+from plait._training.reporter import Reporter, Silent
 from plait._training.task import Data, Task, is_path
 from plait.formats import WordVectors, read_vectors
 from plait.formats._parallel import is_two_files
 from plait.formats._text import FilePath, suffix_of
+
+
+@contextmanager
+def on_every_rank() -> Iterator[Ranks]:
+    """A context in which training is shared with the other ranks of an MPI job, if there are any."""
+    ranks = world()
+    before = team.set(ranks)
+    try:
+        with ranks.together():
+            yield ranks
+    finally:
+        team.reset(before)
 
 
 def train_model(
@@ -36,7 +51,8 @@ def train_model(
     open_vectors: Callable[[FilePath], WordVectors] = read_vectors,
 ) -> Model:
     """`choices` holds the task's settings and its options together, by name."""
-    start = time.monotonic()
+    start, ranks = time.monotonic(), team.get()
+    reporter = reporter if ranks.is_first else Silent()
     option_names = {field.name for field in dataclasses.fields(task_type.options_type)}
     only_options = option_names - {field.name for field in dataclasses.fields(task_type.settings_type)}
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
@@ -44,10 +60,9 @@ def train_model(
     settings = task_type.configure(given)
     if vectors is not None and not task_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
-    if output is not None:
-        _check_output(Path(output), [train, dev, vectors])
-    elif resume:
+    if resume and output is None:
         raise InputError("resume needs output, since the checkpoint lies beside that file")
+    _check_files(output, [train, dev, vectors])
 
     random = reseed(settings.seed, epoch=0)
     skipped: Counter[str] = Counter()
@@ -63,37 +78,42 @@ def train_model(
         held_out = list(_usable(task_type, task.read_labelled(dev, options), "dev", skipped))
         origin = f"{len(held_out):,} for dev"
     lessons, dev_lessons = task.prepare(examples, held_out)
+    read = {"training examples": examples, "dev examples": held_out, "word vectors": vectors or ()}
+    sources = {name: fingerprint(items) for name, items in read.items() if output is not None or ranks.count > 1}
+    del vectors, read  # Vectors can be large, and the network has its own copy.
+    _check_ranks_alike(task, sources)
     run = Run(task, task.learner())
 
-    checkpoint = None
-    if output is not None:
-        checkpoint = Checkpoint(
-            output, {"training examples": examples, "dev examples": held_out, "word vectors": vectors or ()}
-        )
-        if resume and checkpoint.path.exists():
-            checkpoint.restore(run)
-    del vectors  # They can be large, and the network has its own copy.
+    checkpoint = None if output is None else Checkpoint(output, sources)
+    beginning = _begin(run, checkpoint, resume) if checkpoint else None
 
     reporter.say(f"Read {task.tally(examples)} for training{origin and f' and {origin}'}: {task.describe()}.")
     if skipped:
         reporter.say(f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in skipped.items())}.")
     if idle := [name for name in task_type.unused.get(settings.arch, ()) if given.get(name) is not None]:
         reporter.say(f"The architecture {settings.arch} has no use for {', '.join(sorted(idle))}.")
-    if resume:
-        reporter.say(f"Resuming after epoch {len(run.history)}." if run.history else "No checkpoint; starting afresh.")
-    budget = Budget(task.settings, run.history[-1]["seconds"] if run.history else time.monotonic() - start)
+    if ranks.count > 1:
+        shared = f"{ranks.count} ranks share each batch."
+        reporter.say(
+            shared if task.descends() else f"{task.settings.arch} has no optimiser, so more ranks gain nothing."
+        )
+    if beginning:
+        reporter.say(beginning)
+    run.seconds = run.seconds or ranks.agree(time.monotonic() - start)
+    budget = Budget(task.settings, run.seconds)
     fit(run, lessons, dev_lessons, options=options, budget=budget, checkpoint=checkpoint, reporter=reporter)
     everything = [*lessons, *dev_lessons] if dev is None and held_out and held_out is not examples else None
     if conclusion := task.conclude(run.history, everything):
         reporter.say(conclusion)
 
     model = Model(task, run.history)
-    if output is not None:
+    if output is not None and ranks.is_first:
         model.save(output)
         checkpoint_path(output).unlink(missing_ok=True)
         reporter.say(f"Saved {os.fspath(output)}.")
         if suffix_of(output) in (".arpa", ".vec"):
             reporter.say("It is a plait model, whatever its name; plait export writes files for other toolkits.")
+    ranks.gather("saved")
     return model
 
 
@@ -105,12 +125,32 @@ def use_threads(threads: int | None) -> None:
             raise InputError(str(error)) from None
 
 
-def _check_output(output: Path, inputs: list[Any]) -> None:
-    storage.check_writable(output)
-    storage.check_writable(checkpoint_path(output))
+def _check_files(output: FilePath | None, inputs: list[Any]) -> None:
     paths = [path for data in inputs for path in (data if is_two_files(data) else [data]) if is_path(path)]
-    if any(Path(path).resolve() == output.resolve() for path in paths):
-        raise InputError(f"{output}: the model would replace its own data; name another file for it")
+    if team.get().count > 1 and any(os.fspath(path) == "-" for path in paths):
+        raise InputError("standard input reaches only one of the ranks, so name a file")
+    if output is not None and team.get().is_first:
+        storage.check_writable(Path(output))
+        storage.check_writable(checkpoint_path(output))
+        if any(Path(path).resolve() == Path(output).resolve() for path in paths):
+            raise InputError(f"{os.fspath(output)}: the model would replace its own data; name another file for it")
+
+
+def _check_ranks_alike(task: Task[Any, Any], sources: Mapping[str, str]) -> None:
+    ranks = team.get()
+    if ranks.count > 1 and len(set(ranks.gather(fingerprint([json.dumps([facts_of(task, []), sources])])))) > 1:
+        raise InputError("the ranks differ in their data or settings; for each to train on its own, set PLAIT_MPI=0")
+
+
+def _begin(run: Run, checkpoint: Checkpoint, resume: bool) -> str | None:
+    """Restores the run if it should be, and returns any words on that."""
+    if not checkpoint.exists():
+        return "No checkpoint; starting afresh." if resume else None
+    if not resume:
+        return f"Starting afresh, which will replace {checkpoint.path}; --resume would go on from it."
+    checkpoint.restore(run)
+    epochs, steps = len(run.history), run.stride.steps
+    return f"Resuming after step {steps:,} of epoch {epochs + 1}." if steps else f"Resuming after epoch {epochs}."
 
 
 def _usable(task_type: type[Task[Any, Any]], read: Iterable[Any], purpose: str, skipped: Counter[str]) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from plait import _core
 from plait._engine.views import Array
 from plait._ops.tensor import Parameter
 
-_ROW_SPARSE = 1
+ROW_SPARSE, WHOLE = 1, 2  # The forms of a gradient.
 _CACHE_LINE = 64
 
 
@@ -87,7 +87,7 @@ class Optimizer(ABC):
         due = [number for number, form in enumerate(forms) if form]
         scale, updates = self._clipping(), []
         for number in due:
-            rule, rate, *rest = self._update(self._steps[number] + 1, forms[number] == _ROW_SPARSE)
+            rule, rate, *rest = self._update(self._steps[number] + 1, forms[number] == ROW_SPARSE)
             settings = tuple(map(float, (rate, scale, self.l1, *rest)))
             updates.append((self._parameters[number], self._moments[number], int(rule), settings))
         _core.update(updates)

@@ -6,7 +6,7 @@ from plait._training.comparison import Comparison, compare_models
 from plait._training.model import Model
 from plait._training.reporter import Reporter
 from plait._training.task import Data
-from plait._training.train import train_model, use_threads
+from plait._training.train import on_every_rank, train_model, use_threads
 from plait.formats import WordVectors
 from plait.formats._text import FilePath
 from plait.tasks._opening import open_model, open_vectors
@@ -29,6 +29,7 @@ def train(
     """Trains a model as `plait train` does, and returns its best epoch. Progress goes to the logger `plait`.
 
     It calls `plait.seed`, and `plait.set_threads` if `threads` is given; their effects outlast the call.
+    Under `mpiexec`, the ranks share the work; each gets the model, and the first saves it.
 
     Args:
         task: A task's name, such as `"trees"`.
@@ -44,18 +45,19 @@ def train(
         plait.InputError: The data or an option cannot be used.
         FloatingPointError: The loss stopped being finite.
     """
-    use_threads(threads)
-    return train_model(
-        find_task(task),
-        train,
-        dev,
-        output=output,
-        vectors=vectors,
-        open_vectors=open_vectors,
-        resume=resume,
-        choices=options,
-        reporter=Reporter(),
-    )
+    with on_every_rank():
+        use_threads(threads)
+        return train_model(
+            find_task(task),
+            train,
+            dev,
+            output=output,
+            vectors=vectors,
+            open_vectors=open_vectors,
+            resume=resume,
+            choices=options,
+            reporter=Reporter(),
+        )
 
 
 def load(path: FilePath) -> Model:

@@ -131,8 +131,11 @@ class Classifier(Task[Case, Any]):
             self.mixture.fit(np.concatenate(opinions, axis=1), np.array([lesson.target for lesson in some]))
 
     def validate(self, examples: Sequence[Lesson], options: ClassifierOptions) -> Scores:
-        groups = (zip(*group, strict=True) for group in self.groups(examples))
-        scores = self.targets.scores(((labels, self.mixture(self.opinions(xs))) for xs, _, labels in groups), None)
+        def judged(group: list[Lesson]) -> Judged:
+            xs, _, labels = zip(*group, strict=True)
+            return [(labels, self.mixture(self.opinions(xs)))]
+
+        scores = self.targets.scores(self.over_groups(judged, examples), None)
         return {name: scores[name] for name in ("accuracy", "log_loss", "rmse", "r2") if name in scores}
 
     def merit(self, scores: Scores) -> float:

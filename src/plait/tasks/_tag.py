@@ -183,9 +183,11 @@ class Tag(Task[Tagged, Tagged]):
         return Evidence("f1", [(2 * len(gold & found), len(gold) + len(found)) for gold, found in spans])
 
     def _compared(self, examples: Iterable[Tagged], options: TagOptions) -> Iterator[tuple[list[str], list[str]]]:
-        for group in self.groups(examples):
+        def compared(group: list[Tagged]) -> Iterable[tuple[list[str], list[str]]]:
             answers = self.predict(list(map(_tokens, group)), options)
-            yield from zip(map(_tags, group), map(_tags, answers), strict=True)
+            return zip(map(_tags, group), map(_tags, answers), strict=True)
+
+        return self.over_groups(compared, examples)
 
     def validate(self, examples: Sequence[Tagged], options: TagOptions) -> Scores:
         return {name: score for name, score in self.score(examples, options).items() if ":" not in name}

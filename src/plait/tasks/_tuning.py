@@ -57,7 +57,7 @@ def descent(
     """With an encoder, that has a rate of its own, and a batch runs in pieces of so many `words`."""
     encoders = [module for _, module in network._modules() if isinstance(module, pretrained.Encoder)]
     if not encoders:
-        return Descent(network, loss, settings)
+        return Descent(network, loss, settings, cost=words)
 
     def terms(batch: Sequence[Any], random: np.random.Generator) -> Iterator[Tensor]:
         pieces = np.cumsum(list(map(words, batch))) // _WORDS_AT_ONCE
@@ -65,6 +65,5 @@ def descent(
             own = loss([batch[i] for i in np.flatnonzero(pieces == piece).tolist()], random)
             yield from [own] if isinstance(own, Tensor) else own
 
-    return Descent(
-        network, terms, settings, apart=(encoders[0], settings.encoder_lr * min(1, 384 / encoders[0].size) ** 1.5)
-    )
+    rate = settings.encoder_lr * min(1, 384 / encoders[0].size) ** 1.5
+    return Descent(network, terms, settings, apart=(encoders[0], rate), cost=words)

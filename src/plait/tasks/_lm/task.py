@@ -11,7 +11,7 @@ import numpy as np
 
 import plait
 from plait._errors import InputError
-from plait._training.descent import DESCENT_KEYS, Descent
+from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import Settings, setting
 from plait._training.task import Arrays, Data, Evidence, Learner, Scores, Task, is_path
 from plait.formats import WordVectors
@@ -21,6 +21,7 @@ from plait.formats._text import composed
 from plait.tasks._lm import answers
 from plait.tasks._lm.answers import LanguageOptions, LineSampling, Surprisal
 from plait.tasks._lm.blend import Blend, Predictor, pieces_of
+from plait.tasks._lm.carrying import Carrying
 from plait.tasks._lm.kneser_ney import estimate
 from plait.tasks._lm.lexicon import Lexicon
 from plait.tasks._lm.network import RECURRENT, Network, NetworkSettings
@@ -140,10 +141,7 @@ class LanguageModel(Task[Passage, Any]):
         return batches_of(ids, self.settings.batch_length(len(ids)), self.settings.window, self.settings.carry, random)
 
     def learner(self) -> Learner[Any]:
-        if not (network := self.network):
-            return _Counting(self)
-        carried: dict[int, list[Any]] = {}
-        return Descent(network, lambda windows, random: network.loss(windows, carried, random), self.settings)
+        return Carrying(self.network, self.settings) if self.network else _Counting(self)
 
     def validate(self, examples: Sequence[Passage], options: LanguageOptions) -> Scores:
         """It fits a mixture's shares too, which spares reading dev twice."""

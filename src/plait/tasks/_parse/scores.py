@@ -74,7 +74,15 @@ class Tally:
         self.right: Counter[str] = Counter()
         self.totals: Counter[str] = Counter()  # Gold's and the system's together.
 
-    def add(self, gold_sentences: Iterable[Sentence], system_sentences: Iterable[Sentence]) -> None:
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        total = cls()
+        for tally in tallies:
+            total.right += tally.right
+            total.totals += tally.totals
+        return total
+
+    def add(self, gold_sentences: Iterable[Sentence], system_sentences: Iterable[Sentence]) -> "Tally":
         """The two must spell the same text."""
         gold, system = _Text(gold_sentences), _Text(system_sentences)
         for name in "tokens", "sentences":
@@ -86,6 +94,7 @@ class Tally:
         names = {**in_gold, _ROOT: _ROOT}
         for s, g in in_gold.items():
             self.right.update(_right_measures(gold.words, system.words, g, s, names))
+        return self
 
     def scores(self, names: Iterable[str]) -> Scores:
         counted = {

@@ -167,14 +167,15 @@ class Parse(Task[Sentence, Sentence]):
     # Scores.
 
     def score(self, examples: Iterable[Sentence], options: ParseOptions) -> Scores:
-        tally = Tally()
+        def on_gold_words(group: list[Sentence]) -> list[Tally]:
+            return [Tally().add(group, self.predict(list(map(_bare, group)), options))]
+
         if options.raw:
             gold = list(examples)
             groups = self.groups(self._tokenised(text.paragraphs_of(gold)))
-            tally.add(gold, (sentence for group in groups for sentence in self.predict(group, options)))
+            tally = Tally().add(gold, (sentence for group in groups for sentence in self.predict(group, options)))
         else:
-            for group in self.groups(examples):
-                tally.add(group, self.predict(list(map(_bare, group)), options))
+            tally = Tally.total(self.over_groups(on_gold_words, examples))
         names = [name for name, columns in MEASURES.items() if columns <= self.columns]
         return tally.scores(name for name in names if options.raw or name not in _SEGMENTATION)
 
@@ -183,15 +184,16 @@ class Parse(Task[Sentence, Sentence]):
         counts = []
         for group in self.groups(examples):
             for gold, found in zip(group, self.predict(list(map(_bare, group)), options), strict=True):
-                tally = Tally()
-                tally.add([gold], [found])
-                counts.append((tally.right[measure], len(gold)))
+                counts.append((Tally().add([gold], [found]).right[measure], len(gold)))
         return Evidence(measure, counts)
 
     def validate(self, examples: Sequence[Sentence], options: ParseOptions) -> Scores:
         """The tokenizer is scored on the text, and the rest on the gold words."""
-        tally = Tally()
-        tally.add(examples, self._tokenised(text.paragraphs_to_learn_from(examples)))
+
+        def on_text(group: list[Sentence]) -> list[Tally]:
+            return [Tally().add(group, self._tokenised(text.paragraphs_to_learn_from(group)))]
+
+        tally = Tally.total(self.over_groups(on_text, examples))
         scores = tally.scores(["sentences", "words"]) | self.score(examples, ParseOptions())
         shown = ["sentences", "words", "upos" if "upos" in scores else "xpos", "ufeats", "lemmas"]
         return {name: scores[name] for name in [*shown, "las" if "las" in scores else "uas"] if name in scores}

@@ -129,11 +129,11 @@ class Writer(Task[Example, Any]):
 
     def _answered(self, examples: Iterable[Example], options: WriterOptions) -> Answered:
         options = dataclasses.replace(options, nbest=None)
-        return [
-            (text, example.texts)
-            for group in self.groups(examples)
-            for text, example in zip(self.predict(group, options), group, strict=True)
-        ]
+
+        def answered(group: list[Example]) -> Answered:
+            return list(zip(self.predict(group, options), (example.texts for example in group), strict=True))
+
+        return list(self.over_groups(answered, examples))
 
     def score(self, examples: Iterable[Example], options: WriterOptions) -> Scores:
         scorer()

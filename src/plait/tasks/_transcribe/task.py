@@ -192,12 +192,13 @@ class Transcribe(Task[Recording, str]):
 
     def _errors(self, examples: Iterable[Recording], options: TranscribeOptions) -> list[tuple[int, int, int, int]]:
         """For each recording: the wrong words, the true words, and the same of characters."""
-        counts = []
-        for group in self.groups(examples):
+
+        def counts(group: list[Recording]) -> Iterator[tuple[int, int, int, int]]:
             for found, true in zip(self.predict(group, options), (recording.text for recording in group), strict=True):
                 words = true.split(" ")
-                counts.append((edit_distance(words, found.split()), len(words), edit_distance(true, found), len(true)))
-        return counts
+                yield edit_distance(words, found.split()), len(words), edit_distance(true, found), len(true)
+
+        return list(self.over_groups(counts, examples))
 
     def score(self, examples: Iterable[Recording], options: TranscribeOptions) -> Scores:
         wrong_words, words, wrong_characters, characters = np.sum(self._errors(examples, options), axis=0).tolist()
