@@ -97,8 +97,8 @@ ROWS = {
     "handwriting/digits": Row(
         "handwriting strokes/pendigits-orig.tra.gz --minutes 3", ["strokes/pendigits-orig.tes.gz"]
     ),
-    "pretrained/sst2": tables("classify", "made/sst/2-", f"--minutes 3 {ENGLISH}"),
-    "pretrained/sst5": tables("classify", "made/sst/5-", f"--minutes 3 {ENGLISH}"),
+    "pretrained/sst2": tables("classify", "made/sst/2-", f"--minutes 6 {ENGLISH}"),
+    "pretrained/sst5": tables("classify", "made/sst/5-", f"--minutes 6 {ENGLISH}"),
     "pretrained/wnut": entities(f"--minutes 3 {ENGLISH}"),
     "pretrained/ewt": treebank("ud-english-ewt", f"--minutes 20 {ENGLISH}"),
     "pretrained/gdt": treebank("ud-greek-gdt", f"--minutes 4 {MULTILINGUAL}"),

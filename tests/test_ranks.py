@@ -175,5 +175,5 @@ def test_a_rank_that_dies_ends_the_job_and_it_resumes(tmp_path):
 
     assert any(line.startswith("Resuming after epoch") for line in finish(tmp_path, *command, "resumed", "--resume")[0])
     lines, status = finish(tmp_path, *command, "unbroken")
-    assert (status, len(lines), lines[1]) == (0, 16, "2 ranks share each batch.")
+    assert (status, len(lines), lines[1]) == (0, 16, "2 ranks share each batch of 4.")
     np.testing.assert_equal(load_file(tmp_path / "resumed"), load_file(tmp_path / "unbroken"))

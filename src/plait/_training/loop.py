@@ -112,7 +112,7 @@ def _train_epoch(
 ) -> float:
     """The rest of one pass, or as much as there is time for. Returns its examples a second."""
     seed, stride = run.task.settings.seed, run.stride
-    rank = team.get().rank if run.task.descends() else 0  # Each share of a batch has its own dropout.
+    rank = team.get().rank if run.task.descends(run.task.settings) else 0  # Each share of a batch has its own dropout.
     batches = run.task.batches(examples, reseed(seed, epoch))
     run.task.train()
     start, seen_before = time.perf_counter(), stride.seen

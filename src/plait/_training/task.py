@@ -244,9 +244,10 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
                 return dataclasses.replace(settings, epochs=enough)
         return settings
 
-    def descends(self) -> bool:
+    @classmethod
+    def descends(cls, settings: Settings) -> bool:
         """Whether it learns with an optimiser, which is what several ranks can share."""
-        return hasattr(self.settings, "optimizer") and "optimizer" not in self.unused.get(self.settings.arch, ())
+        return hasattr(settings, "optimizer") and "optimizer" not in cls.unused.get(settings.arch, ())
 
     def state_dict(self) -> Arrays:
         fitted = {
@@ -283,13 +284,13 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
             yield group
 
     def over_groups(self, work: Callable[[list[Any]], Iterable[Result]], examples: Iterable[Any]) -> Iterator[Result]:
-        """What `work` gives for each group, end to end. While several ranks train, they take the groups in turn."""
+        """What `work` gives for each group, end to end. While several ranks train, each takes a stretch of them."""
         ranks = team.get()
         if ranks.count == 1:
             return itertools.chain.from_iterable(map(work, self.groups(examples)))
-        own = [list(work(group)) for group in itertools.islice(self.groups(examples), ranks.rank, None, ranks.count)]
-        rounds = itertools.zip_longest(*ranks.gather(own), fillvalue=())
-        return (result for turns in rounds for results in turns for result in results)
+        listed = list(examples)
+        own = listed[len(listed) * ranks.rank // ranks.count : len(listed) * (ranks.rank + 1) // ranks.count]
+        return itertools.chain(*ranks.gather([result for group in self.groups(own) for result in work(group)]))
 
     def in_groups(
         self, loss: Callable[[Any, np.random.Generator], plait.Tensor]

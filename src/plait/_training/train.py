@@ -57,6 +57,7 @@ def train_model(
     only_options = option_names - {field.name for field in dataclasses.fields(task_type.settings_type)}
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
     given = {name: choices[name] for name in choices if name not in only_options}
+    given |= _for_ranks(task_type, given)
     settings = task_type.configure(given)
     if vectors is not None and not task_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
@@ -93,9 +94,9 @@ def train_model(
     if idle := [name for name in task_type.unused.get(settings.arch, ()) if given.get(name) is not None]:
         reporter.say(f"The architecture {settings.arch} has no use for {', '.join(sorted(idle))}.")
     if ranks.count > 1:
-        shared = f"{ranks.count} ranks share each batch."
+        shared = f"{ranks.count} ranks share each batch of {settings.batch_size}."
         reporter.say(
-            shared if task.descends() else f"{task.settings.arch} has no optimiser, so more ranks gain nothing."
+            shared if task.descends(settings) else f"{task.settings.arch} has no optimiser, so more ranks gain nothing."
         )
     if beginning:
         reporter.say(beginning)
@@ -123,6 +124,14 @@ def use_threads(threads: int | None) -> None:
             plait.set_threads(threads)
         except ValueError as error:
             raise InputError(str(error)) from None
+
+
+def _for_ranks(task_type: type[Task[Any, Any]], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Unless a batch's size is given, each rank gets as many examples as a lone process would."""
+    settings, ranks = task_type.configure(given), team.get().count
+    if ranks == 1 or given.get("batch_size") or settings.batch_size == "all" or not task_type.descends(settings):
+        return {}
+    return {"batch_size": settings.batch_size * ranks}
 
 
 def _check_files(output: FilePath | None, inputs: list[Any]) -> None:
