@@ -9,7 +9,7 @@ demo: .venv/installed-all
 	$(BIN)/plait demo
 
 test: .venv/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

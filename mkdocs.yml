@@ -4,7 +4,7 @@ site_dir: build/site
 strict: true
 use_directory_urls: false # So that the pages also open from the disk, with no server.
 hooks: [docs/site_hooks.py]
-watch: [README.md]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md]
 extra_css: [site.css]
 exclude_docs: |
   *.py
@@ -33,6 +33,7 @@ nav:
   - commands.md
   - plots.md
   - pretrained.md
+  - cluster.md
   - Course:
       - Contents: course/index.md
       - course/01-perceptron.md
@@ -62,6 +63,9 @@ nav:
   - formats.md
   - reference.md
   - performance.md
+  - benchmarks.md
   - architecture.md
   - adding-a-task.md
+  - contributing.md
+  - changelog.md
   - licence.md

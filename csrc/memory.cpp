@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
@@ -18,7 +19,8 @@ constexpr bool pooling = false;
 #else
 constexpr bool pooling = true;
 #endif
-constexpr std::size_t pool_cap = 128 << 20;
+constexpr std::size_t pool_cap = 384 << 20;
+constexpr std::size_t most_spare = 128 << 20;   // what the pool may add to the peak of memory in use
 constexpr std::size_t mapped_from = 128 << 10;  // malloc would keep or return blocks this large at its whim
 constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t largest = std::size_t(1) << 44;
@@ -67,14 +69,17 @@ void to_system(void* memory, std::size_t bytes) {
         munmap(memory, bytes);
 }
 
-void empty_stalest_shelf() {
-    Shelf* stalest = nullptr;
-    for (Shelf& shelf : shelves)
-        if (shelf.blocks && (!stalest || shelf.last_wanted < stalest->last_wanted)) stalest = &shelf;
-    const std::size_t bytes = size_of(int(stalest - shelves));
-    while (stalest->blocks && use.pooled > pool_cap - pool_cap / 16) {
-        to_system(std::exchange(stalest->blocks, stalest->blocks->next), bytes);
-        use.pooled -= bytes;
+// The sizes that were wanted longest ago go first.
+void trim_pool(std::size_t most) {
+    while (use.pooled > most) {
+        Shelf* stalest = nullptr;
+        for (Shelf& shelf : shelves)
+            if (shelf.blocks && (!stalest || shelf.last_wanted < stalest->last_wanted)) stalest = &shelf;
+        const std::size_t bytes = size_of(int(stalest - shelves));
+        while (stalest->blocks && use.pooled > most) {
+            to_system(std::exchange(stalest->blocks, stalest->blocks->next), bytes);
+            use.pooled -= bytes;
+        }
     }
 }
 
@@ -99,6 +104,7 @@ void* take(std::size_t& bytes) {
         }
         shelves[wanted].last_wanted = ++requests;
         bytes = size_of(wanted);
+        trim_pool(std::max(most_spare + bytes, use.pooled) - bytes);
     }
     void* memory = from_system(bytes);
     std::lock_guard hold(lock);
@@ -114,7 +120,7 @@ void give_back(void* memory, std::size_t bytes) {
     Shelf& shelf = shelves[class_of(bytes)];
     shelf.blocks = new (memory) FreeBlock{shelf.blocks};
     use.pooled += bytes;
-    while (use.pooled > pool_cap) empty_stalest_shelf();
+    if (use.pooled > pool_cap) trim_pool(pool_cap - pool_cap / 16);
 }
 
 MemoryUse memory_use() {

@@ -73,3 +73,16 @@ def test_an_encoder_is_timed_beside_pytorch(tmp_path):
     encoders.save("bert", tmp_path)
     (tmp_path / "treebank").write_text("1\tHi\t_\t_\t_\t_\t0\troot\t_\t_\n\n" * 4)
     assert "a ratio of" in run("encoders.py", tmp_path, tmp_path / "treebank", "--rounds", "1", "--batch-sizes", "2")
+
+
+def test_accuracy_and_growth_are_measured_on_a_folder_of_data(tmp_path):
+    (tmp_path / "tabular").mkdir()
+    rows = (f"{'MFI'[i % 3]},{i % 7},{i % 11},{i % 7 + i % 11 / 4}\n" for i in range(3_200))
+    (tmp_path / "tabular" / "abalone.csv").write_text("".join(rows))
+    assert float(re.search(r"rmse ([\d.]+)", run("accuracy.py", tmp_path, "table"))[1]) < 0.5
+    assert run("growth.py", tmp_path, "table").count("→") == 3
+
+
+def test_a_step_is_taken_apart():
+    lines = run("ranks.py", "trees", SAMPLE, SAMPLE, "epochs=1", "hidden_size=8", "embedding_size=8")
+    assert "ms a step: updating weights" in lines and "MB a step: sparse rows" in lines

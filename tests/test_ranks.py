@@ -87,7 +87,7 @@ def test_two_ranks_learn_what_one_does(trained, tmp_path, task):
 
 
 def own_loop(wrap=optim.DataParallel):
-    """Word 0 uses the whole table, so a gradient is sparse on one rank and whole on the other. Some shares are empty."""
+    """Word 0 uses the whole table, so a gradient is sparse on one rank and whole on the other. One share is empty."""
     plait.seed(int(os.environ.get("PMI_RANK", 0)))
     embed, out, unused = nn.Embedding(50, 200), nn.Linear(200, 200), nn.Linear(2, 2)
     parameters = [*embed.parameters(), *out.parameters(), *unused.parameters()]

@@ -91,10 +91,10 @@ def test_a_few_surviving_rows_do_not_pin_their_buffers():
 
 
 def test_the_pool_has_a_cap():
-    large = [plait.zeros(5000 + i, 1000) + 1 for i in range(12)]
+    large = [plait.zeros(5000 + i, 1000) + 1 for i in range(24)]
     large[0].numpy()
     del large
-    assert _core.memory_use()[1] <= 128 << 20
+    assert _core.memory_use()[1] <= 384 << 20
 
 
 def test_a_module_dies_with_its_traces():

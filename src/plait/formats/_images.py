@@ -120,7 +120,9 @@ def _read_idx(path: FilePath, ranks: tuple[int, ...], content: str) -> Iterator[
             found = "it is empty" if not magic else f"this is not an IDX file of {content}"
             raise InputError(f"{name_of(path)}: {found}; name the file of images, or a folder")
         count, *shape = struct.unpack(f">{magic[3]}I", stream.read(4 * magic[3]))
-        if not count or not 0 < math.prod(shape) <= MOST_PIXELS:
+        if math.prod(shape) > MOST_PIXELS:
+            raise InputError(f"{name_of(path)}: pictures of shape {shape} pass the limit of {MOST_PIXELS:,} pixels")
+        if not count or not math.prod(shape):
             raise InputError(f"{name_of(path)}: its header gives {count:,} {content} of shape {shape}")
         dtype = np.dtype(_IDX_TYPES[magic[2]])
         size = dtype.itemsize * math.prod(shape)

@@ -56,7 +56,8 @@ class Tag(Task[Tagged, Tagged]):
     options_type = TagOptions
     unused: ClassVar = {"crf": ["target_noise"]}
     takes_vectors = True
-    with_encoder: ClassVar = TUNING | {"epochs": 5, "lr": 0.002, "encoder_lr": 0.0002, "dropout": 0.1}
+    with_encoder: ClassVar = TUNING | {"epochs": 5, "lr": 0.002, "encoder_lr": 0.0001, "dropout": 0.1}
+    with_encoder |= {"vector_dropout": 0.0}
     settings: TagSettings
 
     def __init__(self, settings: TagSettings, vocabularies: dict[str, Any]) -> None:
