@@ -7,7 +7,6 @@ import dataclasses
 import importlib
 import inspect
 import pkgutil
-import re
 from pathlib import Path
 
 import typer.main
@@ -26,7 +25,8 @@ def calls(name, function):
     yield name
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
         place = f"{position}: " if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else ""
-        text = re.sub(r"<\w+ (\w+).*>", r"\1", str(parameter.replace(annotation=parameter.empty)))
+        default = getattr(parameter.default, "__name__", None) if parameter.default is not parameter.empty else None
+        text = f"{parameter.name}={default}" if default else parameter.replace(annotation=parameter.empty)
         if parameter.name not in ("self", "cls"):
             yield f"{name}({place}{text})"
 

@@ -3,6 +3,7 @@ import json
 import os
 import random
 import resource
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,12 @@ def test_a_newer_task_or_setting_says_to_upgrade(tmp_path, change):
     storage.write(tmp_path / "newer", arrays, facts | change)
     with pytest.raises(plait.InputError, match="upgrade plait"):
         plait.load(tmp_path / "newer")
+
+
+def test_a_missing_extra_is_not_taken_for_a_newer_model(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(plait.InputError, match=r"^a pretrained encoder needs tokenizers"):
+        plait.load(MODEL.with_name("tag-encoder-1.plait"))
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import plait
-from plait._errors import InputError
+from plait._errors import InputError, MissingPackage
 from plait._training import storage
 from plait._training.settings import Options, unknown
 from plait._training.task import Data, Scores, Task
@@ -126,6 +126,8 @@ def load_model(path: Path, tasks: Mapping[str, type[Task[Any, Any]]]) -> Model:
     task_type = tasks[facts["task"]]
     try:
         task = task_type(task_type.configure(facts["options"]), facts["vocabularies"])
+    except MissingPackage:
+        raise
     except InputError as error:
         raise InputError(f"{path}: a newer plait made this model, so upgrade plait ({error})") from None
     task.load_state_dict({name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)})
