@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SANITIZED := build/sanitized
 CORE := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
+WITHIN_test := all
+WITHIN_dev := all docs test
 
 .PHONY: demo test lint sanitize reference course docs clean
 
@@ -49,4 +51,4 @@ $(BIN)/pip:
 .venv/installed-%: $(CORE) | $(BIN)/pip
 	@echo "Building plait and installing it in .venv; the first time takes a few minutes."
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	@touch $@
+	@touch $@ $(addprefix .venv/installed-,$(WITHIN_$*))

@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 import plait
 from plait import _core
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
