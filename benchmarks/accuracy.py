@@ -56,8 +56,8 @@ def multi30k(split: str, flag: str) -> str:
 ROWS = {
     "parse/ewt": treebank("ud-english-ewt", "--minutes 20"),
     "parse/ewt-stacklstm": treebank("ud-english-ewt", "--minutes 20 --arch stacklstm"),
-    "parse/gdt": treebank("ud-greek-gdt", "--minutes 4"),
-    "parse/imst": treebank("ud-turkish-imst", "--minutes 4"),
+    "parse/gdt": treebank("ud-greek-gdt", "--minutes 8.8"),
+    "parse/imst": treebank("ud-turkish-imst", "--minutes 8.8"),
     "tag/wnut": entities(f"--minutes 3 {GLOVE}"),
     **{
         f"trees/{name}-{seed}": Row(
@@ -102,6 +102,7 @@ ROWS = {
     "pretrained/wnut": entities(f"--minutes 3 {ENGLISH}"),
     "pretrained/ewt": treebank("ud-english-ewt", f"--minutes 20 {ENGLISH}"),
     "pretrained/gdt": treebank("ud-greek-gdt", f"--minutes 4 {MULTILINGUAL}"),
+    "pretrained/gdt-scratch": treebank("ud-greek-gdt", "--minutes 4"),
     "pretrained/imst": treebank("ud-turkish-imst", f"--minutes 4 {MULTILINGUAL}"),
 }
 

@@ -56,7 +56,7 @@ def multiplied(path: Path, folder: Path) -> Path:
     elif path.parent.name == "strokes":
         copy.mkdir()
         for number in range(TIMES):
-            (copy / str(number)).write_bytes(content)
+            (copy / f"{number}.unipen").write_bytes(content)
         return copy
     else:
         content = (content + b"\n") * TIMES
