@@ -117,6 +117,16 @@ def test_a_wrapped_optimiser_takes_the_steps_of_one_process(tmp_path, monkeypatc
     np.testing.assert_allclose(np.load("weights0.npy"), alone, atol=1e-5)
 
 
+def print_default_batch():
+    print(plait.train("translate", [("eins", "one")] * 4, epochs=1).options["batch_size"])
+
+
+def test_the_default_batch_grows_with_the_ranks(tmp_path, capsys):
+    print_default_batch()
+    lines, status = on_both_ranks(tmp_path, print_default_batch, PYTHONUNBUFFERED="")
+    assert (lines, status) == ([str(2 * int(capsys.readouterr().out))] * 2, 0)
+
+
 def crash_on_one_rank():
     optimizer = optim.DataParallel(optim.SGD(nn.Linear(2, 2).parameters()))
     assert optimizer.rank == 0, "the second rank's own bug"

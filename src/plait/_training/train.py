@@ -20,6 +20,7 @@ from plait._training.checkpoint import Checkpoint, Run, checkpoint_path, fingerp
 from plait._training.loop import Budget, fit, reseed
 from plait._training.model import Model, facts_of
 from plait._training.reporter import Reporter, Silent
+from plait._training.settings import Settings
 from plait._training.task import Data, Task, is_path
 from plait.formats import WordVectors, read_vectors
 from plait.formats._parallel import is_two_files
@@ -57,7 +58,6 @@ def train_model(
     only_options = option_names - {field.name for field in dataclasses.fields(task_type.settings_type)}
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
     given = {name: choices[name] for name in choices if name not in only_options}
-    given |= _for_ranks(task_type, given)
     settings = task_type.configure(given)
     if vectors is not None and not task_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
@@ -74,7 +74,8 @@ def train_model(
         examples, held_out, origin = _hold_out(task_type, examples, random)
     if vectors is not None and not isinstance(vectors, WordVectors):
         vectors = open_vectors(vectors)
-    task = task_type.create(task_type.configure(given, task_type.amount(examples)), examples, vectors)
+    settings = _settings_for(task_type, given, task_type.amount(examples))
+    task = task_type.create(settings, examples, vectors)
     if dev is not None:
         held_out = list(_usable(task_type, task.read_labelled(dev, options), "dev", skipped))
         origin = f"{len(held_out):,} for dev"
@@ -126,12 +127,12 @@ def use_threads(threads: int | None) -> None:
             raise InputError(str(error)) from None
 
 
-def _for_ranks(task_type: type[Task[Any, Any]], given: Mapping[str, Any]) -> dict[str, Any]:
+def _settings_for(task_type: type[Task[Any, Any]], given: Mapping[str, Any], amount: int) -> Settings:
     """Unless a batch's size is given, each rank gets as many examples as a lone process would."""
-    settings, ranks = task_type.configure(given), team.get().count
+    settings, ranks = task_type.configure(given, amount), team.get().count
     if ranks == 1 or given.get("batch_size") or settings.batch_size == "all" or not task_type.descends(settings):
-        return {}
-    return {"batch_size": settings.batch_size * ranks}
+        return settings
+    return task_type.configure({**given, "batch_size": settings.batch_size * ranks}, amount)
 
 
 def _check_files(output: FilePath | None, inputs: list[Any]) -> None:
