@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from peak import peak_megabytes
 from public_data import prepare
 
 ENGLISH = "--encoder sentence-transformers/all-MiniLM-L6-v2"
@@ -118,7 +119,7 @@ def measured(command: Sequence[str], folder: Path) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{shlex.join(command)} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    return Cost(time.perf_counter() - start, peak_megabytes(usage))
 
 
 def plait(arguments: str) -> list[str]:

@@ -11,13 +11,13 @@ import importlib.util
 import json
 import math
 import os
-import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
 from statistics import median
 
+from peak import peak_megabytes
 from workloads import WORKLOADS, Network
 
 TOOLKITS = {"plait": "plait", "torch": "PyTorch", "jax": "JAX", "dynet": "DyNet"}
@@ -66,7 +66,7 @@ def measure(toolkit: str, name: str, options: argparse.Namespace) -> dict[str, f
     rate = len(losses) * len(batches) * batch_size / (time.perf_counter() - start)
     if not (math.isfinite(first_loss) and losses[-1] < first_loss):
         sys.exit(f"{name} did not learn in {toolkit}: its loss went from {first_loss} to {losses[-1]}")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    peak = peak_megabytes()
     return {"rate": rate, "megabytes": peak}
 
 

@@ -9,9 +9,7 @@ stay as they are. DATA is as for accuracy.py.
 import argparse
 import contextlib
 import multiprocessing
-import resource
 import struct
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +17,7 @@ from typing import Any
 
 from xopen import xopen
 
+from peak import peak_megabytes
 from plait._training.reporter import Reporter
 from plait._training.train import train_model
 from plait.tasks._registry import find_task
@@ -81,8 +80,7 @@ def figures(task: str, path: Path) -> tuple[str, str, str]:
         train_model(
             find_task(task), path, None, output=None, vectors=None, resume=False, choices=choices, reporter=watch
         )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return f"{watch.times[1] - watch.times[0]:.1f}", f"{watch.speed:,.0f}", f"{peak:,.0f}"
+    return f"{watch.times[1] - watch.times[0]:.1f}", f"{watch.speed:,.0f}", f"{peak_megabytes():,.0f}"
 
 
 def main() -> None:

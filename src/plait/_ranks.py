@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from plait import _core
-from plait._engine.modes import set_threads, usable_cores
+from plait._engine.modes import core_numbers, set_threads, usable_cores
 from plait._errors import InputError, needs
 
 Value = TypeVar("Value")
@@ -116,7 +116,7 @@ class _Job(Ranks):
 
     def _share_cores(self) -> None:
         """Ranks that may run on the same cores divide them, unless the threads were set."""
-        place = socket.gethostname(), str(sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else "")
+        place = socket.gethostname(), core_numbers()
         neighbours = self.gather(place).count(place)
         if _core.thread_count() == usable_cores():
             set_threads(max(1, usable_cores() // neighbours))

@@ -98,5 +98,10 @@ def set_threads(n: int) -> None:
     _core.set_threads(int(n))
 
 
+def core_numbers() -> list[int]:
+    """Those that this process may run on."""
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(core_numbers())
