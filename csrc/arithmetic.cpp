@@ -28,12 +28,18 @@ Product columns_of(Product p, Index begin, Index end) {
     return p;
 }
 
-void run_kernel(const Product& p, const float* packed) {
+// A long product is done some rows at a time, so that Ctrl-C is noticed.
+template <class Kernel>
+void in_stretches(const Product& p, Kernel kernel) {
     const Index rows = std::max(Index(work_between_polls / double(p.n * p.k + 1)), 16 * row_unit);
     for (Index top = 0; top < p.m; top += rows) {
         if (top) poll();
-        kernels->multiply(rows_of(p, top, std::min(top + rows, p.m)), packed);
+        kernel(rows_of(p, top, std::min(top + rows, p.m)));
     }
+}
+
+void run_kernel(const Product& p, const float* packed) {
+    in_stretches(p, [=](const Product& stretch) { kernels->multiply(stretch, packed); });
 }
 
 void pack_and_run_kernel(const Product& p) {
@@ -81,7 +87,27 @@ void share_out(const Product& p, Run run) {
     });
 }
 
+// Judged by a few elements, which are spread as if at random.
+bool is_sparse(const Product& p) {
+    constexpr int samples = 128, most_found = samples / 4;
+    if (p.b.column_stride != 1 || p.n < 64 || p.m < 16 || p.k < 32) return false;
+    std::uint64_t draw = 0;
+    for (int i = 0, found = 0; i < samples; ++i) {
+        draw = draw * 6364136223846793005u + 1442695040888963407u;
+        const Index row = Index(draw >> 48) * p.m >> 16, column = Index(draw >> 32 & 0xffff) * p.k >> 16;
+        found += p.a.data[row * p.a.row_stride + column * p.a.column_stride] != 0;
+        if (found > most_found || found > 6 + i / 3) return false;
+    }
+    return true;
+}
+
 }  // namespace
+
+bool multiply_if_sparse(const Product& p) {
+    if (!is_sparse(p)) return false;
+    share_out(p, [](const Product& piece, Index) { in_stretches(piece, kernels->multiply_sparse); });
+    return true;
+}
 
 void multiply(const Product& p) {
     share_out(p, [](const Product& piece, Index) { pack_and_run_kernel(piece); });

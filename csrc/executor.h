@@ -19,7 +19,7 @@ struct Interrupted {
 struct StepRecord {
     std::string label;
     std::uint64_t program, signature;
-    std::size_t members;
+    std::size_t calls;
     bool alone, backward;
     double seconds;
 };

@@ -44,8 +44,10 @@ StepTimer::StepTimer(StepLog* log, Members members, bool backward) : log_(log) {
     for (int axis = 0; axis < type.rank; ++axis)
         label.append(axis ? ", " : "[").append(type.is_length(axis) ? "n" : std::to_string(type.shape[axis]));
     const Shared<Program>& program = first.program;
+    std::size_t calls = 0;
+    for (const Node* member : members) calls += 1 + member->twins;
     log->push_back({program ? program->label : label + "])", program ? program->serial : first.outputs[0].type_hash,
-                    first.signature, members.size(), first.alone, backward, 0});
+                    first.signature, calls, first.alone, backward, 0});
     start_ = std::chrono::steady_clock::now();
 }
 

@@ -10,7 +10,7 @@ namespace plait {
 namespace {
 
 constexpr double cache_floats = 64 * 1024;
-constexpr double loop_floats = 2 * 1024 * 1024;  // a loop wants many members more than it wants the cache
+constexpr double loop_members = 64, loop_floats = 2 * 1024 * 1024;  // a loop wants members more than the cache
 
 void measure(const Instruction& instruction, const Index* integers, Space& space) {
     if (instruction.kind == Instruction::map)
@@ -185,11 +185,12 @@ void Frame::run_callback(const Instruction& instruction) {
 // Every part reads all the shared weights, so parts must be large beside them. If the step is not,
 // it stays whole, and its matrix products are shared among the threads one by one.
 Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), members_(members) {
-    footprint_of_a_part_ = std::max(pass.has_loop ? loop_floats : cache_floats, 2 * double(pass.shared_floats));
     for (const Node* member : members) {
         work_ += double(pass.work(member->integers));
         footprint_ += double(pass.footprint(member->integers));
     }
+    const double for_loops = std::min(footprint_ / double(members.size()) * loop_members, loop_floats);
+    footprint_of_a_part_ = std::max({cache_floats, pass.has_loop ? for_loops : 0, 2 * double(pass.shared_floats)});
     if (!may_share) return;
     const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
     const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));

@@ -6,6 +6,7 @@
 #include "buffer.h"
 #include "memory.h"
 #include "pending.h"
+#include "twins.h"
 #include "weights.h"
 
 namespace plait {
@@ -49,8 +50,6 @@ void submit(Node& node, std::uint64_t signature, Recording recording) {
     add_pending(node);
 }
 
-std::uint64_t identity(const Value& value) { return value.node->serial << 20 ^ (&value - value.node->outputs.data()); }
-
 NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* const> inputs, const Index* integers,
                         Recording recording) {
     const Program& program = *shared_program;
@@ -84,6 +83,19 @@ NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* 
         node->training |= output.requires_grad;
     }
     submit(*node, signature, recording);
+    return node;
+}
+
+NodeRef record_unless_twin(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
+                           Recording recording) {
+    const std::uint64_t key = twin_key(*program, inputs, integers, recording);
+    if (Node* twin = key ? pending_twin(key) : nullptr) {
+        ++twin->twins;
+        return NodeRef(retain(twin));
+    }
+    NodeRef node = record_new_call(program, inputs, integers, recording);
+    if (key) remember_twin(key, *node);
+    node->is_lookup = key && program->looks_up;
     return node;
 }
 
@@ -147,7 +159,7 @@ void measure_bounds(Value& value) {
 
 NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
                     Recording recording) {
-    if (!program->reusable) return record_new_call(program, inputs, integers, recording);
+    if (!program->reusable) return record_unless_twin(program, inputs, integers, recording);
     std::uint64_t key = mix(0, program->serial);
     for (const Value* input : inputs)
         key = mix(key, identity(*input) << 1 | (input->requires_grad && recording.gradients));

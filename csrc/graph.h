@@ -45,6 +45,7 @@ struct Node {
     Kind kind;
     bool training;          // some output needs a gradient, so the inputs and the saved arrays are kept
     bool alone;             // recorded under unbatched()
+    bool is_lookup;         // it holds rows of a table, and may have twins
     std::int32_t position;  // among the pending; or in the list being scheduled, if `visit` is that list's number
     std::atomic<std::uint64_t> visit;
     std::span<Value*> inputs;
@@ -60,6 +61,7 @@ struct Node {
     Index floats;       // how much of it they take
     std::int32_t seat;  // among the buffer's owners
 
+    std::int32_t twins;        // later calls that it stands for
     std::int32_t turn;         // its place in its step
     std::uint64_t order;       // counts up as nodes are computed
     std::uint64_t evaluation;  // the visit that computed it
@@ -93,6 +95,9 @@ inline void look_ahead(std::span<Node* const> nodes, std::size_t i) {
 }
 
 std::uint64_t next_serial();
+inline std::uint64_t identity(const Value& value) {
+    return value.node->serial << 20 ^ (&value - value.node->outputs.data());
+}
 
 inline Node* retain(Node* node) {
     node->references.add(1);

@@ -72,6 +72,7 @@ void product(const Instruction& instruction, const Space& whole, const Context& 
             p.start = s.data[start];
             p.start_stride = s.stride[2][start];
         }
+        if (instruction.sources && multiply_if_sparse(p)) return;
         if (context.target) return context.target->add_product(context.lane, p);
         context.matrix&& instruction.arguments[0].scale ? context.matrix->multiply_by(p) : multiply(p);
     });

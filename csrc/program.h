@@ -137,6 +137,8 @@ struct Program {
     int variables;  // integers that a call supplies, after entry 0
     bool random;    // the last of them is a key from the random stream
     bool reusable;  // of weights alone: the same call gives the same node until they change
+    bool pure;      // it is not random, and calls no Python
+    bool looks_up;  // it reads rows of a shared table
     std::vector<Formula> formulas;
     std::vector<Guard> guards;
     std::vector<InputPort> inputs;

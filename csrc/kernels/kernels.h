@@ -70,6 +70,8 @@ struct Kernels {
     // Reads `packed` for `product.b`. If that is null it reads the rows of `b` where they lie, in whole
     // vectors: they must be contiguous, and it must be safe to read a cache line past their ends.
     void (*multiply)(const Product& product, const float* packed);
+    // Passes over the zeros of `a`. The rows of `b` must be contiguous, and `k` at least one.
+    void (*multiply_sparse)(const Product& product);
     // Also zeroes the gradient. `first` and `second` are the optimiser's moments.
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
     // Zero with probability threshold / 2^24, and elsewhere the value that keeps the mean at one.

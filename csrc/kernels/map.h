@@ -126,52 +126,52 @@ void map(const Space& space, Write write) {
 // The functions, of up to three operands a, b and c. In a "slope", `a` is the gradient that comes in.
 MapKernel find_map(const char* name) {
 #define PLAIT_MAP(label, arity, expression)                                                                        \
-    if (__builtin_strcmp(name, label) == 0) {                                                                      \
-        struct Function {                                                                                          \
+    if (__builtin_strcmp(name, #label) == 0) {                                                                     \
+        struct label##_kernel {                                                                                    \
             PLAIT_INLINE Floats operator()(Floats a, [[maybe_unused]] Floats b, [[maybe_unused]] Floats c) const { \
                 return expression;                                                                                 \
             }                                                                                                      \
         };                                                                                                         \
-        return map<Function, arity>;                                                                               \
+        return map<label##_kernel, arity>;                                                                         \
     }
-    PLAIT_MAP("copy", 1, a)
-    PLAIT_MAP("negative", 1, -a)
-    PLAIT_MAP("abs", 1, absolute(a))
-    PLAIT_MAP("sqrt", 1, square_root(a))
-    PLAIT_MAP("exp", 1, exponential(a))
-    PLAIT_MAP("log", 1, logarithm(a))
-    PLAIT_MAP("tanh", 1, hyperbolic_tangent(a))
-    PLAIT_MAP("sigmoid", 1, sigmoid(a))
-    PLAIT_MAP("relu", 1, at_least(a, 0))
-    PLAIT_MAP("gelu", 1, gelu(a))
-    PLAIT_MAP("softplus", 1, softplus(a))
-    PLAIT_MAP("finite_or_zero", 1, absolute(a) < infinity ? a : splat(0))
-    PLAIT_MAP("add", 2, a + b)
-    PLAIT_MAP("subtract", 2, a - b)
-    PLAIT_MAP("multiply", 2, (a * b))
-    PLAIT_MAP("divide", 2, a / b)
-    PLAIT_MAP("divide_or_zero", 2, b == 0 ? splat(0) : a / b)
-    PLAIT_MAP("power", 2, power(a, b))
-    PLAIT_MAP("maximum", 2, maximum(a, b))
-    PLAIT_MAP("minimum", 2, minimum(a, b))
-    PLAIT_MAP("less", 2, truth(a < b))
-    PLAIT_MAP("less_equal", 2, truth(a <= b))
-    PLAIT_MAP("equal", 2, truth(a == b))
-    PLAIT_MAP("not_equal", 2, truth(a != b))
-    PLAIT_MAP("exp_shifted", 2, exponential(a - b))
-    PLAIT_MAP("where", 3, a != 0 ? b : c)
-    PLAIT_MAP("where_equal", 3, a == b ? c : splat(0))
-    PLAIT_MAP("where_best", 3, a == b ? c : (a != a ? c : splat(-infinity)))
-    PLAIT_MAP("abs_slope", 2, (a * sign(b)))
-    PLAIT_MAP("tanh_slope", 2, (a * fused(-b, b, splat(1))))
-    PLAIT_MAP("sigmoid_slope", 2, (a * b * (1 - b)))
-    PLAIT_MAP("relu_slope", 2, b <= 0 ? splat(0) : a)
-    PLAIT_MAP("gelu_slope", 2, (a * gelu_slope(b)))
-    PLAIT_MAP("exp_shifted_slope", 3, (a * exponential(b - c)))
-    PLAIT_MAP("maximum_slope", 3, b < c ? splat(0) : (b == c ? a * 0.5f : a))
-    PLAIT_MAP("add_of_product", 3, fused(a, b, c))
-    PLAIT_MAP("tanh_slope_of_product", 3, (a * b * fused(-c, c, splat(1))))
-    PLAIT_MAP("sigmoid_slope_of_product", 3, (a * b * c * (1 - c)))
+    PLAIT_MAP(copy, 1, a)
+    PLAIT_MAP(negative, 1, -a)
+    PLAIT_MAP(abs, 1, absolute(a))
+    PLAIT_MAP(sqrt, 1, square_root(a))
+    PLAIT_MAP(exp, 1, exponential(a))
+    PLAIT_MAP(log, 1, logarithm(a))
+    PLAIT_MAP(tanh, 1, hyperbolic_tangent(a))
+    PLAIT_MAP(sigmoid, 1, sigmoid(a))
+    PLAIT_MAP(relu, 1, at_least(a, 0))
+    PLAIT_MAP(gelu, 1, gelu(a))
+    PLAIT_MAP(softplus, 1, softplus(a))
+    PLAIT_MAP(finite_or_zero, 1, absolute(a) < infinity ? a : splat(0))
+    PLAIT_MAP(add, 2, a + b)
+    PLAIT_MAP(subtract, 2, a - b)
+    PLAIT_MAP(multiply, 2, (a * b))
+    PLAIT_MAP(divide, 2, a / b)
+    PLAIT_MAP(divide_or_zero, 2, b == 0 ? splat(0) : a / b)
+    PLAIT_MAP(power, 2, power(a, b))
+    PLAIT_MAP(maximum, 2, maximum(a, b))
+    PLAIT_MAP(minimum, 2, minimum(a, b))
+    PLAIT_MAP(less, 2, truth(a < b))
+    PLAIT_MAP(less_equal, 2, truth(a <= b))
+    PLAIT_MAP(equal, 2, truth(a == b))
+    PLAIT_MAP(not_equal, 2, truth(a != b))
+    PLAIT_MAP(exp_shifted, 2, exponential(a - b))
+    PLAIT_MAP(where, 3, a != 0 ? b : c)
+    PLAIT_MAP(where_equal, 3, a == b ? c : splat(0))
+    PLAIT_MAP(where_best, 3, a == b ? c : (a != a ? c : splat(-infinity)))
+    PLAIT_MAP(abs_slope, 2, (a * sign(b)))
+    PLAIT_MAP(tanh_slope, 2, (a * fused(-b, b, splat(1))))
+    PLAIT_MAP(sigmoid_slope, 2, (a * b * (1 - b)))
+    PLAIT_MAP(relu_slope, 2, b <= 0 ? splat(0) : a)
+    PLAIT_MAP(gelu_slope, 2, (a * gelu_slope(b)))
+    PLAIT_MAP(exp_shifted_slope, 3, (a * exponential(b - c)))
+    PLAIT_MAP(maximum_slope, 3, b < c ? splat(0) : (b == c ? a * 0.5f : a))
+    PLAIT_MAP(add_of_product, 3, fused(a, b, c))
+    PLAIT_MAP(tanh_slope_of_product, 3, (a * b * fused(-c, c, splat(1))))
+    PLAIT_MAP(sigmoid_slope_of_product, 3, (a * b * c * (1 - c)))
 #undef PLAIT_MAP
     return nullptr;
 }

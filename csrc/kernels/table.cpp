@@ -3,6 +3,7 @@
 #include "map.h"
 #include "multiply.h"
 #include "pool.h"
+#include "sparse.h"
 #include "update.h"
 
 #define PLAIT_TEXT(name) #name
@@ -11,7 +12,7 @@
 namespace plait::isa {
 
 extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes,    panel, find_map_or_pool, pack, multiply, update,
-                           dropout_mask,          contrast, spin};
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes,  panel,        find_map_or_pool, pack, multiply,
+                           multiply_sparse,       update, dropout_mask, contrast,         spin};
 
 }  // namespace plait::isa

@@ -110,7 +110,7 @@ void compute_logged(const std::function<void(StepLog*)>& work) {
     compute([&] { work(&log); });
     nb::list steps;
     for (const StepRecord& s : log)
-        steps.append(nb::make_tuple(s.label, s.program, s.signature, s.members, s.alone, s.backward, s.seconds));
+        steps.append(nb::make_tuple(s.label, s.program, s.signature, s.calls, s.alone, s.backward, s.seconds));
     modes.profile().attr("_add")(steps);
 }
 

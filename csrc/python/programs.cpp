@@ -147,6 +147,8 @@ void read_program(ProgramRef* self, nb::handle p) {
                     field<int>(p, "variables"),
                     field<bool>(p, "random"),
                     field<bool>(p, "reusable"),
+                    field<bool>(p, "pure"),
+                    field<bool>(p, "looks_up"),
                     each(p.attr("formulas"), formula),
                     each(p.attr("guards"), guard),
                     each(p.attr("inputs"), input_port),

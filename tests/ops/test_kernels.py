@@ -44,6 +44,32 @@ def test_the_product_kernel_at_odd_sizes(seed, threads):
             assert_close(actual, expected)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_product_kernel_for_gradients_that_are_mostly_zeros(seed, threads):
+    plait.set_threads(threads)
+    random = np.random.default_rng(seed)
+    m, k, n = random.choice([64, 65, 97, 160, 161, 257, 385, 770], 3)
+    x, w, g = (random.standard_normal(shape).astype(np.float32) for shape in [(m, k), (n, k), (m, n)])
+    g *= random.random(g.shape) < 0.05
+    g[m // 2], g[:, n // 2] = 0, 0
+    rows, weights = plait.tensor(x, requires_grad=True), plait.Parameter(w)
+    for _ in range(2):
+        (rows @ weights.T).backward(g)
+    assert_close(rows.grad, 2 * g @ w)
+    assert_close(weights.grad, 2 * g.T @ x)
+
+
+def test_the_kernels_pass_over_zeros_only_in_gradients_and_never_over_nan():
+    w, g = np.ones((64, 64)), np.zeros((64, 64))
+    w[0], g[1, 1] = np.inf, np.nan
+    rows = plait.tensor(np.zeros((64, 64)), requires_grad=True)
+    y = plait._ops.products.linear(rows, plait.Parameter(w))
+    y.backward(g)
+    assert np.isnan(y.numpy()[:, 0]).all()
+    assert np.isnan(rows.grad).any(axis=1).nonzero()[0].tolist() == [1]
+
+
 def test_kernels_survive_huge_and_forbidden_scores():
     x = plait.tensor([[1e4, 1e4 - 1, -np.inf], [-np.inf] * 3], requires_grad=True)
     totals = plait.logsumexp(x, axis=1)

@@ -37,7 +37,7 @@ def _union(bits: Iterable[int]) -> int:
 
 def encode(program: Program) -> _core.Program:
     encoder = _Encoder(program)
-    slots = encoder.slots
+    slots, calls = encoder.slots, calls_in(program.forward)
     forward = encoder.encode_pass(program.forward, dict.fromkeys(program.kept, _FOR_OUTPUTS))
     backward = encoder.encode_pass(program.backward, {port: _for_input(port.index) for port in program.ports.values()})
     return _core.Program(
@@ -46,6 +46,8 @@ def encode(program: Program) -> _core.Program:
             arguments=program.arguments,
             random=program.random,
             reusable=program.reusable,
+            pure=not program.random and all(call.kind != "callback" for call in calls),
+            looks_up=any(call.kind == "take" and call.reads[0].shared for call in calls),
             inputs=[
                 Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs
             ],

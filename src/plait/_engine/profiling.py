@@ -33,7 +33,7 @@ class Profile:
 
     @property
     def nodes(self) -> int:
-        """How many ops and blocks were computed."""
+        """How many calls of ops and blocks were computed."""
         return sum(row.nodes for row in self._rows.values())
 
     @property

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Sizes: TypeAlias = int | Sequence[int]
 
+_WIDE = 64
+
 
 class Window(NamedTuple):
     """How a window slides along one axis."""
@@ -95,9 +97,10 @@ def convolve(x: Operand, weight: Tensor, bias: Tensor | None, windows: Windows) 
     depth = product(filters.shape[1:])
     patches = copy(windows.over(view, 0))
     patches = reshape(patches, (*patches.shape[: view.rank - 1], 1, depth))
-    # With the outputs innermost, the filters' gradient fills whole vectors however few the input channels.
-    columns = reshape(copy(filters.permute([*range(2, rank + 2), 1, 0])), (depth, outputs))
-    out = contract(patches, columns.permute([1, 0]))
+    rows = reshape(copy(filters.move(1, rank + 1)), (outputs, depth))
+    if depth < _WIDE:  # With the outputs innermost, the filters' gradient fills whole vectors however few the inputs.
+        rows = copy(rows.permute([1, 0])).permute([1, 0])
+    out = contract(patches, rows)
     return result(out if bias is None else apply("add", out, bias))
 
 
