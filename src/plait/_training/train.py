@@ -1,6 +1,7 @@
 """From a user's request to a saved model. Whatever can be refused is refused before the loop starts."""
 
 import dataclasses
+import gc
 import json
 import os
 import time
@@ -26,6 +27,8 @@ from plait.formats import WordVectors, read_vectors
 from plait.formats._parallel import is_two_files
 from plait.formats._text import FilePath, suffix_of
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 @contextmanager
 def on_every_rank() -> Iterator[Ranks]:
@@ -39,6 +42,18 @@ def on_every_rank() -> Iterator[Ranks]:
         team.reset(before)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A corpus is millions of small objects, and Python would search them for cycles again and again as they grow."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, _OBJECTS_BETWEEN_COLLECTIONS), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
+@_collecting_seldom()
 def train_model(
     task_type: type[Task[Any, Any]],
     train: Data,
