@@ -55,6 +55,7 @@ struct Node {
     Shared<Program> program;
     std::uint64_t serial;     // counts up as nodes are made
     std::uint64_t signature;  // nodes may share a step if theirs are equal
+    std::uint64_t twin_key;   // zero unless a later call may give this node again
     std::size_t bytes;
 
     Buffer* buffer;     // holds the outputs and the saved arrays

@@ -74,7 +74,8 @@ void product(const Instruction& instruction, const Space& whole, const Context& 
         }
         if (instruction.sources && multiply_if_sparse(p)) return;
         if (context.target) return context.target->add_product(context.lane, p);
-        context.matrix&& instruction.arguments[0].scale ? context.matrix->multiply_by(p) : multiply(p);
+        const bool keeps_packed = context.matrix && instruction.arguments[0].scale;
+        keeps_packed ? context.matrix->multiply_by(p) : multiply(p);
     });
 }
 
@@ -116,7 +117,6 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
     });
 }
 
-// The positions of the k largest of n values, best first. NaN is largest, and the first of equals wins.
 constexpr Index stretch = 32;
 
 // It has no branches, so that the compiler can use vectors.
@@ -126,6 +126,7 @@ bool all_at_most(const float* values, float limit) {
     return count == stretch;
 }
 
+// The positions of the k largest of n values, best first. NaN is largest, and the first of equals wins.
 void top(const Instruction& instruction, const Space& whole, const Index* integers) {
     const Index n = instruction.arguments[0](integers), stride = instruction.arguments[1](integers);
     const Index k = instruction.arguments[2](integers);

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "twins.h"
+
 namespace plait {
 namespace {
 
@@ -25,6 +27,7 @@ void add_pending(Node& node) {
 }
 
 void remove_pending(Node& node) {
+    if (node.twin_key) forget_twin(node);
     nodes[node.position] = nullptr;
     ++gaps;
 }

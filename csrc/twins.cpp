@@ -1,20 +1,14 @@
 #include "twins.h"
 
 #include <bit>
-
-#include "pending.h"
+#include <unordered_map>
 
 namespace plait {
 namespace {
 
 constexpr Index most_ids = 32;  // a longer list is a sentence, and seldom comes twice
 
-// It holds no reference, but says where among the pending nodes to look.
-struct Entry {
-    std::uint64_t key, serial;
-    std::size_t position;
-};
-Entry entries[4096];
+auto& firsts = *new std::unordered_map<std::uint64_t, Node*>;
 
 bool is_few_ids(const Value& value) {
     return value.node->kind == Node::leaf && value.type.dtype == DType::integer && value.size <= most_ids;
@@ -32,6 +26,7 @@ std::uint64_t twin_key(const Program& program, std::span<Value* const> inputs, c
     }
     if (!has_rows || !program.pure || !recording.batched) return 0;
     std::uint64_t key = mix(0, program.serial << 1 | recording.gradients);
+    key = mix(key, std::hash<std::thread::id>{}(std::this_thread::get_id()));
     for (const Value* input : inputs) {
         if (!is_few_ids(*input))
             key = mix(key, identity(*input) << 1 | input->requires_grad);
@@ -43,14 +38,12 @@ std::uint64_t twin_key(const Program& program, std::span<Value* const> inputs, c
 }
 
 Node* pending_twin(std::uint64_t key) {
-    const Entry& entry = entries[key % std::size(entries)];
-    const std::span<Node* const> pending = pending_nodes();
-    Node* node = entry.key == key && entry.position < pending.size() ? pending[entry.position] : nullptr;
-    return node && node->serial == entry.serial && node->author == std::this_thread::get_id() ? node : nullptr;
+    const auto found = firsts.find(key);
+    return found == firsts.end() ? nullptr : found->second;
 }
 
-void remember_twin(std::uint64_t key, Node& node) {
-    entries[key % std::size(entries)] = {key, node.serial, std::size_t(node.position)};
-}
+void remember_twin(std::uint64_t key, Node& node) { firsts.emplace(node.twin_key = key, &node); }
+
+void forget_twin(Node& node) { firsts.erase(std::exchange(node.twin_key, 0)); }
 
 }  // namespace plait

@@ -11,8 +11,10 @@ namespace plait {
 std::uint64_t twin_key(const Program& program, std::span<Value* const> inputs, const Index* integers,
                        Recording recording);
 
-// Null if there is none, or if it has been forgotten: only so many are remembered.
+// Null if there is none.
 Node* pending_twin(std::uint64_t key);
 void remember_twin(std::uint64_t key, Node& node);
+// For a node that is pending no longer.
+void forget_twin(Node& node);
 
 }  // namespace plait

@@ -32,6 +32,12 @@ def test_twins_give_the_values_and_gradients_of_separate_calls():
         assert_close(found, wanted)
 
 
+def test_every_twin_is_found_so_that_runs_repeat():
+    embed = nn.Embedding(20_000, 1)
+    rows = [embed(word % 20_000) for word in range(40_000)]
+    assert list(map(key_of, rows[:20_000])) == list(map(key_of, rows[20_000:]))
+
+
 def test_a_profile_counts_twins_as_they_were_written():
     embed = nn.Embedding(3, 2)
     with plait.profile() as taken:
