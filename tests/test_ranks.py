@@ -127,6 +127,17 @@ def test_the_default_batch_grows_with_the_ranks(tmp_path, capsys):
     assert (lines, status) == ([str(2 * int(capsys.readouterr().out))] * 2, 0)
 
 
+def print_parse_defaults():
+    for given in {}, {"lr": 0.1}, {"batch_size": 8}:
+        options = plait.train("parse", ["1\tHi\t_\t_\t_\t_\t0\troot\t_\t_\n"] * 4, epochs=1, **given).options
+        print(options["batch_size"], options["lr"])
+
+
+def test_a_task_may_have_other_defaults_on_several_ranks(tmp_path):
+    lines, status = on_both_ranks(tmp_path, print_parse_defaults, PYTHONUNBUFFERED="")
+    assert (lines, status) == (["48 0.008", "48 0.1", "8 0.005"] * 2, 0)
+
+
 def crash_on_one_rank():
     optimizer = optim.DataParallel(optim.SGD(nn.Linear(2, 2).parameters()))
     assert optimizer.rank == 0, "the second rank's own bug"

@@ -13,9 +13,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from numpy.typing import NDArray
-
 from plait import _core
+from plait._arrays import Array
 from plait._engine.modes import core_numbers, set_threads, usable_cores
 from plait._errors import InputError, needs
 
@@ -45,7 +44,7 @@ class Ranks:
         """The first rank's value."""
         return value
 
-    def add_up(self, array: NDArray[Any]) -> None:
+    def add_up(self, array: Array) -> None:
         """Replaces each rank's array by the sum of them all."""
 
     @contextmanager
@@ -83,7 +82,7 @@ class _Job(Ranks):
         first: Value = self._all.bcast(value)
         return first
 
-    def add_up(self, array: NDArray[Any]) -> None:
+    def add_up(self, array: Array) -> None:
         self._all.Allreduce(self._mpi.IN_PLACE, array)
 
     @contextmanager

@@ -57,7 +57,7 @@ def test_vectors_answer_from_a_model_or_its_export(folder):
     [
         ("export lm.plait -o lm.txt", "has no word vectors; export its n-grams to a name in .arpa"),
         ("export v.plait -o v.arpa", "has no n-grams"),
-        ("export lm.arpa -o lm.arpa", "would replace its own model"),
+        ("export lm.arpa -o lm.arpa", "is being read, and would be replaced"),
         ("export v.plait -o no/v.txt", "cannot write in the folder"),
         ("generate v.plait", "cannot generate"),
         ("generate lm.plait --temperature -1", "temperature must be"),

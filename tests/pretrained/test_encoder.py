@@ -144,6 +144,7 @@ def configure(folder, **changes):
         (lambda folder: (folder / "model.safetensors").write_bytes(b"version https://git-lfs"), "damaged"),
         (lambda folder: (folder / "tokenizer.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "no tokenizer.json"),
+        (lambda folder: (folder / "config.json").write_text("[1"), "its config.json is damaged"),
         (lambda folder: (folder / "config.json").unlink(), "no config.json"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import functools
 import gzip
 import lzma
 import re
@@ -186,8 +187,8 @@ def huge_idx(path):
     path.with_name("data-labels-idx1-ubyte").write_bytes(struct.pack(">2IB", 0x801, 1, 0))
 
 
-def long_recording(path):
-    soundfile.write(path.with_name("long.flac"), np.zeros(8_000 * 180, np.int16), 8_000)
+def long_recording(path, minutes=3):
+    soundfile.write(path.with_name("long.flac"), np.zeros(8_000 * 60 * minutes, np.int16), 8_000)
     path.write_text("audio\ttext\nlong.flac\tsilence\n")
 
 
@@ -206,9 +207,39 @@ PAST_A_LIMIT = [
 ]
 
 
-@pytest.mark.parametrize(("task", "write", "limit"), PAST_A_LIMIT, ids=lambda value: getattr(value, "__name__", value))
+PAST_A_LIMIT_IN_PREDICTION = [
+    *((model, endless_line, "16,777,216") for model in ("parse-biaffine", "tag-crf", "classify-auto", "lm-lstm")),
+    ("translate-gru", writing("a " * 5_001), "5,000"),
+    ("transcribe-lstm", functools.partial(long_recording, minutes=31), "30 minutes"),
+    ("classify-encoder", writing("a " * 250_001), "250,000"),
+    ("handwriting-lstm", writing("T" * 2_001), "2,000"),
+]
+
+
+def name_of(value):
+    return getattr(value, "__name__", None)
+
+
+@pytest.mark.parametrize(("task", "write", "limit"), PAST_A_LIMIT, ids=name_of)
 def test_input_past_a_limit_is_refused_in_a_gigabyte(tmp_path, task, write, limit):
     write(path := tmp_path / ("data-images-idx3-ubyte" if task == "image" else "data"))
-    status, [line] = forked.finish(tmp_path, ["train", task, path, "-o", "model", "--threads=1"], memory=2**30)
+    assert_refused_in_a_gigabyte(tmp_path, ["train", task, path, "-o", "model"], limit)
+
+
+@pytest.mark.parametrize(("model", "write", "limit"), PAST_A_LIMIT_IN_PREDICTION, ids=name_of)
+def test_so_is_an_input_to_predict_for(tmp_path, model, write, limit):
+    write(path := tmp_path / "data")
+    assert_refused_in_a_gigabyte(tmp_path, ["predict", MODELS / f"{model}-1.plait", path], limit)
+
+
+@pytest.mark.parametrize("header", ["1 4000000000\n", ""])
+def test_so_are_word_vectors_that_are_too_wide(tmp_path, header):
+    (tmp_path / "trees").write_text("(1 a)\n(2 b)\n")
+    (tmp_path / "vectors").write_text(f"{header}a{' 1' * 100_001}\n")
+    assert_refused_in_a_gigabyte(tmp_path, ["train", "trees", "trees", "--vectors=vectors", "-o", "model"], "100,000")
+
+
+def assert_refused_in_a_gigabyte(folder, arguments, limit):
+    status, [line] = forked.finish(folder, [*arguments, "--threads=1"], memory=2**30)
     assert (status, limit in line) == (2, True), line
     assert re.search(rf"^\|.* {limit}", (MODELS.parents[2] / "docs/formats.md").read_text(encoding="utf-8"), re.M)

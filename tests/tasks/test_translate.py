@@ -119,7 +119,7 @@ def test_the_commands_with_two_files_and_subwords(tmp_path):
     assert run(tmp_path, "predict m --nbest 3", b"eins!\n")[1].count("\t") == 5
     assert json.loads(run(tmp_path, "evaluate m dev.de --target dev.en --json")[1])["chrf"] > 80
     for command, message in [
-        (f"{train} -o train.en", "would replace its own data"),
+        (f"{train} -o train.en", "is being read, and would be replaced"),
         ("train lm train.de --target train.en -o x", "is for the task translate"),
         ("evaluate m dev.de --target train.en", "has 30 lines, but train.en has 500"),
     ]:

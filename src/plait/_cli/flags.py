@@ -1,36 +1,97 @@
 """The arguments and flags that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+Command = Callable[..., None]
+
+_BY_NAME = inspect.Parameter.KEYWORD_ONLY
 
 ModelFile = Annotated[
     Path, Argument(metavar="MODEL", help="A file that plait train wrote, an ARPA file or word vectors.")
 ]
-Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of the data, such as cp1252.")]
-Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
-TokenColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tokens, from 1.")]
-TagColumn = Annotated[int | None, Option(metavar="N", help="tag: the column of the tags, from 1.")]
-Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="classify, table: the name or number of the labels' column.")
-]
-Text = Annotated[
-    str | None, Option(metavar="COLUMN", help="classify, transcribe, caption: the name or number of the texts' column.")
-]
-Header = Annotated[bool | None, Option(help="Whether a row of a table names the columns, if it is not clear.")]
 LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Positive = Annotated[
-    str | None, Option(metavar="LABEL", help="classify, table, image: score precision, recall and f1 for this class.")
-]
-Raw = Annotated[bool, Option("--raw", help="parse: start from the text, and not from the gold words.")]
-Carry = Annotated[bool | None, Option(help="lm: whether a network's state goes on from line to line.")]
-Target = Annotated[
-    str | None, Option(metavar="FILE", help="translate: the translations, if they are in a file of their own.")
-]
-Beam = Annotated[
-    int | None, Option(metavar="K", help="translate, caption, transcribe: how many hypotheses to keep; 1 is greedy.")
-]
-Lm = Annotated[str | None, Option(metavar="MODEL", help="transcribe: a language model to guide the search.")]
-LmWeight = Annotated[float | None, Option(metavar="W", help="transcribe: the weight of that model; without it, 0.5.")]
+
+
+def _valued(kind: Any, metavar: str, help: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=help)]
+
+
+def _switch(names: str, help: str) -> Any:
+    return Annotated[bool | None, Option(names, help=help)]
+
+
+_FLAGS = {
+    "arch": _valued(str, "NAME", "The architecture."),
+    "epochs": _valued(int, "N", "The most passes over the data."),
+    "minutes": _valued(float, "M", "The most wall time, in place of epochs."),
+    "encoder": _valued(str, "NAME", "classify, tag, parse: start from this encoder, on the hub or in a folder."),
+    "freeze": _switch("--freeze", "Keep that encoder as it is."),
+    "threads": _valued(int, "N", "How many cores to use."),
+    # How data is read.
+    "encoding": _valued(str, "NAME", "The encoding of the data, such as cp1252; without it, utf-8."),
+    "token_column": _valued(int, "N", "tag: the column of the tokens, from 1."),
+    "tag_column": _valued(int, "N", "tag: the column of the tags, from 1."),
+    "label": _valued(str, "COLUMN", "classify, table: the name or number of the labels' column."),
+    "text": _valued(str, "COLUMN", "classify, transcribe, caption: the name or number of the texts' column."),
+    "header": _switch("--header/--no-header", "Whether a row of a table names the columns, if it is not clear."),
+    "objective": _valued(str, "KIND", "table: classification or regression; without it, as the labels suggest."),
+    "tokens": _valued(str, "KIND", "lm, translate, caption: words, characters or, but for lm, subwords."),
+    "target": _valued(str, "FILE", "translate: the translations, if they are in a file of their own."),
+    "dev_target": _valued(str, "FILE", "translate: those of the dev file."),
+    "input": _valued(
+        str,
+        "KIND",
+        "parse: conllu, text (running prose), lines (a sentence a line) or tokens (a tokenised sentence a line); "
+        "without it, a name in .conllu or .conll means conllu, and any other text. tag: columns or tokens. "
+        "classify: lines or table.",
+    ),
+    # How answers are found and scored.
+    "raw": _switch("--raw", "parse: start from the text, and not from the gold words."),
+    "positive": _valued(str, "LABEL", "classify, table, image: score precision, recall and f1 for this class."),
+    "carry": _switch("--carry/--no-carry", "lm: whether a network's state goes on from line to line."),
+    "beam": _valued(int, "K", "translate, caption, transcribe: how many hypotheses to keep; 1 is greedy."),
+    "lm": _valued(str, "MODEL", "transcribe: a language model to guide the search."),
+    "lm_weight": _valued(float, "W", "transcribe: the weight of that model; without it, 0.5."),
+    # What is written.
+    "probabilities": _switch("--probabilities", "classify, table, image: add each label's probability."),
+    "words": _switch("--words", "lm: write a table of each word's surprisal, in bits."),
+    "next": _valued(int, "K", "lm: write the K likeliest words after each line."),
+    "top": _valued(int, "K", "vectors: how many words to write; without it, 10."),
+    "nbest": _valued(int, "K", "translate, caption: write the K best texts, each with its score."),
+    # How samples are drawn.
+    "count": _valued(int, "N", "How many samples; without it, one."),
+    "temperature": _valued(float, "T", "lm: below 1 is safer, above 1 wilder, and 0 takes the likeliest word."),
+    "neatness": _valued(float, "B", "handwriting: 0 is as varied as the data, and 5 very neat; without it, 1."),
+    "seed": _valued(int, "N", "Makes the samples repeat."),
+    "max_length": _valued(int, "N", "lm: the most tokens added; without it, 500."),
+}
+
+READING = ("encoding", "token_column", "tag_column", "label", "text", "header", "target")
+SEARCHING = ("beam", "lm", "lm_weight")
+SCORING = (*READING, "positive", "carry", *SEARCHING)
+
+
+def with_flags(*names: str) -> Callable[[Command], Command]:
+    """Gives a command these flags, as its `**options`.
+
+    Only those that were used are passed, so that a task refuses one that is not its own.
+    """
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            command(**{name: value for name, value in values.items() if name not in names or value is not None})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        added = [inspect.Parameter(name, _BY_NAME, default=None, annotation=_FLAGS[name]) for name in names]
+        vars(run)["__signature__"] = inspect.Signature([*own, *added])
+        return run
+
+    return decorate

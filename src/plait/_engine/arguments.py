@@ -59,6 +59,6 @@ def with_leaves(tree: Any, leaves: list[Any]) -> Any:
 
 
 def _like(sequence: Any, items: list[Any]) -> Any:
-    return (
-        sequence._make(items) if hasattr(sequence, "_make") else items if isinstance(sequence, list) else tuple(items)
-    )
+    if hasattr(sequence, "_make"):
+        return sequence._make(items)
+    return items if isinstance(sequence, list) else tuple(items)

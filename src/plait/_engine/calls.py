@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
+from plait._arrays import Array
 from plait._engine.sizes import Size
-from plait._engine.views import Array, Register, View, constant
+from plait._engine.views import Register, View, constant
 
 CallKind: TypeAlias = Literal[
     "map",  # out = function(inputs), summed along the axes on which `out` stands still

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine.modes import Stream, switched
 from plait._engine.numpy_kernels import array_of
 from plait._engine.reference import Reference, gradients_of
-from plait._engine.views import Array, View
+from plait._engine.views import View
 
 _STEP = 1e-6
 _DIRECTIONS = 2

@@ -108,9 +108,8 @@ class Closure:
         if isinstance(value, MethodType):
             return [value.__func__, value.__self__], _with_names_in(value.__func__, names)
         if isinstance(value, functools.partial):
-            return [value.func, value.args, value.keywords], _with_names_in(
-                getattr(value.func, "__func__", value.func), names
-            )
+            function = getattr(value.func, "__func__", value.func)
+            return [value.func, value.args, value.keywords], _with_names_in(function, names)
         if isinstance(value, list | tuple | dict):
             items = value.values() if isinstance(value, dict) else value
             return list(items) if len(value) <= _MOST_ITEMS else [], names

@@ -11,12 +11,13 @@ from types import SimpleNamespace as Record
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine.calls import Callback, Step, calls_in
 from plait._engine.lowering import Instruction, lower
 from plait._engine.program import Program
 from plait._engine.sizes import Size, all_same, is_constant, key_of, product, same, typical, value_of
 from plait._engine.slots import Slots
-from plait._engine.views import Array, Register, View
+from plait._engine.views import Register, View
 
 _FOR_OUTPUTS = 1 << 63
 _WORK_OF_AN_ELEMENT = 8  # in multiply-adds of a matrix product

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from plait._engine.views import Array
+from plait._arrays import Array
 
 Derivative: TypeAlias = Callable[..., Any] | None
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine.modes import modes
 from plait._engine.sizes import Unknown, plain
-from plait._engine.views import Array, Kind, Role, constant
+from plait._engine.views import Kind, Role, constant
 
 _KINDS = {"f": Kind.REAL, "i": Kind.INTEGER, "u": Kind.INTEGER, "b": Kind.BOOLEAN}
 

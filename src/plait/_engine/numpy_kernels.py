@@ -7,11 +7,12 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from plait._arrays import Array
 from plait._engine.calls import Call
 from plait._engine.functions import FUNCTIONS
 from plait._engine.modes import mix
 from plait._engine.sizes import fix
-from plait._engine.views import Array, View
+from plait._engine.views import View
 
 
 def _data(view: View) -> Array:

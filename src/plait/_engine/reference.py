@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine.calls import Call, copying
 from plait._engine.derivatives import derive, learning_inputs
 from plait._engine.interpreter import Interpreter, LoopBody
@@ -21,7 +22,7 @@ from plait._engine.modes import modes, switched
 from plait._engine.numpy_kernels import array_of, run
 from plait._engine.program import puts_rows
 from plait._engine.sizes import Size, fix
-from plait._engine.views import Array, Kind, Register, Role, View, constant, dense_strides, fresh
+from plait._engine.views import Kind, Register, Role, View, constant, dense_strides, fresh
 
 _clock = count()
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine import reference
 from plait._engine.modes import modes
 from plait._engine.numpy_kernels import array_of
-from plait._engine.views import Array, Kind, View
+from plait._engine.views import Kind, View
 from plait._engine.weave import let_others_catch_up
 
 

@@ -9,18 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait._engine.sizes import Size, is_constant, product, same, simplified
 
 if TYPE_CHECKING:
     from plait._engine.calls import Call
 
 Shape: TypeAlias = tuple[Size, ...]
-Array: TypeAlias = NDArray[Any]
 Home: TypeAlias = Literal["scratch", "constant", "input", "kept", "output_gradient", "input_gradient"]
 
 

@@ -6,8 +6,9 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from plait._arrays import Array
 from plait._engine.interpreter import current
-from plait._engine.views import Array, View
+from plait._engine.views import View
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._engine.blocks import block
 from plait._engine.calls import Call, Callback
 from plait._engine.interpreter import current
 from plait._engine.primitives import copy, view_of
 from plait._engine.sizes import fix
-from plait._engine.views import Array, View, fresh
+from plait._engine.views import View, fresh
 from plait._ops.common import Operand, result
 
 if TYPE_CHECKING:

@@ -99,9 +99,8 @@ def _scan(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reve
         if any(new.kind < old.kind for old, new in zip(before, after, strict=True)):
             raise ValueError("a state of this scan starts as integers and goes on as floats: start it as floats")
         layout_of_y = pair[1]
-        return [new.as_kind(old.kind) for old, new in zip(before, after, strict=True)], list(
-            map(view_of, leaves_of(pair[1]))
-        )
+        ys = list(map(view_of, leaves_of(pair[1])))
+        return [new.as_kind(old.kind) for old, new in zip(before, after, strict=True)], ys
 
     last, ys = current().loop(body, states, sequences, bool(reverse))
     return with_leaves(state, list(map(result, last))), with_leaves(layout_of_y, list(map(result, ys)))

@@ -10,11 +10,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine import values
 from plait._engine.leaves import as_array, coerce, leaf
 from plait._engine.modes import modes, usable_cores
 from plait._engine.sizes import Unknown
-from plait._engine.views import Array, Kind, Role
+from plait._engine.views import Kind, Role
 from plait._ops import elementwise, indexing, products, reductions, shapes
 from plait._ops.common import Operand
 

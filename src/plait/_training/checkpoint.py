@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from plait._arrays import Arrays
 from plait._errors import InputError
 from plait._ranks import team
 from plait._training import storage
 from plait._training.model import TRAINING_STATE, Epoch, facts_of
-from plait._training.task import Arrays, Learner, Task
+from plait._training.task import Learner, Task
 from plait.formats._text import FilePath
 
 _LATEST, _LEARNER = TRAINING_STATE + "latest/", TRAINING_STATE + "learner/"

@@ -1,16 +1,17 @@
 """Learning by gradient descent, which is how most tasks learn."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Generic
 
 import numpy as np
 
 import plait
 from plait import nn, optim
+from plait._arrays import Arrays
 from plait._ranks import team
 from plait._training.settings import Settings, setting
-from plait._training.task import Arrays, Example
+from plait._training.task import Example
 from plait.optim._parallel import add_up_gradients, share_of, start_alike
 
 _LONGEST_PIECE = 1_024  # A longer batch is run in pieces whose gradients add up, so that its memory is bounded.
@@ -34,7 +35,7 @@ class DescentSettings(Settings):
     target_noise: float = setting(0.0, "The share of a label's weight that is spread over all the labels", below=1)
 
 
-DESCENT_KEYS = {"batch_size"} | {f.name for f in fields(DescentSettings)} - {f.name for f in fields(Settings)}
+DESCENT_KEYS = {"batch_size"} | DescentSettings.names() - Settings.names()
 
 
 def summed(loss: Callable[[Example, np.random.Generator], plait.Tensor]) -> BatchLoss[Example]:
@@ -76,11 +77,12 @@ class Descent(Generic[Example]):
                     (loss / len(batch)).backward()
                 total += float(loss.item())
         add_up_gradients(self.parameters, self.ranks)
+        total = sum(self.ranks.gather(total))  # While they are in step, so that none waits again.
         rise = 0.1 + 0.9 * progress / warmup if progress < warmup else 1
         for optimizer, rate in self.optimizers.values():
             optimizer.lr = rate * rise * (1 - progress)
             optimizer.step()
-        return sum(self.ranks.gather(total))
+        return total
 
     def state_dict(self) -> Arrays:
         states = {prefix: optimizer.state_dict() for prefix, (optimizer, _) in self.optimizers.items()}

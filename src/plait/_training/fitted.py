@@ -1,10 +1,10 @@
 """Weights that are not learnt by gradient descent."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from plait._arrays import Array, Arrays
 
 
 class Fitted:
@@ -14,8 +14,8 @@ class Fitted:
     is shared between epochs, and not copied.
     """
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and name[0] != "_"}
 
-    def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def load_arrays(self, arrays: Mapping[str, Array]) -> None:
         vars(self).update(arrays)

@@ -14,8 +14,9 @@ from plait._training.settings import Options, unknown
 from plait._training.task import Data, Scores, Task
 from plait.formats._arpa import write_arpa
 from plait.formats._ink import draw_ink
-from plait.formats._text import FilePath, quoted, replacing, suffix_of
+from plait.formats._text import FilePath, quoted, suffix_of
 from plait.formats._vectors import WordVectors, write_vectors
+from plait.formats._writing import check_writable, replacing
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
 
@@ -61,7 +62,7 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Writes the model as one file. A file that is already there is replaced only by a whole new one."""
-        storage.check_writable(Path(path))
+        check_writable(path)
         storage.write(Path(path), self._task.state_dict(), facts_of(self._task, self._history))
 
     def generate(self, prompt: str = "", **options: Any) -> list[Any]:
@@ -88,7 +89,7 @@ class Model:
             raise unknown("format", format, _FORMATS)
         if os.fspath(path) == "-":
             raise InputError("an export is written to a file, and not to standard output; name one")
-        storage.check_writable(Path(path))
+        check_writable(path)
         if format != "arpa":
             write_vectors(path, self.word_vectors(), binary=format == "binary")
         elif arpa := self._task.arpa():
@@ -152,7 +153,7 @@ def save_samples(model: Model, prompt: str, options: Mapping[str, Any], path: Pa
     if suffix in (".png", ".jpg", ".jpeg", ".pdf") or (suffix == ".svg" and not draws):
         written = "a drawing in .svg, or strokes in .jsonl" if draws else "text"
         raise InputError(f"{path}: a model for {model.task} writes {written}; name such a file")
-    storage.check_writable(path)
+    check_writable(path)
     samples = generated(model, prompt, options)
     with replacing(path) as stream:
         for text in [draw_ink(samples)] if suffix == ".svg" else samples:

@@ -45,6 +45,10 @@ class Choices:
     """
 
     @classmethod
+    def names(cls) -> set[str]:
+        return {field.name for field in dataclasses.fields(cls)}
+
+    @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """Takes values as Python gives them, or as the text of a command line."""
         fields = {field.name: field for field in dataclasses.fields(cls)}
@@ -88,6 +92,11 @@ class Options(Choices):
     """How one call reads its data and gives its answers. They are not saved with a model."""
 
     encoding: str = setting("utf-8", "The encoding of text files")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SheetOptions(Options):
+    header: bool | None = setting(None, "Whether a table has a row of names")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,10 +2,7 @@
 
 import hashlib
 import json
-import os
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +10,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from plait._arrays import Arrays
 from plait._errors import InputError
-from plait._training.task import Arrays
+from plait.formats._writing import drafting
 
 FORMAT_VERSION = 1
 
@@ -30,32 +28,14 @@ def is_foreign(path: Path) -> bool:
         return False
 
 
-def check_writable(path: Path) -> None:
-    """Refuses a place where `write` would fail, so that it is known before any training."""
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: this is a folder or a device; name a file for the model")
-        with _beside(path):
-            pass
-    except OSError as error:
-        raise InputError(f"{path}: cannot write in the folder {path.absolute().parent}: {error.strerror}") from None
-
-
 def write(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
-    """Writes beside `path` and then renames, so that a failure at any moment leaves the old file whole."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {name: json.dumps(fact) for name, fact in facts.items()}
     metadata |= {"format": "plait", "format_version": str(FORMAT_VERSION)}
     metadata["checksum"] = _checksum(arrays, metadata)
     try:
-        with _beside(path) as partial:
-            partial.touch()
-            mode = partial.stat().st_mode  # That of any new file; safetensors would let only the owner read.
-            safetensors.numpy.save_file(arrays, partial, metadata)
-            with partial.open("r+b") as file:
-                os.fsync(file.fileno())
-            partial.chmod(mode)
-            partial.replace(path.resolve())
+        with drafting(path) as draft:
+            safetensors.numpy.save_file(arrays, draft, metadata)
     except safetensors.SafetensorError as error:
         raise OSError(f"{path}: {error}") from None
     except OSError as error:
@@ -96,14 +76,3 @@ def _checksum(arrays: Arrays, metadata: Mapping[str, str]) -> str:
     for name in sorted(arrays):
         digest.update(arrays[name].data)
     return digest.hexdigest()
-
-
-@contextmanager
-def _beside(path: Path) -> Iterator[Path]:
-    """A name in a hidden folder, so that whatever a kill leaves there is cleared away by the next write."""
-    folder = path.resolve().with_name(f".{path.resolve().name}.partial")
-    folder.mkdir(exist_ok=True)
-    try:
-        yield folder / "model"
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)

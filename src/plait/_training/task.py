@@ -3,17 +3,16 @@
 import dataclasses
 import itertools
 import math
-import os
 from abc import ABC, abstractmethod
 from collections import UserDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 import plait
 from plait import nn
+from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait._ranks import team
 from plait._training.fitted import Fitted
@@ -22,27 +21,19 @@ from plait.formats import WordVectors
 from plait.formats._arpa import Arpa
 from plait.formats._text import FilePath
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeIs
-
 Example = TypeVar("Example")
 Answer = TypeVar("Answer")
 Result = TypeVar("Result")
 Learnt = TypeVar("Learnt", contravariant=True)
 
 Data = FilePath | Iterable[Any]
-Arrays = dict[str, NDArray[Any]]
 Scores = dict[str, float]
 
 _GROUP_SIZE = 10_000
 _MOST_DEFAULT_EPOCHS = 300
 
 
-def is_path(data: object) -> "TypeIs[FilePath]":
-    return isinstance(data, str | os.PathLike)
-
-
-def percentage(sums: NDArray[Any]) -> NDArray[Any]:
+def percentage(sums: Array) -> Array:
     return np.asarray(100 * sums[:, 0] / np.maximum(sums[:, 1], 1))
 
 
@@ -52,7 +43,7 @@ class Evidence(NamedTuple):
     measure: str
     counts: Sequence[Sequence[float]]
     """For each example, numbers that add up over examples, such as how many words are right and how many it has."""
-    figure: Callable[[NDArray[Any]], NDArray[Any]] = percentage
+    figure: Callable[[Array], Array] = percentage
     """The score for each row of summed counts."""
     basis: str = ""
     """What the score rests on, such as how many words are unknown. Two scores compare fairly only if it is the same."""
@@ -83,6 +74,8 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     takes_vectors: ClassVar[bool] = False
     with_encoder: ClassVar[Mapping[str, Any]] = {}
     """The defaults that differ when the setting `encoder` names a pretrained one."""
+    on_ranks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """For an `--arch` with no encoder, the defaults that differ on several ranks. `batch_size` is that of each."""
     fewest_steps: ClassVar[int] = 0
     """A small data set gets more epochs by default, so that training takes about this many steps."""
     fewest_held_out: ClassVar[int] = 1
@@ -268,7 +261,7 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
 
     def choose(self, given: Mapping[str, Any]) -> Options:
         """The options of one call. One that is a setting too is, unless it is given, as it was in training."""
-        names = [field.name for field in dataclasses.fields(self.options_type) if hasattr(self.settings, field.name)]
+        names = self.options_type.names() & self.settings.names()
         return self.options_type.parse({**{name: getattr(self.settings, name) for name in names}, **given})
 
     def groups(self, inputs: Iterable[Any]) -> Iterator[list[Any]]:
@@ -308,5 +301,5 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
             yield from zip(group, answers, strict=True)
 
 
-def _snapshot(array: NDArray[Any]) -> NDArray[Any]:
+def _snapshot(array: Array) -> Array:
     return array.copy() if array.flags.writeable else array

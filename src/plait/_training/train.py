@@ -1,6 +1,5 @@
 """From a user's request to a saved model. Whatever can be refused is refused before the loop starts."""
 
-import dataclasses
 import gc
 import json
 import os
@@ -8,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,16 +14,16 @@ import numpy as np
 import plait
 from plait._errors import InputError
 from plait._ranks import Ranks, team, world
-from plait._training import storage
 from plait._training.checkpoint import Checkpoint, Run, checkpoint_path, fingerprint
 from plait._training.loop import Budget, fit, reseed
 from plait._training.model import Model, facts_of
 from plait._training.reporter import Reporter, Silent
 from plait._training.settings import Settings
-from plait._training.task import Data, Task, is_path
+from plait._training.task import Data, Task
 from plait.formats import WordVectors, read_vectors
-from plait.formats._parallel import is_two_files
+from plait.formats._parallel import files_of
 from plait.formats._text import FilePath, suffix_of
+from plait.formats._writing import check_writable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -69,8 +67,8 @@ def train_model(
     """`choices` holds the task's settings and its options together, by name."""
     start, ranks = time.monotonic(), team.get()
     reporter = reporter if ranks.is_first else Silent()
-    option_names = {field.name for field in dataclasses.fields(task_type.options_type)}
-    only_options = option_names - {field.name for field in dataclasses.fields(task_type.settings_type)}
+    option_names = task_type.options_type.names()
+    only_options = option_names - task_type.settings_type.names()
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
     given = {name: choices[name] for name in choices if name not in only_options}
     settings = task_type.configure(given)
@@ -143,22 +141,22 @@ def use_threads(threads: int | None) -> None:
 
 
 def _settings_for(task_type: type[Task[Any, Any]], given: Mapping[str, Any], amount: int) -> Settings:
-    """Unless a batch's size is given, each rank gets as many examples as a lone process would."""
+    """Unless a batch's size is given, each rank gets at least as many examples as a lone process would."""
     settings, ranks = task_type.configure(given, amount), team.get().count
     if ranks == 1 or given.get("batch_size") or settings.batch_size == "all" or not task_type.descends(settings):
         return settings
-    return task_type.configure({**given, "batch_size": settings.batch_size * ranks}, amount)
+    choices = {} if given.get("encoder") else dict(task_type.on_ranks.get(settings.arch, {}))
+    choices |= {name: value for name, value in given.items() if value is not None}
+    return task_type.configure(choices | {"batch_size": choices.get("batch_size", settings.batch_size) * ranks}, amount)
 
 
 def _check_files(output: FilePath | None, inputs: list[Any]) -> None:
-    paths = [path for data in inputs for path in (data if is_two_files(data) else [data]) if is_path(path)]
+    paths = [path for data in inputs for path in files_of(data)]
     if team.get().count > 1 and any(os.fspath(path) == "-" for path in paths):
         raise InputError("standard input reaches only one of the ranks, so name a file")
     if output is not None and team.get().is_first:
-        storage.check_writable(Path(output))
-        storage.check_writable(checkpoint_path(output))
-        if any(Path(path).resolve() == Path(output).resolve() for path in paths):
-            raise InputError(f"{os.fspath(output)}: the model would replace its own data; name another file for it")
+        check_writable(output, paths)
+        check_writable(checkpoint_path(output))
 
 
 def _check_ranks_alike(task: Task[Any, Any], sources: Mapping[str, str]) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait._errors import InputError
-from plait.formats._text import FilePath, mistake, name_of, quoted, read_lines, replacing
+from plait.formats._text import FilePath, mistake, quoted, read_lines, refusal
+from plait.formats._writing import replacing
 
 UNKNOWN, END = 0, 1
 MARKS = ["<unk>", "</s>"]
@@ -20,8 +21,6 @@ _BY_CHARACTERS = "# tokens: characters"
 _NEVER, _NEVER_UNKNOWN = -99.0, -100.0  # The log10 probabilities of <s>, and of <unk> in a file that lacks it.
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _ROWS_AT_ONCE = 100_000
-
-Array = NDArray[Any]
 
 
 class Table(NamedTuple):
@@ -98,7 +97,7 @@ class _Reader:
             if self.line:
                 yield self.line
         missing = "ends before \\end\\, so it is cut short" if self.has_started else "has no line \\data\\"
-        raise InputError(f"{name_of(self.path)}: the ARPA file {missing}")
+        raise refusal(self.path, f"the ARPA file {missing}")
 
     def fail(self, cause: str) -> InputError:
         return mistake(self.path, self.number, cause)
@@ -169,7 +168,7 @@ class _Reader:
         width, ids = len(self.words) + 1, section.ids[:, 0]
         self._sorting(ids, section.lines)
         if END not in ids:
-            raise InputError(f"{name_of(self.path)}: </s> is not among the 1-grams, so no line could end")
+            raise refusal(self.path, "</s> is not among the 1-grams, so no line could end")
         table = Table(np.arange(width), np.full(width, _NEVER_UNKNOWN, np.float32), np.zeros(width, np.float32))
         table.log10s[ids], table.backoffs[ids] = section.log10s, section.backoffs
         return table

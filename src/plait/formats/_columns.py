@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from plait._errors import InputError
 from plait.formats._conllu import is_word_line
-from plait.formats._text import MOST_WORDS, FilePath, mistake, name_of, quoted, read_lines, too_many_words
+from plait.formats._text import MOST_WORDS, FilePath, emptiness, mistake, quoted, read_lines, too_many_words
 
 _COMMENT = re.compile(r"# (new(doc|par)\s*|\w[\w. ]* =( [^\t]*)?)")  # `# O` is a token and its tag.
 
@@ -75,7 +74,7 @@ def _sentences(path: FilePath, token_column: int | None, encoding: str) -> Itera
         empty = False
         yield rows
     if empty:
-        raise InputError(f"{name_of(path)}: it is empty; expected a token on each line")
+        raise emptiness(path, "a token on each line")
 
 
 def _blocks(path: FilePath, encoding: str) -> Iterator[list[_Row]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from plait._errors import InputError
 from plait.formats._syntax import MOST_WORDS_DRAWN, dependency_diagram
-from plait.formats._text import MOST_WORDS, FilePath, mistake, name_of, quoted, read_lines, too_many_words
+from plait.formats._text import MOST_WORDS, FilePath, emptiness, mistake, quoted, read_lines, too_many_words
 
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})", re.ASCII)
 _EMPTY_NODE = re.compile(r"\d+\.\d+", re.ASCII)
@@ -146,7 +146,7 @@ def parse_lines(lines: Iterable[tuple[int, str]], path: FilePath, most_words: in
     elif draft.last_line:
         raise mistake(path, draft.last_line, "the last sentence has no words; expected CoNLL-U, which may be cut short")
     elif empty:
-        raise InputError(f"{name_of(path)}: it is empty; expected sentences in CoNLL-U")
+        raise emptiness(path, "sentences in CoNLL-U")
 
 
 class _Draft:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from plait._errors import InputError
 from plait.formats._prose import check_prose, split_tokens
-from plait.formats._text import FilePath, composed, mistake, name_of, read_lines, read_pieces
+from plait.formats._text import FilePath, composed, emptiness, mistake, read_lines, read_pieces
 
 LINE_END = "\n"  # The token after a line's last. No text can spell it.
 LONGEST_WORD = 100_000
@@ -58,7 +58,7 @@ def read_corpus(path: FilePath, encoding: str, by_characters: bool) -> Iterator[
         empty = empty and passage == [LINE_END]
         yield passage
     if empty:
-        raise InputError(f"{name_of(path)}: it is empty; expected text")
+        raise emptiness(path, "text")
 
 
 def read_queries(path: FilePath, encoding: str) -> Iterator[str]:
@@ -68,7 +68,7 @@ def read_queries(path: FilePath, encoding: str) -> Iterator[str]:
         check_prose(path, number, line, _IF_CONLLU)
         yield line
     if not number:
-        raise InputError(f"{name_of(path)}: it is empty; expected text")
+        raise emptiness(path, "text")
 
 
 def corpus_of(lines: Iterable[object], by_characters: bool) -> Iterator[Passage]:

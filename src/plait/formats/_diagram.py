@@ -24,9 +24,8 @@ class Label(NamedTuple):
     @property
     def extent(self) -> Point:
         lines, margin = self.text.split("\n"), 2 * PADDING * self.size
-        return max(width_of(line, self.size) for line in lines) + margin, len(
-            lines
-        ) * LINE_HEIGHT * self.size + margin / 2
+        width, height = max(width_of(line, self.size) for line in lines), len(lines) * LINE_HEIGHT * self.size
+        return width + margin, height + margin / 2
 
 
 class Line(NamedTuple):

@@ -1,11 +1,10 @@
 """Folders of files, and folders of classes: a folder for each label, with a file for each example."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from plait._errors import InputError
-from plait.formats._text import FilePath, composed
+from plait.formats._text import FilePath, composed, refusal, suffix_of
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx"}  # Hidden too, though their names do not say so.
 
@@ -23,10 +22,16 @@ def files_in(folder: FilePath) -> Iterator[Path]:
             try:
                 names = [name for name in os.listdir(path) if name[0] != "." and name.lower() not in _LITTER]
             except OSError as error:
-                raise InputError(f"{path}: {error.strerror}") from None
+                raise refusal(path, f"{error.strerror}") from None
             waiting += [relative / name for name in sorted(names, key=composed, reverse=True)]
     if empty:
-        raise InputError(f"{os.fspath(folder)}: the folder is empty")
+        raise refusal(folder, "the folder is empty")
+
+
+def files_of_kind(folder: FilePath, suffixes: Collection[str], noun: str) -> list[Path]:
+    if not (names := [name for name in files_in(folder) if suffix_of(name) in suffixes]):
+        raise refusal(folder, f"there are no {noun}s in this folder, with names in {', '.join(sorted(suffixes))}")
+    return names
 
 
 def labelled_files(folder: FilePath) -> list[tuple[Path, str]]:
@@ -34,11 +39,7 @@ def labelled_files(folder: FilePath) -> list[tuple[Path, str]]:
     files = list(files_in(folder))
     labels = [file.parts[0] if len(file.parts) > 1 else "" for file in files]
     if not any(labels):
-        raise InputError(
-            f"{os.fspath(folder)}: this folder has no folders in it; expected a file, or a folder for each class"
-        )
+        raise refusal(folder, "this folder has no folders in it; expected a file, or a folder for each class")
     if len(splits := {label.lower() for label in labels} & {"train", "test", "dev", "val", "valid"}) > 1:
-        raise InputError(
-            f"{os.fspath(folder)}: it holds {' and '.join(sorted(splits))}, not classes; name one of those"
-        )
+        raise refusal(folder, f"it holds {' and '.join(sorted(splits))}, not classes; name one of those")
     return [(Path(folder, file), label) for file, label in zip(files, labels, strict=True)]

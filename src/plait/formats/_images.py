@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait._errors import InputError, needs
-from plait.formats._text import FilePath, name_of, open_bytes
+from plait.formats._text import FilePath, is_path, open_bytes, refusal
 
 Pixels = NDArray[np.uint8]  # With one channel for grey, or three for red, green and blue.
 
@@ -36,9 +37,9 @@ def read_picture(path: FilePath) -> Pixels:
         try:
             image = pillow.Image.open(stream)
         except pillow.UnidentifiedImageError:
-            raise InputError(f"{name_of(path)}: this is not a picture, or it is damaged") from None
+            raise refusal(path, "this is not a picture, or it is damaged") from None
         if image.width * image.height > MOST_PIXELS:
-            raise InputError(f"{name_of(path)}: the picture has more than the limit of {MOST_PIXELS:,} pixels")
+            raise refusal(path, f"the picture has more than the limit of {MOST_PIXELS:,} pixels")
         return pixels_of(pillow.ImageOps.exif_transpose(image))
 
 
@@ -69,7 +70,7 @@ def pixels_of(picture: Any) -> Pixels:
 
 def shrunk(picture: Any, longest: int) -> Pixels:
     """From a path, a Pillow image or an array, with no side over `longest`."""
-    pixels = read_picture(picture) if isinstance(picture, str | os.PathLike) else pixels_of(picture)
+    pixels = read_picture(picture) if is_path(picture) else pixels_of(picture)
     height, width, channels = pixels.shape
     if (factor := longest / max(height, width)) >= 1:
         return pixels
@@ -105,32 +106,32 @@ def read_labelled_idx(path: FilePath) -> Iterator[tuple[Pixels, str]]:
     beside = [name for suffix in ("", ".gz", ".bz2", ".xz") if os.path.isfile(name := f"{wanted}{suffix}")]
     if not beside or wanted.name == stem:
         example = "train-labels-idx1-ubyte for train-images-idx3-ubyte" if wanted.name == stem else wanted.name
-        raise InputError(f"{name_of(path)}: there is no file of labels beside it, such as {example}")
+        raise refusal(path, f"there is no file of labels beside it, such as {example}")
     labels = [str(label) for label in _read_idx(beside[0], (1,), "labels")]
     if len(labels) != len(images):
-        raise InputError(f"{name_of(path)}: it has {len(images):,} images, but {beside[0]} has {len(labels):,} labels")
+        raise refusal(path, f"it has {len(images):,} images, but {beside[0]} has {len(labels):,} labels")
     return zip(images, labels, strict=True)
 
 
-def _read_idx(path: FilePath, ranks: tuple[int, ...], content: str) -> Iterator[NDArray[Any]]:
+def _read_idx(path: FilePath, ranks: tuple[int, ...], content: str) -> Iterator[Array]:
     """Yields the array's items. Its header is two zero bytes, a type, a rank, and each size in four bytes."""
     with open_bytes(path) as stream:
         magic = stream.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES or magic[3] not in ranks:
             found = "it is empty" if not magic else f"this is not an IDX file of {content}"
-            raise InputError(f"{name_of(path)}: {found}; name the file of images, or a folder")
+            raise refusal(path, f"{found}; name the file of images, or a folder")
         count, *shape = struct.unpack(f">{magic[3]}I", stream.read(4 * magic[3]))
         if math.prod(shape) > MOST_PIXELS:
-            raise InputError(f"{name_of(path)}: pictures of shape {shape} pass the limit of {MOST_PIXELS:,} pixels")
+            raise refusal(path, f"pictures of shape {shape} pass the limit of {MOST_PIXELS:,} pixels")
         if not count or not math.prod(shape):
-            raise InputError(f"{name_of(path)}: its header gives {count:,} {content} of shape {shape}")
+            raise refusal(path, f"its header gives {count:,} {content} of shape {shape}")
         dtype = np.dtype(_IDX_TYPES[magic[2]])
         size = dtype.itemsize * math.prod(shape)
         for start in range(0, count, step := max(1, _BYTES_AT_ONCE // size)):
             wanted = size * min(step, count - start)
             if len(block := stream.read(wanted)) < wanted:
                 found = f"{start + len(block) // size:,} of its {count:,} {content}"
-                raise InputError(f"{name_of(path)}: the file is cut short, after {found}")
+                raise refusal(path, f"the file is cut short, after {found}")
             yield from np.frombuffer(block, dtype).reshape(-1, *shape)
         if stream.read(1):
-            raise InputError(f"{name_of(path)}: the file holds more than the {count:,} {content} that its header gives")
+            raise refusal(path, f"the file holds more than the {count:,} {content} that its header gives")

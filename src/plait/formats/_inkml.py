@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from plait._errors import InputError
 from plait.formats._ink import Ink, Stroke, strokes_of
 from plait.formats._records import Line
-from plait.formats._text import FilePath, mistake, name_of, quoted
+from plait.formats._text import FilePath, mistake, name_of, quoted, refusal
 
 _LABELS = ("truth", "transcription", "label", "text")
 _VALUE = re.compile(r"""([!'"]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[^\s!'"])""")
@@ -25,11 +25,11 @@ def read_inkml(path: FilePath, lines: Iterable[Line]) -> Iterator[Ink]:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     if root.tag != "ink":
-        raise InputError(f"{name_of(path)}: this is XML, but not InkML, whose outer element is ink")
+        raise refusal(path, "this is XML, but not InkML, whose outer element is ink")
     try:
         inks = list(_labelled(root))
     except InputError as error:
-        raise InputError(f"{name_of(path)}: {error}") from None
+        raise refusal(path, str(error)) from None
     if not inks:
         raise InputError(f'{name_of(path)}: there is no <annotation type="truth">, so the strokes have no text')
     return iter(inks)

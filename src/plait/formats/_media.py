@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from plait._errors import InputError
-from plait.formats._folders import files_in
+from plait.formats._folders import files_of_kind
 from plait.formats._prose import tidied
-from plait.formats._records import cell_of
+from plait.formats._records import as_pair, cell_of
 from plait.formats._tables import Sheet, key_of, read_sheet, sheet_of
-from plait.formats._text import FilePath, mistake, name_of, suffix_of
+from plait.formats._text import FilePath, is_path, mistake, refusal, suffix_of
 
 Content = TypeVar("Content")
 
@@ -33,9 +33,9 @@ def read_described(
     data: Any, medium: Medium[Content], encoding: str, header: bool | None, text: str | None
 ) -> list[tuple[Content, list[str]]]:
     """Each file's content, with the texts of all the rows that name it. `data` may be pairs or a data frame too."""
-    if isinstance(data, str | os.PathLike):
+    if is_path(data):
         if os.path.isdir(data) or medium.names_one(data):
-            raise InputError(f"{name_of(data)}: expected a table, with a {medium.noun}'s name and its text on each row")
+            raise refusal(data, f"expected a table, with a {medium.noun}'s name and its text on each row")
         sheet, folder = _sheet(data, medium, encoding, header), Path(data).parent
     elif hasattr(data, "to_dict"):
         sheet, folder = sheet_of(data), Path()
@@ -55,11 +55,10 @@ def read_undescribed(
     data: Any, medium: Medium[Content], encoding: str, header: bool | None
 ) -> Iterator[tuple[Content, str]]:
     """From one file, a table or a list of names, or a folder. What is found in a folder comes with its name."""
-    if not isinstance(data, str | os.PathLike):
+    if not is_path(data):
         yield from ((medium.load(item), "") for item in data)
     elif os.path.isdir(data):
-        if not (names := list(filter(medium.names_one, files_in(data)))):
-            raise InputError(f"{name_of(data)}: there are no {medium.noun}s in this folder")
+        names = files_of_kind(data, medium.suffixes, medium.noun)
         yield from ((medium.load(Path(data, name)), name.as_posix()) for name in names)
     elif medium.names_one(data):
         yield medium.load(data), ""
@@ -73,10 +72,8 @@ def read_undescribed(
 def _from_pairs(pairs: Any, medium: Medium[Content]) -> list[tuple[Content, list[str]]]:
     described: dict[object, tuple[Content, list[str]]] = {}
     for number, pair in enumerate(pairs):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InputError(f"an example is a pair of a {medium.noun} and its text, not a {type(pair).__name__}")
-        item, texts = pair
-        if (key := Path(item) if isinstance(item, str | os.PathLike) else number) not in described:
+        item, texts = as_pair(pair, f"a {medium.noun} and its text")
+        if (key := Path(item) if is_path(item) else number) not in described:
             described[key] = medium.load(item), []
         described[key][1].extend(
             tidied(cell_of(text)) for text in (texts if isinstance(texts, list | tuple) else [texts])

@@ -1,15 +1,15 @@
 """Parallel text: a table of sources and targets, or two line-aligned files."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from typing import Any
 
 from plait._errors import InputError
 from plait.formats._corpus import as_line, lines_of, read_queries
 from plait.formats._prose import tidied
+from plait.formats._records import as_pair
 from plait.formats._tables import Sheet, is_workbook, key_of, names_column, read_sheet, sheet_of
-from plait.formats._text import FilePath, mistake, name_of, suffix_of
+from plait.formats._text import FilePath, is_path, mistake, name_of, suffix_of
 
 _NAMES = ("source", "target")
 _TABLES = (".csv", ".tsv", ".jsonl", ".xlsx", ".xlsm")
@@ -19,7 +19,11 @@ _Line = tuple[FilePath, int, str]
 
 
 def is_two_files(data: object) -> bool:
-    return isinstance(data, tuple) and len(data) == 2 and all(isinstance(path, str | os.PathLike) for path in data)
+    return isinstance(data, tuple) and len(data) == 2 and all(map(is_path, data))
+
+
+def files_of(data: Any) -> list[FilePath]:
+    return list(data) if is_two_files(data) else [data] if is_path(data) else []
 
 
 def read_parallel(
@@ -28,7 +32,7 @@ def read_parallel(
     """From a table's path, a tuple of two paths, a data frame or pairs. A text may have `most` tokens."""
     if is_two_files(data):
         pairs = _aligned(data[0], data[1], encoding)
-    elif isinstance(data, str | os.PathLike):
+    elif is_path(data):
         pairs = _rows(read_sheet(data, encoding, header, _recognise))
     elif hasattr(data, "to_dict"):
         pairs = _rows(sheet_of(data))
@@ -41,7 +45,7 @@ def read_parallel(
 def read_sources(data: Any, encoding: str, most: int, by_characters: bool) -> Iterator[str]:
     """A text for every line; but a file that is named as a table, and has a column `source`, gives that column."""
     lines: Iterator[_Line]
-    if not isinstance(data, str | os.PathLike):
+    if not is_path(data):
         lines = (("the data", number, line) for number, line in enumerate(lines_of(data), 1))
     elif is_workbook(data) or names_column(data, encoding, "source"):
         sheet = read_sheet(data, encoding, None, lambda row: "source" in map(key_of, row) or None)
@@ -95,6 +99,5 @@ def _rows(sheet: Sheet) -> Iterator[tuple[_Line, _Line]]:
 
 
 def _pair(number: int, item: Any) -> tuple[_Line, _Line]:
-    if not isinstance(item, tuple | list) or len(item) != 2:
-        raise InputError(f"an example is a pair of a source and its target, not {item!r:.60}")
-    return ("the data", number, as_line(item[0])), ("the data", number, as_line(item[1]))
+    source, target = map(as_line, as_pair(item, "a source and its target"))
+    return ("the data", number, source), ("the data", number, target)

@@ -6,29 +6,28 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from plait._errors import InputError
-from plait.formats._folders import files_in
+from plait.formats._folders import files_of_kind
 from plait.formats._ink import Ink, strokes_of
 from plait.formats._inkml import read_inkml
 from plait.formats._records import Line, cell_of, json_objects
-from plait.formats._text import FilePath, mistake, name_of, quoted, read_lines, suffix_of
+from plait.formats._text import FilePath, emptiness, mistake, quoted, read_lines
 from plait.formats._unipen import read_unipen
 
 _SUFFIXES = (".inkml", ".xml", ".jsonl", ".dat", ".unp", ".unipen")
 
 
-def read_ink(path: FilePath, encoding: str = "utf-8") -> Iterator[Ink]:
+def read_ink(path: FilePath, *, encoding: str = "utf-8") -> Iterator[Ink]:
     """Yields the handwriting in a file of UNIPEN, InkML or JSON Lines, or in a folder of such files."""
     if not os.path.isdir(path):
         return _read_file(path, encoding)
-    if not (names := [name for name in files_in(path) if suffix_of(name) in _SUFFIXES]):
-        raise InputError(f"{name_of(path)}: the folder has no file with a name in {', '.join(_SUFFIXES)}")
+    names = files_of_kind(path, _SUFFIXES, "handwriting file")
     return itertools.chain.from_iterable(_read_file(Path(path, name), encoding) for name in names)
 
 
 def _read_file(path: FilePath, encoding: str) -> Iterator[Ink]:
     rest = itertools.dropwhile(lambda line: not line[1].strip(), read_lines(path, encoding))
     if not (first := next(rest, None)):
-        raise InputError(f"{name_of(path)}: it is empty; expected pen strokes")
+        raise emptiness(path, "pen strokes")
     readers = {".": read_unipen, "<": read_inkml, "{": _read_json_lines}
     if not (reader := readers.get(first[1].lstrip()[0])):
         raise mistake(path, first[0], f"expected UNIPEN, InkML or JSON Lines, but found {quoted(first[1])}")

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from plait._errors import InputError
 from plait.formats._conllu import is_word_line
-from plait.formats._text import FilePath, composed, mistake, name_of, read_lines, too_many_words
+from plait.formats._text import FilePath, composed, emptiness, mistake, read_lines, too_many_words
 
 _TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0.
 _SEPARATOR = re.compile("[\x1c-\x1f]")  # `str.split` takes these for white space too.
@@ -31,7 +30,7 @@ def read_prose(path: FilePath, encoding: str, if_conllu: str, *, running: bool =
             held.clear()
     yield from held
     if empty:
-        raise InputError(f"{name_of(path)}: it is empty; expected text")
+        raise emptiness(path, "text")
 
 
 def split_tokens(line: str) -> list[str]:

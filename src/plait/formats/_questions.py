@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from plait._errors import InputError
 from plait.formats._prose import split_tokens
-from plait.formats._text import FilePath, mistake, name_of, read_lines
+from plait.formats._text import FilePath, emptiness, mistake, read_lines
 
 _MOST_COLUMNS = 24  # Enough for each rater to have one, and too few for a word vector.
 
@@ -27,7 +26,7 @@ def read_questions(path: FilePath, encoding: str) -> Iterator[Question]:
     lines = ((number, line.strip()) for number, line in read_lines(path, encoding))
     lines = ((number, line) for number, line in lines if line.strip("\t;, ") and not line.startswith("#"))
     if not (start := list(itertools.islice(lines, 10))):
-        raise InputError(f"{name_of(path)}: it is empty; expected pairs of words with their similarity, or analogies")
+        raise emptiness(path, "pairs of words with their similarity, or analogies")
     scored = [_similarity(_fields(line)) is not None for _, line in start]
     starts_with_four_words = not scored[0] and _is_title(start[0][1]) and len(_fields(start[0][1])) == 4
     if start[0][1].startswith(":") or not any(scored) or (starts_with_four_words and not all(scored[1:])):

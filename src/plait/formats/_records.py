@@ -29,6 +29,13 @@ def cell_of(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
+def as_pair(item: Any, what: str) -> tuple[Any, Any]:
+    """An example as Python gives it."""
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        raise InputError(f"an example is a pair of {what}, not {' '.join(repr(item).split()):.60}")
+    return item[0], item[1]
+
+
 def find_delimiter(path: FilePath, sample: list[Line]) -> str:
     """The one that divides the most rows evenly. Commas come last, since they may be in the texts and the numbers."""
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait._errors import InputError, needs
-from plait.formats._text import FilePath, name_of, open_bytes
+from plait.formats._text import FilePath, is_path, name_of, open_bytes, refusal
 
 SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
@@ -25,7 +26,7 @@ class Sound(NamedTuple):
 
 def sound_of(item: Any, most_minutes: int) -> Sound:
     """From a path, or a pair of samples, `[length]` or `[length, channels]`, and their rate."""
-    if isinstance(item, str | os.PathLike):
+    if is_path(item):
         source, (samples, rate) = name_of(item), _read(item, most_minutes)
     else:
         source, is_pair = "a sound", isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[1]) == 0
@@ -39,7 +40,7 @@ def sound_of(item: Any, most_minutes: int) -> Sound:
     return Sound(mono, round(rate))
 
 
-def _read(path: FilePath, most_minutes: int) -> tuple[NDArray[Any], int]:
+def _read(path: FilePath, most_minutes: int) -> tuple[Array, int]:
     with needs("soundfile", "media", "reading a sound file"):
         import soundfile
     with open_bytes(path):  # It says why a file cannot be opened, which libsndfile does not.
@@ -50,10 +51,10 @@ def _read(path: FilePath, most_minutes: int) -> tuple[NDArray[Any], int]:
             samples, sizes = file.read(dtype="float32"), _SHORTFALL.findall(file.extra_info)
             lacks_bytes = any(int(found) < int(stated) < _LENGTH_UNKNOWN for stated, found in sizes)
             if lacks_bytes or len(samples) < file.frames:
-                raise InputError(f"{name_of(path)}: the file is cut short")
+                raise refusal(path, "the file is cut short")
             return samples, file.samplerate
     except soundfile.SoundFileError:
-        raise InputError(f"{name_of(path)}: this is not a sound file, or it is damaged or cut short") from None
+        raise refusal(path, "this is not a sound file, or it is damaged or cut short") from None
 
 
 def _check_size(source: str, length: int, rate: Any, most_minutes: int) -> None:

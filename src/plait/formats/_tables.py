@@ -11,7 +11,7 @@ from plait.formats import _records
 from plait.formats._conllu import is_word_line
 from plait.formats._numbers import find_decimal_mark, is_missing, is_number, number_in
 from plait.formats._records import SAMPLE, Line, Record
-from plait.formats._text import FilePath, composed, mistake, name_of, quoted, read_lines, suffix_of
+from plait.formats._text import FilePath, composed, emptiness, mistake, name_of, quoted, read_lines, refusal, suffix_of
 
 Recogniser = Callable[[list[str]], bool | None]
 """Says that a row is the header, that it is data, or with None that it cannot tell."""
@@ -43,7 +43,7 @@ class Sheet:
         records = iter(records)
         first = list(itertools.islice(records, SAMPLE))
         if not first:
-            raise InputError(f"{name_of(source)}: it is empty; expected a table")
+            raise emptiness(source, "a table")
         at = None if header is False else _find_header([cells for _, cells in first], header, recognise)
         self.has_header = at is not None
         if at is None:
@@ -131,7 +131,7 @@ def read_sheet(
     if is_workbook(path):
         return Sheet(path, _filled(_records.workbook(path)), header, recognise)
     if os.fspath(path).lower().endswith((".xls", ".ods", ".numbers", ".parquet")):
-        raise InputError(f"{name_of(path)}: plait does not read this format; save it as CSV or xlsx")
+        raise refusal(path, "plait does not read this format; save it as CSV or xlsx")
     lines = lines or read_lines(path, encoding)
     sample = list(itertools.islice(lines, SAMPLE))
     lines = itertools.chain(sample, lines)

@@ -4,14 +4,17 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from xopen import xopen
 
 from plait._errors import InputError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 FilePath = str | os.PathLike[str]
 
@@ -22,6 +25,10 @@ _NAME_THE_ENCODING = "name its encoding with --encoding, such as cp1252 or utf-1
 _STRAIGHT = str.maketrans("‘’‚“”„", "'''\"\"\"")
 
 
+def is_path(data: object) -> "TypeIs[FilePath]":
+    return isinstance(data, str | os.PathLike)
+
+
 def name_of(path: FilePath) -> str:
     """What messages call the file."""
     return "standard input" if path == "-" else os.fspath(path)
@@ -30,6 +37,14 @@ def name_of(path: FilePath) -> str:
 def suffix_of(path: FilePath) -> str:
     """The one before any of compression, in lower case."""
     return Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", os.fspath(path).lower())).suffix
+
+
+def refusal(path: FilePath, cause: str) -> InputError:
+    return InputError(f"{name_of(path)}: {cause}")
+
+
+def emptiness(path: FilePath, expected: str) -> InputError:
+    return refusal(path, f"it is empty; expected {expected}")
 
 
 def mistake(path: FilePath, line: int, cause: str) -> InputError:
@@ -43,6 +58,11 @@ def too_many_words(path: FilePath, line: int, limit: int) -> InputError:
 def quoted(text: str) -> str:
     """A user's text as a message shows it: short, on one line, and with no control characters."""
     return repr(text[:40]) + ("..." if len(text) > 40 else "")
+
+
+def first_places(words: Iterable[str], start: int = 0) -> dict[str, int]:
+    """Each word's number. Of one that is listed twice, the first counts."""
+    return {word: place for place, word in reversed(list(enumerate(words, start)))}
 
 
 def composed(word: str) -> str:
@@ -62,25 +82,12 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
         with xopen(path, "rb", threads=0) as stream:
             yield stream
     except IsADirectoryError:
-        raise InputError(f"{name_of(path)}: this is a folder; name a file in it") from None
+        raise refusal(path, "this is a folder; name a file in it") from None
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each decompressor has an error class of its own.
         cause = getattr(error, "strerror", None) or f"the file is damaged or cut short ({error})"
-        raise InputError(f"{name_of(path)}: {cause}") from error
-
-
-@contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """Opens a file to write, compressed if its name says so. An old one is replaced only by a whole new one."""
-    target = Path(path).resolve()
-    partial = target.with_name(f".partial.{Path(path).name}")
-    try:
-        with xopen(partial, "wb", threads=0) as stream:
-            yield stream
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+        raise refusal(path, cause) from error
 
 
 def read_pieces(

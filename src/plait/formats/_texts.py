@@ -5,10 +5,9 @@ import os
 import re
 from collections.abc import Collection, Iterator
 
-from plait._errors import InputError
 from plait.formats._folders import labelled_files
 from plait.formats._tables import Sheet, is_workbook, key_of, read_sheet
-from plait.formats._text import LONGEST_LINE, FilePath, composed, mistake, name_of, read_lines
+from plait.formats._text import LONGEST_LINE, FilePath, composed, mistake, read_lines, refusal
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)")
 
@@ -51,7 +50,7 @@ def read_document(path: FilePath, encoding: str) -> str:
     for _, line in read_lines(path, encoding, running=True):
         lines.append(line)
         if (length := length + len(line)) > LONGEST_LINE:
-            raise InputError(f"{name_of(path)}: the text is longer than the limit of {LONGEST_LINE:,} characters")
+            raise refusal(path, f"the text is longer than the limit of {LONGEST_LINE:,} characters")
     return "\n".join(lines)
 
 
@@ -75,7 +74,7 @@ def _columns(sheet: Sheet, label: str | None, text: str | None, known: Collectio
     others = [column for column in filled if column not in (labels, texts)]
     if len(filled) < 2:
         advice = "give a table of labels and texts, lines with __label__, or a folder for each class"
-        raise InputError(f"{name_of(sheet.source)}: there is only one column, so no labels; {advice}")
+        raise refusal(sheet.source, f"there is only one column, so no labels; {advice}")
     if len(filled) == 2 and others:
         others.sort(key=lambda column: _variety([row[column].strip() for row in sheet.sample], known))
         labels = others[0] if labels is None else labels

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from plait._errors import InputError
 from plait.formats._syntax import MOST_NODES_DRAWN, tree_diagram
-from plait.formats._text import FilePath, mistake, name_of, quoted, read_lines
+from plait.formats._text import FilePath, emptiness, mistake, quoted, read_lines
 
 MOST_NODES = 200_000
 
@@ -137,7 +137,7 @@ def _parse(lines: Iterable[tuple[int, str]], path: FilePath) -> Iterator[Tree]:
             path, brackets[0].line, f"unbalanced brackets: the tree that starts here lacks {len(brackets)} ')'"
         )
     if not trees:
-        raise InputError(f"{name_of(path)}: it is empty; expected trees such as (3 (2 a) (4 gem))")
+        raise emptiness(path, "trees such as (3 (2 a) (4 gem))")
 
 
 def _outside_brackets(token: str) -> str:

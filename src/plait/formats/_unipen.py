@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from plait._errors import InputError
 from plait.formats._ink import Ink, Stroke
 from plait.formats._records import Line
-from plait.formats._text import FilePath, mistake, name_of, quoted
+from plait.formats._text import FilePath, mistake, quoted, refusal
 
 _KEYWORD = re.compile(r"\s*\.([A-Z][A-Z_0-9]*)(.*)")
 _SEGMENT = re.compile(r'\s*(\S+)\s+(\S+)[^"]*(?:"(.*)")?\s*')  # Its level, its components, its quality and its label.
@@ -38,7 +37,7 @@ def read_unipen(path: FilePath, lines: Iterable[Line]) -> Iterator[Ink]:
     sets = _sets(path, lines)
     levels = Counter(segment.level for part in sets for segment in part.segments if segment.label)
     if not levels:
-        raise InputError(f"{name_of(path)}: there is no .SEGMENT with a label in quotes, so the strokes have no text")
+        raise refusal(path, "there is no .SEGMENT with a label in quotes, so the strokes have no text")
     level = "WORD" if "WORD" in levels else levels.most_common(1)[0][0]
     for part in sets:
         segments = [segment for segment in part.segments if segment.level == level]

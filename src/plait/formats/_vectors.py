@@ -13,8 +13,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._errors import InputError
-from plait.formats._text import LONGEST_LINE, FilePath, mistake, name_of, open_bytes, replacing
+from plait.formats._text import LONGEST_LINE, FilePath, emptiness, mistake, open_bytes, refusal
+from plait.formats._writing import replacing
 
 MOST_DIMENSIONS = 100_000
 
@@ -46,9 +46,9 @@ def read_vectors(path: FilePath) -> WordVectors:
                 raise mistake(path, line, "the word is not UTF-8; save the vectors in that encoding") from None
             numbers += vector.tobytes()
     if promised is not None and promised != len(words):
-        raise InputError(f"{name_of(path)}: the header promises {promised:,} vectors, but there are {len(words):,}")
+        raise refusal(path, f"the header promises {promised:,} vectors, but there are {len(words):,}")
     if not words:
-        raise InputError(f"{name_of(path)}: it is empty; expected a word and its numbers on each line")
+        raise emptiness(path, "a word and its numbers on each line")
     return WordVectors(words, np.frombuffer(numbers, np.float32).reshape(len(words), -1))
 
 
@@ -82,7 +82,9 @@ def _rows(stream: BinaryIO, path: FilePath) -> tuple[int | None, Iterable[Row]]:
     if not (header := _HEADER.fullmatch(first)):
         lines = _lines(first, stream, number, path)
         sample = list(itertools.islice(lines, 100))
-        return None, _text_rows(itertools.chain(sample, lines), _usual_dimensions(sample), path)
+        if (dimensions := _usual_dimensions(sample)) > MOST_DIMENSIONS:
+            raise mistake(path, number, f"a vector has more than the limit of {MOST_DIMENSIONS:,} dimensions")
+        return None, _text_rows(itertools.chain(sample, lines), dimensions, path)
 
     count, dimensions = map(int, header.groups())
     if not 0 < dimensions <= MOST_DIMENSIONS:
@@ -155,6 +157,6 @@ def _binary_rows(start: bytes, stream: BinaryIO, dimensions: int, path: FilePath
         elif len(pending) < LONGEST_LINE and (more := stream.read(2**20)):
             pending += more
         elif pending.strip():
-            raise InputError(f"{name_of(path)}: binary vector {number:,} is cut short; the file is damaged")
+            raise refusal(path, f"binary vector {number:,} is cut short; the file is damaged")
         else:
             return

@@ -6,8 +6,8 @@ import operator
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._engine.modes import generator
-from plait._engine.views import Array
 from plait._ops.tensor import Parameter
 
 

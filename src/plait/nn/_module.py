@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array
 from plait._engine.interpreter import Switch, read_switch, structure
-from plait._engine.views import Array
 from plait._ops.tensor import Parameter
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import _core
-from plait._engine.views import Array
+from plait._arrays import Array
 from plait._ops.tensor import Parameter
 
 ROW_SPARSE, WHOLE = 1, 2  # The forms of a gradient.

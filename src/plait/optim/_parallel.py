@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from plait import _core
-from plait._engine.views import Array
+from plait._arrays import Array
 from plait._ops.tensor import Parameter
 from plait._ranks import Ranks, world
 from plait.optim._optimizer import ROW_SPARSE, WHOLE, Optimizer

@@ -108,4 +108,5 @@ class AdamW(Adam):
         super().__init__(params, lr, betas, eps, weight_decay, l1=l1, max_grad_norm=max_grad_norm)
 
     def _update(self, step: int, row_sparse: bool) -> Update:
-        return super()._update(step, row_sparse)._replace(l2=0, shrink=1 - self.lr * self.weight_decay)
+        rule, rate, _, _, *rest = super()._update(step, row_sparse)
+        return Update(rule, rate, 0, 1 - self.lr * self.weight_decay, *rest)

@@ -8,9 +8,10 @@ from matplotlib.colors import ListedColormap
 from numpy.lib.stride_tricks import sliding_window_view
 
 import plait
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.model import Model
-from plait.plots._figure import COLOURS, MARKERS, Array, Figure, array_of, chart, legend, panels
+from plait.plots._figure import COLOURS, MARKERS, Figure, array_of, chart, legend, panels
 from plait.tasks._perceptron import Hyperplanes, PerceptronRule
 
 _GRID, _MOST_PANELS, _MOST_PASSES = 160, 9, 1_000

@@ -15,13 +15,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats._diagram import PADDING, Diagram, legible, width_of
 
-Array = NDArray[Any]
 Kind = TypeVar("Kind")
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers and dashes tell them apart again.

@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._engine.inspection import ancestry, gradients_set_aside
 from plait._engine.modes import switched
 from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats import _images
-from plait.plots._figure import Array, Figure, array_of, panels, shown, task_of
+from plait.plots._figure import Figure, array_of, panels, shown, task_of
 from plait.tasks._caption import Caption
 from plait.tasks._image.networks import ConvNet
 from plait.tasks._image.task import Image
@@ -51,13 +52,12 @@ def feature_maps(network: Model | Network, picture: Any, *, title: str | None = 
     if isinstance(network, Model):
         task = pictorial(network)
         pixels = pixels_for(task, picture)
-        x, network = task.standardised(pixels), _convolutions(task)[0]
+        x, network = task.layout.standardised(pixels), _convolutions(task)[0]
     else:
         x = pixels = np.atleast_3d(array_of(picture, "a picture of shape [height, width, channels]", 2, 3))
     with plait.no_grad():
-        maps = array_of(network(plait.tensor(x)), "feature maps of shape [height, width, channels]", 3)[
-            ..., :_MOST_MAPS
-        ]
+        maps = array_of(network(plait.tensor(x)), "feature maps of shape [height, width, channels]", 3)
+    maps = maps[..., :_MOST_MAPS]
     figure, all_axes = _tiles(title or "Feature maps: lighter is higher", ["input", *range(maps.shape[2])], 6, 0.8)
     show_picture(all_axes[0], pixels)
     for channel, axes in enumerate(all_axes[1:]):
@@ -83,7 +83,7 @@ def excitation(
     names: Sequence[object] | None = None
     if isinstance(network, Model):
         task = task_of(network, Image)
-        network, shape, names = _logits(task), task.shape, task.vocabularies["targets"]["labels"]
+        network, shape, names = _logits(task), task.layout.shape, task.vocabularies["targets"]["labels"]
     if shape is None or len(shape) != 3:
         raise InputError("give the shape of the network's picture, as [height, width, channels]")
     with plait.no_grad():
@@ -138,7 +138,7 @@ def pictorial(model: Model) -> Image | Caption:
 
 
 def pixels_for(task: Image | Caption, picture: Any) -> Array:
-    return _images.reshaped(_images.shrunk(picture, task.settings.image_size), *task.shape)
+    return task.layout.fitted(_images.shrunk(picture, task.settings.image_size))
 
 
 def _convolutions(task: Image | Caption) -> list[nn.Conv2d]:
@@ -151,7 +151,7 @@ def _first_weights(model: Model) -> Array:
     """A unit of an MLP is a filter as large as the picture."""
     if (task := pictorial(model)).settings.arch != "mlp":
         return _convolutions(task)[0].weight.numpy()
-    return task.parameters()[0].numpy().reshape(-1, *task.shape).transpose(0, 3, 1, 2)
+    return task.parameters()[0].numpy().reshape(-1, *task.layout.shape).transpose(0, 3, 1, 2)
 
 
 def show_picture(axes: Axes, pixels: Array) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._engine.inspection import ancestry, gradients_set_aside
 from plait._engine.modes import switched
 from plait._errors import InputError
-from plait.plots._figure import Array, Figure, array_of, chart, legend
+from plait.plots._figure import Figure, array_of, chart, legend
 
 Cell = Callable[[Tensor, Any], Any]
 

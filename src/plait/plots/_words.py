@@ -7,12 +7,13 @@ import numpy as np
 
 import plait
 from plait import Tensor
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats import WordVectors
 from plait.formats._diagram import legible, width_of
-from plait.formats._text import composed, quoted
-from plait.plots._figure import COLOURS, MARKERS, Array, Figure, array_of, chart, legend, shown, task_of
+from plait.formats._text import composed, first_places, quoted
+from plait.plots._figure import COLOURS, MARKERS, Figure, array_of, chart, legend, shown, task_of
 from plait.tasks._classify.networks import Committee, Convolutional
 from plait.tasks._classify.task import Classify
 from plait.tasks._classify.words import words_of
@@ -34,7 +35,7 @@ def word_map(
     `words` is up to 300 of them, or a dict of groups that each get a colour. Without it, the first 60 are drawn.
     """
     known, table = vectors.word_vectors() if isinstance(vectors, Model) else vectors
-    rows = {composed(word): row for row, word in reversed(list(enumerate(known)))}
+    rows = first_places(map(composed, known))
     given = words if isinstance(words, Mapping) else {"": known[:_WORDS_BY_DEFAULT] if words is None else words}
     groups = {name: group.split() if isinstance(group, str) else list(group) for name, group in given.items()}
     chosen = [word for group in groups.values() for word in group]

@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait.pretrained._network import ACTIVATIONS, Shape
-
-Arrays = dict[str, NDArray[Any]]
 
 _AFTER_PADDING = ("roberta", "xlm-roberta", "camembert")  # Their positions count on from the id of padding.
 _FAMILIES = ("bert", "distilbert", *_AFTER_PADDING)
@@ -59,7 +57,7 @@ def _first_position(config: Mapping[str, Any]) -> int:
     return int(config.get("pad_token_id", 1)) + 1 if config["model_type"] in _AFTER_PADDING else 0
 
 
-def renamed(theirs: Mapping[str, NDArray[Any]], config: Mapping[str, Any]) -> Arrays:
+def renamed(theirs: Mapping[str, Array], config: Mapping[str, Any]) -> Arrays:
     """The encoder's `state_dict()`. A head for some task, and the pooler, are left behind."""
     arrays = {_plain(name): array for name, array in theirs.items()}
     is_distilled = config["model_type"] == "distilbert"

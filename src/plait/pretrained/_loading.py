@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from plait._arrays import Arrays
 from plait._errors import InputError, needs
 from plait.formats._text import FilePath
 from plait.pretrained._encoder import Encoder
-from plait.pretrained._families import Arrays, renamed, shape_of
+from plait.pretrained._families import renamed, shape_of
 from plait.pretrained._subwords import library
 
 Finder = Callable[[str], Path | None]  # A file of the encoder, if it has one of that name.
@@ -93,7 +94,10 @@ def _first_line(error: Exception) -> str:
 
 
 def _json(path: Path | None) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path else {}
+    try:
+        return dict(json.loads(path.read_bytes())) if path else {}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"its {path and path.name} is damaged, and is no JSON object ({_first_line(error)})") from None
 
 
 def _weights(find: Finder) -> Arrays:
@@ -117,9 +121,8 @@ def _tensors(path: Path) -> Arrays:
     arrays = {}
     for name, tensor in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
         if tensor["dtype"] == "BF16":
-            arrays[name] = (
-                (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32).reshape(tensor["shape"])
-            )
+            bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
+            arrays[name] = bits.view(np.float32).reshape(tensor["shape"])
         elif tensor["dtype"] in _FLOATS:
             arrays[name] = np.frombuffer(tensor["data"], _FLOATS[tensor["dtype"]]).reshape(tensor["shape"])
     return arrays

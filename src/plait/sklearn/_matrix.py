@@ -8,11 +8,11 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._training.settings import Options, setting
 from plait._training.task import Scores
 from plait.formats import WordVectors
 from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings
-from plait.tasks._targets import Array
 
 
 class Problem(NamedTuple):

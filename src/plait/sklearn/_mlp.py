@@ -8,12 +8,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 import plait
+from plait._arrays import Array
 from plait._training.reporter import Reporter
 from plait._training.train import train_model
 from plait.sklearn._common import OnMatrices, numbered, seed_of
 from plait.sklearn._matrix import Matrix, Problem, dense
 from plait.tasks._classifier import ACTIVATIONS, Case
-from plait.tasks._targets import Array, Quantity, log_probabilities
+from plait.tasks._targets import Quantity, log_probabilities
 
 _AUTO_BATCH = 200
 _SCORED = 2_000  # With no early stopping, this many training rows show whether the loss still falls.

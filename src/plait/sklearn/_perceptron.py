@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from plait._arrays import Array
 from plait.sklearn._common import OnMatrices, numbered, seed_of
 from plait.tasks._perceptron import Features, Hyperplanes, PerceptronRule, verdict
-from plait.tasks._targets import Array
 
 
 class Perceptron(ClassifierMixin, OnMatrices):

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from plait._arrays import Array
 from plait.sklearn._common import numbered, seed_of
 from plait.tasks import train
-from plait.tasks._targets import Array
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):

@@ -18,7 +18,7 @@ from plait.formats._images import Pixels
 from plait.formats._media import Medium, read_described, read_undescribed
 from plait.formats._text import quoted
 from plait.tasks._image.augmentation import distorted
-from plait.tasks._image.layout import ImageReading, describe_layout, layout_of
+from plait.tasks._image.layout import ImageReading, Layout
 from plait.tasks._seq2seq.loops import most_repeats
 from plait.tasks._seq2seq.spelling import KINDS, Spelling
 from plait.tasks._seq2seq.task import (
@@ -92,9 +92,8 @@ class Caption(Writer):
 
     def __init__(self, settings: CaptionSettings, vocabularies: dict[str, Any]) -> None:
         super().__init__(settings, vocabularies)
-        self.shape: list[int] = vocabularies["shape"]
-        self.mean, self.scale = np.array(vocabularies["mean"], np.float32), np.float32(vocabularies["scale"])
-        self.encoder = FeatureMap(self.shape, settings.channels, settings.hidden_size, settings.dropout)
+        self.layout = Layout(vocabularies)
+        self.encoder = FeatureMap(self.layout.shape, settings.channels, settings.hidden_size, settings.dropout)
 
     @classmethod
     def read(cls, data: Data, options: CaptionOptions) -> Iterable[Example]:
@@ -118,25 +117,22 @@ class Caption(Writer):
             start = quoted(max(texts, key=len))
             raise InputError(f"the caption {start} has more than the limit of {MOST_TOKENS_LEARNT:,} tokens")
         facts = {"target": target, "longest": longest, "repeats": max(2, *map(most_repeats, ids))}
-        return cls(settings, facts | layout_of([example.source for example in examples]))
+        return cls(settings, facts | Layout.gather([example.source for example in examples]))
 
     def tally(self, examples: Sequence[Example]) -> str:
         return f"{len(examples):,} pictures with {sum(len(example.texts) for example in examples):,} captions"
 
     def describe(self) -> str:
-        return f"{self.spelling.describe()}, {describe_layout(self.shape)}"
+        return f"{self.spelling.describe()}, {self.layout.describe()}"
 
     def size(self, example: Example | Lesson) -> int:
-        return self.shape[0] * self.shape[1] // 40 + (sum(map(len, example.ids)) if isinstance(example, Lesson) else 0)
+        return self.layout.area // 40 + (sum(map(len, example.ids)) if isinstance(example, Lesson) else 0)
 
     def numbered(self, source: Pixels) -> Pixels:
-        return _images.reshaped(source, *self.shape)
-
-    def standardised(self, pixels: Pixels) -> Pixels:
-        return (pixels - self.mean) * (1 / self.scale)
+        return self.layout.fitted(source)
 
     def encode(self, source: Pixels, random: np.random.Generator | None = None) -> Tensor:
-        picture = self.standardised(source)
+        picture = self.layout.standardised(source)
         if random is not None and self.settings.augment:
             [picture] = distorted(picture[None], self.settings.augment, False, random)
         return self.encoder(picture)

@@ -9,12 +9,13 @@ import numpy as np
 
 import plait
 from plait import Tensor
+from plait._arrays import Array
 from plait._training.descent import Descent, DescentSettings
 from plait._training.settings import Options, setting
 from plait._training.task import Evidence, Learner, Scores, Task
 from plait.formats._records import cell_of
 from plait.tasks._mixture import Mixture
-from plait.tasks._targets import Array, Classes, Judged, Quantity
+from plait.tasks._targets import Classes, Judged, Quantity
 
 _TUNED_ON = 2_500  # At most this many dev examples fit the mixture.
 

@@ -125,17 +125,12 @@ class TunedEncoder(nn.Module):
     def __init__(self, settings: EncoderSettings, vocabulary: dict[str, Any]) -> None:
         self.pretrained, self.name = encoder_for(settings, vocabulary["pretrained"]), described(settings)
         self.spelling = Spelling(settings, vocabulary)
-        self.word_size, self.size, self.lstm = (
-            settings.embedding_size + 2 * settings.spelling_size,
-            self.pretrained.size,
-            None,
-        )
+        self.word_size = settings.embedding_size + 2 * settings.spelling_size
+        self.size, self.lstm = self.pretrained.size, None
         if settings.freeze:
             sizes = self.word_size + self.size, settings.hidden_size, settings.layers
-            self.lstm, self.size = (
-                nn.LSTM(*sizes, dropout=settings.dropout, bidirectional=True),
-                2 * settings.hidden_size,
-            )
+            self.lstm = nn.LSTM(*sizes, dropout=settings.dropout, bidirectional=True)
+            self.size = 2 * settings.hidden_size
         self.dropout, self.spelling_dropout = nn.Dropout(settings.dropout), nn.Dropout(settings.vector_dropout)
 
     def fill(self, start: Any) -> None:

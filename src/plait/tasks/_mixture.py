@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.fitted import Fitted
-from plait.tasks._targets import Array, log_probabilities
+from plait.tasks._targets import log_probabilities
 
 _LEAST_SHARE = 1e-6
 

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from plait._arrays import Array, Arrays
 from plait._training.fitted import Fitted
-from plait._training.task import Arrays
 from plait.tasks._classifier import Lesson
-from plait.tasks._targets import Array
 
 Features = tuple[Array | slice, Array]
 """Which features an input has, each at most once, and their values. A dense input has `slice(None)`."""

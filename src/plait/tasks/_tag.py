@@ -12,11 +12,11 @@ from plait import Tensor, nn
 from plait._errors import InputError
 from plait._training.descent import Descent
 from plait._training.settings import Options, setting
-from plait._training.task import Data, Evidence, Scores, Task, is_path
+from plait._training.task import Data, Evidence, Scores, Task
 from plait.formats import WordVectors, read_columns
 from plait.formats._columns import read_token_column
 from plait.formats._prose import read_tokenised, split_tokens
-from plait.formats._text import MOST_WORDS, composed, quoted
+from plait.formats._text import MOST_WORDS, composed, is_path, quoted
 from plait.tasks._encoder import TRAINING, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._spans import SpanTally, find_scheme, is_span_tag, spans_of, tags_of, valid_steps
 from plait.tasks._tuning import TUNING, descent, starting_point

@@ -6,17 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import plait
 from plait import Tensor
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.settings import unknown
 from plait._training.task import Evidence, Scores
 from plait.formats._text import composed, quoted
 from plait.tasks._measures import class_scores, regression_scores
 
-Array = NDArray[Any]
 Judged = Iterable[tuple[Sequence[str], Array]]  # For each group of examples, their true labels and their outputs.
 
 

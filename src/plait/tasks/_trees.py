@@ -1,22 +1,23 @@
 """The task `trees`: a label for every node of a given tree, such as the sentiment of each phrase."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import Descent, DescentSettings, summed
 from plait._training.settings import Options, setting
-from plait._training.task import Data, Scores, Task, is_path
+from plait._training.task import Data, Scores, Task
 from plait.formats import Tree, WordVectors, read_trees
-from plait.formats._text import composed
+from plait.formats._text import composed, is_path
 from plait.tasks._words import WordEmbedding
 
 State = tuple[Tensor, ...]  # A node's vector, then whatever else its parent needs.
@@ -165,15 +166,18 @@ class Trees(Task[Tree, Tree]):
     def merit(self, scores: Scores) -> float:
         return scores["root_accuracy"] + scores["node_accuracy"]
 
-    def run(self, trees: Iterable[Tree]) -> Iterator[tuple[Tree, NDArray[Any]]]:
-        for group in self.groups(trees):
+    def run(self, trees: Iterable[Tree]) -> Iterator[tuple[Tree, Array]]:
+        def of_group(group: list[Tree]) -> list[Array]:
             logits = [self.logits(tree) for tree in group]  # All are written before any is asked for, so they batch.
-            yield from zip(group, [tensor.numpy() for tensor in logits], strict=True)
+            return [tensor.numpy() for tensor in logits]
 
-    def _likeliest(self, logits: NDArray[Any]) -> list[str]:
+        trees, again = itertools.tee(trees)
+        return zip(trees, self.over_groups(of_group, again), strict=True)
+
+    def _likeliest(self, logits: Array) -> list[str]:
         return [self.labels[i] for i in logits.argmax(axis=1)]
 
-    def _polarities(self) -> NDArray[Any] | None:
+    def _polarities(self) -> Array | None:
         """Each label's side, if the labels are grades of sentiment from both sides."""
         polarities = [_POLARITY.get(label) for label in self.labels]
         return np.array(polarities) if None not in polarities and {-1, 1} <= set(polarities) else None

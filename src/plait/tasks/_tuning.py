@@ -15,7 +15,6 @@ from plait.formats import WordVectors
 Start = WordVectors | pretrained.Encoder | None
 
 TUNING = {"optimizer": "adamw", "warmup": 0.06, "weight_decay": 0.01, "beta2": 0.98, "max_grad_norm": 1.0}
-TUNING_KEYS = {"encoder", "encoder_lr", "freeze"}
 
 _WORDS_AT_ONCE = 600  # Training keeps about half a megabyte for each, in the smallest encoders.
 

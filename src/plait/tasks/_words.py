@@ -11,7 +11,7 @@ import plait
 from plait import nn
 from plait._errors import InputError
 from plait.formats import WordVectors
-from plait.formats._text import composed
+from plait.formats._text import composed, first_places
 
 MOST_LEARNT, _MOST_AFFIXES = 40_000, 20_000  # They bound a model's size. Rarer words are read by their spelling.
 
@@ -37,10 +37,10 @@ def shared_affixes(words: Iterable[str]) -> list[str]:
 
 
 class Vocabulary:
-    """Numbers words from 1. Every other word is 0. Of a word that is listed twice, the first counts."""
+    """Numbers words from 1. Every other word is 0."""
 
     def __init__(self, words: list[str]) -> None:
-        self._ids = {word: i for i, word in reversed(list(enumerate(words, 1)))}
+        self._ids = first_places(words, 1)
         self.size = len(words) + 1
 
     def __call__(self, word: str) -> int:

@@ -7,12 +7,12 @@ from typing import Any
 
 import plait
 from plait._errors import InputError
-from plait._training import storage
 from plait._training.model import Model, labelled, summary
 from plait._training.scores import sorted_out
-from plait._training.task import Data, is_path
-from plait.formats._parallel import is_two_files
-from plait.formats._text import FilePath, replacing, suffix_of
+from plait._training.task import Data
+from plait.formats._parallel import files_of
+from plait.formats._text import FilePath, suffix_of
+from plait.formats._writing import check_writable, replacing
 from plait.plots._learning import learning_curves
 from plait.plots._report import classifiers, markup, sentences, sequences, words
 from plait.plots._report.findings import Findings, Study
@@ -28,12 +28,10 @@ def report(model: Model | FilePath, data: Data, output: FilePath, **options: Any
 
 
 def write_report(model: Model, name: str, data: Any, output: FilePath, options: Mapping[str, Any]) -> None:
-    files = [Path(file) for file in (data if is_two_files(data) else [data]) if is_path(file) and file != "-"]
+    files = [Path(file) for file in files_of(data) if file != "-"]
     if suffix_of(output) not in (".html", ".htm"):
         raise InputError(f"{os.fspath(output)}: a report is a web page, so its name must end in .html")
-    if any(file.resolve() == Path(output).resolve() for file in files):
-        raise InputError(f"{os.fspath(output)}: the report would replace its own data; name another file for it")
-    storage.check_writable(Path(output))
+    check_writable(output, files)
     task, chosen = model._task, model._task.choose(options)
     examples = list(labelled(task, data, chosen))
     with plait.no_grad():

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.model import Model
 from plait._training.task import Scores
 from plait.plots._confusion import confusion
-from plait.plots._figure import COLOURS, Array, Figure, chart, legend, task_of
+from plait.plots._figure import COLOURS, Figure, chart, legend, task_of
 from plait.plots._filters import excitation, feature_maps, filters
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest

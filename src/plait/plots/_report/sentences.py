@@ -136,10 +136,8 @@ def of_trees(model: Model, examples: list[Tree], scores: Scores, options: Any) -
         )
         mistakes.append(markup.mistake({**fields, "Sure": percent(sure)}, drawn))
     figures = _confusion(zip((gold.label for gold in examples), answers, strict=True), "Confusions at the root")
-    if (
-        len((typical := min(examples, key=lambda gold: abs(len(gold.nodes()) - 2 * _TYPICAL_WORDS))).nodes())
-        <= MOST_NODES_DRAWN
-    ):
+    typical = min(examples, key=lambda gold: abs(len(gold.nodes()) - 2 * _TYPICAL_WORDS))
+    if len(typical.nodes()) <= MOST_NODES_DRAWN:
         figures += [tree(task.predict([typical], options)[0], title="A tree, as the model labels it")]
         figures += [tree(typical, title="The same tree, as the data labels it")]
     order = "These have the highest probability for the wrong label. The trees show the model's labels."

@@ -39,9 +39,8 @@ def of_writer(model: Model, examples: list[Example], scores: Scores, options: An
     wrong = [(math.exp(score), (example, text)) for example, (text, score) in pairs if text not in example.texts]
     mistakes = []
     for sure, (example, text) in surest(wrong):
-        fields = _compared(min(example.texts, key=lambda right: edit_distance(right, text)), text) | {
-            "Sure": percent(sure)
-        }
+        nearest = min(example.texts, key=lambda right: edit_distance(right, text))
+        fields = _compared(nearest, text) | {"Sure": percent(sure)}
         if isinstance(task, Translate):
             mistakes.append(markup.mistake({"Source": example.source} | fields))
         else:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 import plait
+from plait._arrays import Array
 from plait._training.model import Model
 from plait._training.task import Scores
 from plait.formats._arpa import END, MARKS
 from plait.formats._corpus import LINE_END, Passage
 from plait.formats._questions import Question
-from plait.plots._figure import COLOURS, Array, Figure, chart, shown, task_of
+from plait.plots._figure import COLOURS, Figure, chart, shown, task_of
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
 from plait.plots._words import word_map

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from plait._errors import InputError
-from plait._training.settings import setting
-from plait._training.task import Data, is_path
+from plait._training.settings import SheetOptions, setting
+from plait._training.task import Data
 from plait.formats._folders import files_in
-from plait.formats._records import cell_of
+from plait.formats._records import as_pair, cell_of
 from plait.formats._tables import is_workbook, key_of, names_column, read_sheet, sheet_of
-from plait.formats._text import FilePath, name_of, read_lines
+from plait.formats._text import FilePath, emptiness, is_path, read_lines
 from plait.formats._texts import FASTTEXT_LABEL, labelled_texts, read_document, read_labelled_texts, text_column
 from plait.tasks._classifier import Case, ClassifierOptions, label_of
 
@@ -26,8 +26,7 @@ class Columns:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(Columns, ClassifierOptions):
-    header: bool | None = setting(None, "Whether a table has a row of names")
+class ClassifyOptions(Columns, SheetOptions, ClassifierOptions):
     input: str | None = setting(None, "What predict is given", choices=("lines", "table"))
 
 
@@ -39,8 +38,8 @@ def read_cases(data: Data, options: ClassifyOptions, known: Collection[str] = ()
     elif hasattr(data, "to_dict"):
         pairs = labelled_texts(sheet_of(data), label, text, known)
     else:
-        pairs = map(_as_pair, data)
-    return (Case(text, label_of(label)) for text, label in pairs)
+        pairs = (as_pair(item, "a text and its label") for item in data)
+    return (Case(_as_text(text), label_of(label)) for text, label in pairs)
 
 
 def read_inputs(data: Data, options: ClassifyOptions) -> Iterator[Case]:
@@ -73,16 +72,10 @@ def _texts_in_file(path: FilePath, options: ClassifyOptions) -> Iterator[str]:
     for number, line in read_lines(path, options.encoding):  # noqa: B007
         yield FASTTEXT_LABEL.sub("", line)
     if not number:
-        raise InputError(f"{name_of(path)}: it is empty; expected a text on each line")
+        raise emptiness(path, "a text on each line")
 
 
 def _as_text(item: Any) -> str:
     if not isinstance(item, str) and cell_of(item):
         raise InputError(f"a text is a str, not {item!r:.60}")
     return cell_of(item)
-
-
-def _as_pair(item: Any) -> tuple[str, Any]:
-    if not isinstance(item, tuple | list) or len(item) != 2:
-        raise InputError(f"an example is a pair of a text and its label, not {item!r:.60}")
-    return _as_text(item[0]), item[1]

@@ -8,10 +8,10 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._training.settings import setting
 from plait.formats import WordVectors
 from plait.tasks._classifier import ACTIVATIONS, ClassifierSettings
-from plait.tasks._targets import Array
 from plait.tasks._tuning import TuningSettings, described, encoder_for
 from plait.tasks._words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 

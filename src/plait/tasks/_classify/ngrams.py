@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.fitted import Fitted
 from plait.tasks._perceptron import Features
-from plait.tasks._targets import Array
 
 # The hashing is part of the model file: changing it would change every saved model's answers.
 _BITS = 22  # The first half of the buckets is for words, and the second for characters.

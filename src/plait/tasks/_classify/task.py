@@ -1,17 +1,18 @@
 """The task `classify`: a label for each text, from a linear model over n-grams, from networks, or from both."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 import plait
 from plait import Tensor, pretrained
+from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import Settings, setting
-from plait._training.task import Arrays, Data, Learner, Scores
+from plait._training.task import Data, Learner, Scores
 from plait.formats import WordVectors
 from plait.formats._text import composed
 from plait.tasks._classifier import Case, Classifier, Lesson
@@ -25,13 +26,13 @@ from plait.tasks._classify.svm import fit_svm
 from plait.tasks._classify.words import words_of
 from plait.tasks._mixture import Mixture
 from plait.tasks._perceptron import Features, Hyperplanes, PerceptronLearner, verdict
-from plait.tasks._targets import Array, Classes
+from plait.tasks._targets import Classes
 from plait.tasks._tuning import TUNING, descent, starting_point
 
 _AUTO = ("cnn", "lstm")
 _NETWORK = {"epochs": 10, "lr": 0.003, "dropout": 0.5, "hidden_size": 100, "patience": 12, "max_grad_norm": 5.0}
 _NGRAM_KEYS = {"word_ngrams", "character_ngrams", "cost", "averaged"}
-_NETWORK_KEYS = DESCENT_KEYS | {f.name for f in fields(NetworkSettings)} - {f.name for f in fields(Settings)}
+_NETWORK_KEYS = DESCENT_KEYS | NetworkSettings.names() - Settings.names()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,10 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._training.descent import DescentSettings
 from plait._training.settings import setting
-from plait.tasks._handwriting.pen import LIFT, STEPS_IN_CHARACTER, STOP, Array
+from plait.tasks._handwriting.pen import LIFT, STEPS_IN_CHARACTER, STOP
 
 _INPUTS = 7  # The last move, the place that it led to, and what the pen then did.
 _LEAST_DEVIATION = 0.05  # In steps. Tablets round to a grid, and a Gaussian that shrank onto it would gain without end.
@@ -46,9 +47,7 @@ def inputs_after(moves: Array, places: Array, edges: Array, pen: Array) -> Array
     stay level and characters do not collide.
     """
     within = np.column_stack([places[:, 0] - edges, places[:, 1]])
-    return np.column_stack([np.arcsinh(moves), np.tanh(4 * within / STEPS_IN_CHARACTER), np.eye(3)[pen]]).astype(
-        np.float32
-    )
+    return np.hstack([np.arcsinh(moves), np.tanh(4 * within / STEPS_IN_CHARACTER), np.eye(3)[pen]], dtype=np.float32)
 
 
 START = inputs_after(np.zeros((1, 2)), np.zeros((1, 2)), np.zeros(1), np.array([STOP]))

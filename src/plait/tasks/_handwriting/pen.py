@@ -2,17 +2,15 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.formats._ink import Ink, Stroke
 
 DOWN, LIFT, STOP = range(3)  # What the pen does after a point.
 STEPS_IN_CHARACTER = 20  # In the usual one. The length of such a step is the unit of all places.
-
-Array = NDArray[Any]
 
 
 class Path(NamedTuple):

@@ -13,12 +13,12 @@ from plait._errors import InputError
 from plait._training.descent import Descent
 from plait._training.sampling import Sampling
 from plait._training.settings import Options, setting
-from plait._training.task import Data, Evidence, Learner, Scores, Task, is_path
+from plait._training.task import Data, Evidence, Learner, Scores, Task
 from plait.formats import Ink, WordVectors, read_ink
 from plait.formats._corpus import as_line, lines_of, read_queries
 from plait.formats._ink import strokes_of
 from plait.formats._prose import tidied
-from plait.formats._text import quoted
+from plait.formats._text import is_path, quoted
 from plait.tasks._handwriting import pen
 from plait.tasks._handwriting.network import START, Hand, HandSettings, inputs_after
 from plait.tasks._handwriting.pen import Path
@@ -55,7 +55,7 @@ class Handwriting(Task[Ink, Ink]):
 
     @classmethod
     def read(cls, data: Data, options: Options) -> Iterable[Ink]:
-        inks = read_ink(data, options.encoding) if is_path(data) else map(_as_ink, data)
+        inks = read_ink(data, encoding=options.encoding) if is_path(data) else map(_as_ink, data)
         return (Ink(_checked(ink.text), ink.strokes) for ink in inks)
 
     def read_inputs(self, data: Data, options: Options) -> Iterable[str]:
@@ -126,11 +126,13 @@ class Handwriting(Task[Ink, Ink]):
 
     def likelihoods(self, examples: Iterable[Ink | Path]) -> list[tuple[float, int]]:
         """Each example's, with its number of points."""
-        found = []
-        for group in self.groups(item if isinstance(item, Path) else self.path(item) for item in examples):
+
+        def of_group(group: list[Path]) -> Iterable[tuple[float, int]]:
             totals = plait.stack([self.follow(path)[0] for path in group]).numpy().tolist()
-            found += [(total, len(path.pen)) for total, path in zip(totals, group, strict=True)]
-        return found
+            return zip(totals, (len(path.pen) for path in group), strict=True)
+
+        paths = (item if isinstance(item, Path) else self.path(item) for item in examples)
+        return list(self.over_groups(of_group, paths))
 
     def score(self, examples: Iterable[Ink], options: Options) -> Scores:
         totals, points = zip(*self.likelihoods(examples), strict=True)

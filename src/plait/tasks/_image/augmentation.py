@@ -1,16 +1,15 @@
 """Small random distortions, which leave any picture what it was."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from plait._arrays import Array
 
 _TURN, _ZOOM, _STRETCH = 0.2, 0.12, 0.08  # The largest, in radians and as logarithms.
 _SHIFT, _WARP = 0.07, 0.04  # As shares of the picture's size.
 _KNOTS = 4  # The warp moves each point of a grid with this many a side, and the pixels between follow.
 
 
-def distorted(pictures: NDArray[Any], strength: float, flip: bool, random: np.random.Generator) -> NDArray[Any]:
+def distorted(pictures: Array, strength: float, flip: bool, random: np.random.Generator) -> Array:
     """Turns, scales, shifts and warps (Simard et al. 2003) each of `[n, height, width, channels]` in its own way."""
     count, height, width, _ = pictures.shape
     turn, zoom, stretch, *shift = strength * random.uniform(-1, 1, (5, count, 1, 1))
@@ -28,13 +27,13 @@ def distorted(pictures: NDArray[Any], strength: float, flip: bool, random: np.ra
     return _sampled(pictures, rows.clip(0, height - 1), columns.clip(0, width - 1))
 
 
-def _between(size: int) -> NDArray[Any]:
+def _between(size: int) -> Array:
     """`[size, knots]`: each pixel's weights for the knots on either side of it."""
     distances = np.linspace(0, _KNOTS - 1, size, dtype=np.float32)[:, None] - np.arange(_KNOTS, dtype=np.float32)
     return np.asarray(np.maximum(0, 1 - np.abs(distances)))
 
 
-def _sampled(pictures: NDArray[Any], rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
+def _sampled(pictures: Array, rows: Array, columns: Array) -> Array:
     """Each picture's colour at these points, mixed from the four pixels around each."""
     count, height, width, channels = pictures.shape
     top, left = np.floor(rows), np.floor(columns)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.settings import setting
 from plait.formats._images import Pixels, reshaped
 
@@ -19,14 +20,27 @@ class ImageReading:
     image_size: int = setting(64, "A picture with a longer side is shrunk to this as it is read", least=1, below=1_025)
 
 
-def layout_of(pictures: Sequence[Pixels]) -> dict[str, Any]:
-    """The `shape` has the median height and width, and colour if any has it. `mean` and `scale` are the pixels'."""
-    shapes = np.array([pixels.shape for pixels in pictures])
-    shape = [*np.median(shapes[:, :2], axis=0).astype(int).tolist(), int(shapes[:, 2].max())]
-    some = np.array([reshaped(pixels, *shape) for pixels in pictures[:: 1 + len(pictures) // _MEASURED]])
-    return {"shape": shape, "mean": some.mean(axis=(0, 1, 2)).tolist(), "scale": max(1.0, float(some.std()))}
+class Layout:
+    """The `shape` has the median height and width, and colour if any picture has it."""
 
+    def __init__(self, vocabularies: dict[str, Any]) -> None:
+        self.shape: list[int] = vocabularies["shape"]
+        self.area: int = self.shape[0] * self.shape[1]
+        self._mean, self._scale = np.array(vocabularies["mean"], np.float32), np.float32(vocabularies["scale"])
 
-def describe_layout(shape: list[int]) -> str:
-    height, width, channels = shape
-    return f"pictures of {width} x {height} in {'grey' if channels == 1 else 'colour'}"
+    @staticmethod
+    def gather(pictures: Sequence[Pixels]) -> dict[str, Any]:
+        shapes = np.array([pixels.shape for pixels in pictures])
+        shape = [*np.median(shapes[:, :2], axis=0).astype(int).tolist(), int(shapes[:, 2].max())]
+        some = np.array([reshaped(pixels, *shape) for pixels in pictures[:: 1 + len(pictures) // _MEASURED]])
+        return {"shape": shape, "mean": some.mean(axis=(0, 1, 2)).tolist(), "scale": max(1.0, float(some.std()))}
+
+    def describe(self) -> str:
+        height, width, channels = self.shape
+        return f"pictures of {width} x {height} in {'grey' if channels == 1 else 'colour'}"
+
+    def fitted(self, pixels: Pixels) -> Pixels:
+        return reshaped(pixels, *self.shape)
+
+    def standardised(self, pixels: Pixels) -> Array:
+        return (pixels - self._mean) * (1 / self._scale)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -11,17 +11,19 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
-from plait._errors import InputError
+from plait._arrays import Array
 from plait._training.settings import setting
-from plait._training.task import Data, is_path
+from plait._training.task import Data
 from plait.formats import WordVectors, _images
-from plait.formats._folders import files_in, labelled_files
+from plait.formats._folders import files_of_kind, labelled_files
 from plait.formats._images import Pixels
+from plait.formats._records import as_pair
+from plait.formats._text import is_path
 from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierOptions, ClassifierSettings, label_of
 from plait.tasks._image.augmentation import distorted
-from plait.tasks._image.layout import ImageReading, describe_layout, layout_of
+from plait.tasks._image.layout import ImageReading, Layout
 from plait.tasks._image.networks import ConvNet
-from plait.tasks._targets import Array, Classes
+from plait.tasks._targets import Classes
 
 _SHARED = {"optimizer": "adamw", "warmup": 0.03, "beta2": 0.99, "target_noise": 0.1, "patience": 300}
 
@@ -65,8 +67,7 @@ class Image(Classifier):
 
     def __init__(self, settings: ImageSettings, vocabularies: dict[str, Any]) -> None:
         super().__init__(settings, vocabularies)
-        self.shape: list[int] = vocabularies["shape"]
-        self.mean, self.scale = np.array(vocabularies["mean"], np.float32), np.float32(vocabularies["scale"])
+        self.layout = Layout(vocabularies)
         activation = ACTIVATIONS[settings.activation]
 
         def perceptron(inputs: int) -> nn.MLP:
@@ -75,8 +76,8 @@ class Image(Classifier):
 
         def network() -> nn.Module:
             if settings.arch == "mlp":
-                return perceptron(math.prod(self.shape))
-            return ConvNet(self.shape, settings.channels, settings.convolutions, activation, perceptron)
+                return perceptron(math.prod(self.layout.shape))
+            return ConvNet(self.layout.shape, settings.channels, settings.convolutions, activation, perceptron)
 
         self.networks = [network() for _ in range(settings.networks)]
 
@@ -84,7 +85,7 @@ class Image(Classifier):
     def read(cls, data: Data, options: ImageOptions) -> Iterable[Case]:
         pairs: Iterable[tuple[Any, Any]]
         if not is_path(data):
-            pairs = map(_as_pair, data)
+            pairs = (as_pair(item, "a picture and its label") for item in data)
         elif os.path.isdir(data):
             pairs = ((file if _images.is_picture(file) else None, label) for file, label in labelled_files(data))
         else:
@@ -97,9 +98,8 @@ class Image(Classifier):
         if not is_path(data):
             return (item if isinstance(item, Case) else Case(_images.shrunk(item, size)) for item in data)
         if os.path.isdir(data):
-            return (
-                Case(_images.shrunk(Path(data, name), size), name=name.as_posix()) for name in _pictures_in(Path(data))
-            )
+            names = files_of_kind(data, _images.SUFFIXES, "picture")
+            return (Case(_images.shrunk(Path(data, name), size), name=name.as_posix()) for name in names)
         pictures = [data] if _images.is_picture(data) else _images.read_idx_images(data)
         return (Case(_images.shrunk(picture, size)) for picture in pictures)
 
@@ -110,22 +110,19 @@ class Image(Classifier):
     @classmethod
     def create(cls, settings: ImageSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
         targets = Classes.gather(case.label for case in examples)
-        return cls(settings, {"targets": targets, **layout_of([case.input for case in examples])})
+        return cls(settings, {"targets": targets, **Layout.gather([case.input for case in examples])})
 
     def describe(self) -> str:
-        return f"{self.targets.describe()}, {describe_layout(self.shape)}"
+        return f"{self.targets.describe()}, {self.layout.describe()}"
 
     def size(self, example: Any) -> int:
-        return self.shape[0] * self.shape[1] // 20
+        return self.layout.area // 20
 
     def encode(self, inputs: Sequence[Pixels]) -> list[Pixels]:
-        return [_images.reshaped(pixels, *self.shape) for pixels in inputs]
-
-    def standardised(self, pixels: Pixels) -> Array:
-        return (pixels - self.mean) * (1 / self.scale)
+        return [self.layout.fitted(pixels) for pixels in inputs]
 
     def outputs(self, xs: Sequence[Pixels], random: np.random.Generator | None = None) -> Tensor:
-        pictures = self.standardised(np.array(xs))
+        pictures = self.layout.standardised(np.array(xs))
         return plait.stack([self._run(network, pictures, random) for network in self.networks], axis=1)
 
     def _run(self, network: nn.Module, pictures: Array, random: np.random.Generator | None) -> Tensor:
@@ -134,15 +131,3 @@ class Image(Classifier):
         if isinstance(network, nn.MLP):
             return network(plait.tensor(pictures.reshape(len(pictures), -1)))
         return plait.stack([network(picture) for picture in plait.tensor(pictures)])
-
-
-def _as_pair(item: Any) -> tuple[Any, Any]:
-    if not isinstance(item, tuple | list) or len(item) != 2:
-        raise InputError(f"an example is a pair of a picture and its label, not a {type(item).__name__}")
-    return item[0], item[1]
-
-
-def _pictures_in(folder: Path) -> Iterator[Path]:
-    if not (names := list(filter(_images.is_picture, files_in(folder)))):
-        raise InputError(f"{folder}: there are no pictures in this folder")
-    return iter(names)

@@ -12,7 +12,7 @@ import numpy as np
 
 import plait
 from plait import Parameter, Tensor, nn
-from plait.formats._arpa import Array
+from plait._arrays import Array
 
 # These are part of the model file.
 _HEAD, _GROWTH, _FULL_BANDS, _NARROWEST = 1_024, 4, 3, 16

@@ -5,8 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.fitted import Fitted
-from plait.formats._arpa import END, UNKNOWN, Array
+from plait.formats._arpa import END, UNKNOWN
 
 LONGEST_PIECE = 1_000  # Of a long line, in tokens.
 
@@ -55,9 +56,8 @@ class Blend(Fitted):
         members, states = self.members.values(), states or [None] * len(self.members)
         for piece in pieces_of(ids):
             states = [member.advance(state, piece) for member, state in zip(members, states, strict=True)]
-        return self(
-            np.array([member.distribution(state) for member, state in zip(members, states, strict=True)])
-        ), states
+        logs = [member.distribution(state) for member, state in zip(members, states, strict=True)]
+        return self(np.array(logs)), states
 
     def sample(self, prompt: Array, temperature: float, most: int, random: np.random.Generator) -> list[int]:
         """The rest of a line. The unknown word is never drawn, since it stands for no word in particular."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import plait
+from plait._arrays import Arrays
 from plait._training.descent import Descent
-from plait._training.task import Arrays
 from plait.tasks._lm.network import Network, NetworkSettings
 from plait.tasks._lm.windows import Window
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plait.formats._arpa import END, Array, Table
+from plait._arrays import Array
+from plait.formats._arpa import END, Table
 
 _USUAL_DISCOUNTS = [0, 0.5, 1, 1.5]  # For a corpus too small to estimate them from.
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from plait.formats._arpa import END, MARKS, START_MARK, UNKNOWN, Array
+from plait._arrays import Array
+from plait.formats._arpa import END, MARKS, START_MARK, UNKNOWN
 from plait.formats._corpus import LINE_END, Passage
 from plait.formats._text import composed
 

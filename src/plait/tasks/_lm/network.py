@@ -10,9 +10,10 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._training.descent import DescentSettings
 from plait._training.settings import setting
-from plait.formats._arpa import END, Array
+from plait.formats._arpa import END
 from plait.tasks._lm.adaptive import AdaptiveWords
 from plait.tasks._lm.windows import Window
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.fitted import Fitted
-from plait.formats._arpa import END, Array, Table
+from plait.formats._arpa import END, Table
 
 
 class NgramModel(Fitted):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from plait.formats._arpa import END, MARKS, UNKNOWN, Array
+from plait._arrays import Array
+from plait.formats._arpa import END, MARKS, UNKNOWN
 from plait.formats._text import composed
 from plait.tasks._lm.blend import Blend
 from plait.tasks._lm.lexicon import Lexicon

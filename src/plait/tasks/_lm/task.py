@@ -4,20 +4,21 @@ import itertools
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 import plait
+from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import Settings, setting
-from plait._training.task import Arrays, Data, Evidence, Learner, Scores, Task, is_path
+from plait._training.task import Data, Evidence, Learner, Scores, Task
 from plait.formats import WordVectors
-from plait.formats._arpa import END, HIGHEST_ORDER, MARKS, UNKNOWN, Arpa, Array
+from plait.formats._arpa import END, HIGHEST_ORDER, MARKS, UNKNOWN, Arpa
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, lines_of, read_corpus, read_queries, tokens_of
-from plait.formats._text import composed
+from plait.formats._text import composed, is_path
 from plait.tasks._lm import answers
 from plait.tasks._lm.answers import LanguageOptions, LineSampling, Surprisal
 from plait.tasks._lm.blend import Blend, Predictor, pieces_of
@@ -29,7 +30,7 @@ from plait.tasks._lm.ngrams import NgramModel
 from plait.tasks._lm.windows import batches_of
 
 _NETWORK = {"epochs": 10, "optimizer": "adamw", "lr": 0.008, "weight_decay": 0.1, "warmup": 0.01, "max_grad_norm": 10.0}
-_NETWORK_KEYS = DESCENT_KEYS | {f.name for f in fields(NetworkSettings)} - {f.name for f in fields(Settings)}
+_NETWORK_KEYS = DESCENT_KEYS | NetworkSettings.names() - Settings.names()
 
 
 @dataclass(frozen=True, kw_only=True)

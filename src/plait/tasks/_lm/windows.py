@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plait.formats._arpa import END, UNKNOWN, Array
+from plait._arrays import Array
+from plait.formats._arpa import END, UNKNOWN
 
 # Each run of lines starts from an empty state, so that the network learns to score a lone line too.
 _LINES_IN_A_RUN, _FEWEST_RUNS = 32, 200  # On average; a short text has shorter runs.

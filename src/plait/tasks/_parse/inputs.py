@@ -8,11 +8,11 @@ from typing import Any
 
 from plait._errors import InputError
 from plait._training.settings import Options, setting
-from plait._training.task import Data, is_path
+from plait._training.task import Data
 from plait.formats import Sentence, Word
 from plait.formats._conllu import is_word_line, parse_lines
 from plait.formats._prose import read_prose, read_tokenised, split_tokens
-from plait.formats._text import FilePath, quoted, read_lines, suffix_of, too_many_words
+from plait.formats._text import FilePath, is_path, quoted, read_lines, suffix_of, too_many_words
 from plait.tasks._parse.tokenizer import Tokenizer
 
 MOST_WORDS = 5_000  # Every pair of a sentence's words is scored.

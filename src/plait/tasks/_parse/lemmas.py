@@ -1,13 +1,14 @@
 """Lemmas as edit scripts: a word's lemma is a class, which says how to change its two ends."""
 
 import difflib
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.formats import Word
 from plait.formats._text import composed, straightened
 
@@ -31,6 +32,7 @@ class Script(NamedTuple):
     back: str
 
     @staticmethod
+    @functools.lru_cache(2**15)
     def between(form: str, lemma: str) -> "Script":
         """It keeps the longest stretch that the two share."""
         lower = lemma == _lower(lemma)
@@ -77,7 +79,7 @@ class Lemmatizer:
         """The class of a training word, or -1."""
         return -1 if word.lemma == "_" else self.ids.get(Script.between(composed(word.form), composed(word.lemma)), -1)
 
-    def __call__(self, form: str, upos: str, logits: NDArray[Any]) -> str:
+    def __call__(self, form: str, upos: str, logits: Array) -> str:
         form = composed(form)
         if lemma := self.lexicon.get(upos, {}).get(straightened(form)):
             return lemma

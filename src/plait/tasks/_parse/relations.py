@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.formats import Sentence
 from plait.formats._text import composed
 
@@ -40,6 +40,6 @@ class Relations:
         heads = [-1 if word.head is None else word.head for word in sentence]
         return Arcs(heads, [-1 if word.head is None else self.ids.get(composed(word.deprel), -1) for word in sentence])
 
-    def best(self, logits: NDArray[Any], is_root: Any) -> Any:
+    def best(self, logits: Array, is_root: Any) -> Any:
         """The id of the likeliest relation that is allowed, for one word or for each."""
         return (logits + self._penalties[np.asarray(is_root, int)]).argmax(axis=-1).tolist()

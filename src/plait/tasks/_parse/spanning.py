@@ -1,14 +1,13 @@
 """The best dependency tree for a matrix of arc scores, by the algorithm of Chu and Liu (1965) and Edmonds (1967)."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.formats._conllu import find_cycle
 
 
-def best_tree(scores: NDArray[Any]) -> list[int]:
+def best_tree(scores: Array) -> list[int]:
     """Each word's head, in the tree with one root whose arcs have the highest sum.
 
     `scores` is `[words, 1 + words]`: a row for each dependent, and a column for the root and then for each head.

@@ -57,6 +57,7 @@ class Parse(Task[Sentence, Sentence]):
         "dropout": 0.15,
         "hidden_size": 256,
     }
+    on_ranks: ClassVar = {"biaffine": {"batch_size": 24, "lr": 0.008, "warmup": 0.05}}  # So that exchanges are fewer.
     group_length = 256
     settings: ParseSettings
 
@@ -123,7 +124,8 @@ class Parse(Task[Sentence, Sentence]):
     def batches(self, examples: Sequence[Sentence], random: np.random.Generator) -> Sequence[Sequence[Any]]:
         """Each sentence comes with a share of the running text, of which the tokenizer reads half in an epoch."""
         if self._course is None:
-            self._course = _Course(list(map(self._lesson, examples)), self.tokenizer.training_text(examples))
+            ready = self.over_groups(lambda group: map(self._lesson, group), examples)
+            self._course = _Course(list(ready), self.tokenizer.training_text(examples))
         passages, count = cut_passages(self._course.paragraphs, random)[::2], len(examples)
         lessons: list[Any] = [
             lesson._replace(passages=passages[share::count])

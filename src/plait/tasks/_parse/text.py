@@ -92,13 +92,18 @@ def _spaced_as_usual(tokens: list[Token]) -> list[Token]:
     return [token._replace(space_after=space) for token, space in zip(tokens, spaces, strict=True)]
 
 
+@functools.lru_cache(2**14)
+def _spelling(form: str) -> tuple[str, ...]:
+    return tuple(letters_of(form))
+
+
 def boundaries_of(paragraph: list[list[Token]]) -> tuple[list[str], list[int]]:
     """A paragraph's letters, and the boundary after each."""
     letters: list[str] = []
     boundaries: list[int] = []
     for tokens in paragraph:
         for token in tokens:
-            own = list(letters_of(token.form))
+            own = _spelling(token.form)
             multiword = len(token.words) > 1
             boundaries += _word_boundaries(own, token.words) if multiword else [Boundary.NONE] * len(own)
             boundaries[-1] = Boundary.TOKEN + multiword
@@ -108,7 +113,7 @@ def boundaries_of(paragraph: list[list[Token]]) -> tuple[list[str], list[int]]:
     return letters, boundaries
 
 
-def _word_boundaries(letters: list[str], words: Sequence[Word]) -> list[int]:
+def _word_boundaries(letters: Sequence[str], words: Sequence[Word]) -> list[int]:
     """Marks where the words meet, as far from each end as they spell the token: all of `do n't`, half of `de el`."""
     boundaries: list[int] = [Boundary.NONE] * len(letters)
     spelt = [_key(letter).strip() for letter in letters]

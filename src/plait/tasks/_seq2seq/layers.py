@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import DescentSettings
 from plait._training.settings import setting
@@ -38,7 +38,7 @@ class Tokens(nn.Module):
         self.embed, self.dropout = nn.Embedding(count, self.size), nn.Dropout(settings.dropout)
         self.embed.weight.assign(self.embed.weight.numpy() * 0.5 * self.size**-0.5)
 
-    def positions(self, start: int, count: int) -> NDArray[Any] | None:
+    def positions(self, start: int, count: int) -> Array | None:
         return _waves(self.size, (start + count).bit_length())[start : start + count] if self.positional else None
 
     @plait.block
@@ -48,7 +48,7 @@ class Tokens(nn.Module):
 
 
 @functools.lru_cache(64)
-def _waves(size: int, bits: int) -> NDArray[Any]:
+def _waves(size: int, bits: int) -> Array:
     angles = np.arange(2**bits)[:, None] / 10_000 ** np.linspace(0, 1, size // 2)
     return np.hstack([np.sin(angles), np.cos(angles)], dtype=np.float32)
 

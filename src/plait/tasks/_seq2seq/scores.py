@@ -3,11 +3,10 @@
 import itertools
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait._errors import needs
 from plait._training.task import Evidence, Scores
 
@@ -36,7 +35,7 @@ def text_evidence(answered: Answered) -> Evidence:
         return Evidence("exact_match", [(text in right, 1) for text, right in answered])
     bleu = scorer().BLEU(force=True)
 
-    def figure(sums: NDArray[Any]) -> NDArray[Any]:
+    def figure(sums: Array) -> Array:
         rows = sums.astype(int).tolist()
         return np.array([bleu.compute_bleu(row[:4], row[4:8], *row[8:], smooth_method="exp").score for row in rows])
 

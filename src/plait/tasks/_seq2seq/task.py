@@ -11,7 +11,7 @@ import numpy as np
 import plait
 from plait import Tensor
 from plait._training.descent import Descent
-from plait._training.settings import Options, setting
+from plait._training.settings import SheetOptions, setting
 from plait._training.task import Evidence, Learner, Scores, Task
 from plait.tasks._seq2seq.decoder import Decoder
 from plait.tasks._seq2seq.layers import NetworkSettings
@@ -32,8 +32,7 @@ class WriterSettings(NetworkSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WriterOptions(Options):
-    header: bool | None = setting(None, "Whether a table has a row of names")
+class WriterOptions(SheetOptions):
     beam: int = setting(5, "How many hypotheses the search keeps; 1 is greedy", least=1, below=1_001)
     nbest: int | None = setting(None, "How many texts to give, with their scores", least=1, below=1_001)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from plait._arrays import Array
 from plait.tasks._table.reading import Row
-from plait.tasks._targets import Array
 
 _ALL_KEPT, _MOST_KEPT = 100, 1_000  # Of a column with more values than the first, only frequent ones are told apart.
 _FARTHEST = 1e6  # In standard deviations.

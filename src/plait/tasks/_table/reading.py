@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait._errors import InputError
-from plait._training.settings import setting
-from plait._training.task import Data, is_path
+from plait._arrays import Array
+from plait._training.settings import SheetOptions, setting
+from plait._training.task import Data
 from plait.formats._numbers import is_missing, is_number
 from plait.formats._records import Record
 from plait.formats._tables import Recogniser, Sheet, key_of, read_sheet, sheet_of
-from plait.formats._text import composed, mistake, name_of, quoted
+from plait.formats._text import composed, is_path, mistake, quoted, refusal
 from plait.tasks._classifier import Case, ClassifierOptions, label_of
-from plait.tasks._targets import Array
 
 _LABEL_NAMES = ("label", "class", "target")
 _ROW_NUMBER = re.compile(r"|index|unnamed: 0|(.*[ _])?id|.*[a-z](Id|ID)", re.DOTALL)
@@ -35,8 +34,8 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions(Reading, ClassifierOptions):
-    header: bool | None = setting(None, "Whether a row names the columns")
+class TableOptions(Reading, SheetOptions, ClassifierOptions):
+    pass
 
 
 class Layout(NamedTuple):
@@ -134,9 +133,7 @@ def _find_layout(sheet: Sheet, records: list[Record], options: TableOptions) -> 
     distinct = [set(map(str.strip, column)) for column in columns]
     filled = [i for i, name in enumerate(sheet.names) if (sheet.has_header and name) or distinct[i] != {""}]
     if len(filled) < 2:
-        raise InputError(
-            f"{name_of(sheet.source)}: there is only one column; expected a table with commas, semicolons or tabs"
-        )
+        raise refusal(sheet.source, "there is only one column; expected a table with commas, semicolons or tabs")
     label, chosen = _find_label(sheet, options.label, filled[-1])
     is_regression, why = _find_objective(sheet.names[label], columns[label], options.objective)
     ignore, forced = (_listed(sheet, getattr(options, name), name) for name in ("ignore", "categories"))

@@ -9,18 +9,19 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import setting
-from plait._training.task import Data, Learner, is_path
+from plait._training.task import Data, Learner
 from plait.formats import WordVectors
-from plait.formats._text import quoted
+from plait.formats._text import is_path, quoted
 from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings, Lesson
 from plait.tasks._perceptron import Features, Hyperplanes, PerceptronLearner, verdict
 from plait.tasks._table import reading
 from plait.tasks._table.features import Columns
 from plait.tasks._table.reading import Layout, Row, TableOptions
-from plait.tasks._targets import Array, Classes, Quantity
+from plait.tasks._targets import Classes, Quantity
 
 _HIDDEN_KEYS = {"layers", "hidden_size", "activation", "dropout"}
 _NAMES_LISTED = 5

@@ -4,14 +4,13 @@ Windows are measured in seconds and bands in hertz. So a sound has the same feat
 """
 
 import functools
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.formats._sound import Sound
 
-Frames = NDArray[Any]  # [frames, bands]
+Frames = Array  # [frames, bands]
 
 _HOP, _WINDOW, _TRANSFORM = 0.010, 0.025, 0.040  # In seconds.
 _EDGES = 700 * (np.geomspace(1 + 40 / 700, 1 + 7_600 / 700, 56 + 2) - 1)  # In Hz, evenly spaced in mels.
@@ -39,7 +38,7 @@ def log_mel(sound: Sound) -> Frames:
 
 
 @functools.lru_cache(8)
-def _filters(rate: int, size: int) -> NDArray[Any]:
+def _filters(rate: int, size: int) -> Array:
     """`[frequencies, bands]`: a triangle for each band."""
     frequencies = np.fft.rfftfreq(size, 1 / rate)
     return np.array([np.interp(frequencies, _EDGES[i : i + 3], [0, 1, 0]) for i in range(len(_EDGES) - 2)]).T
@@ -73,7 +72,7 @@ def distorted(levels: Frames, fewest: int, strength: float, random: np.random.Ge
     return np.asarray(levels, np.float32)
 
 
-def _between(rows: Frames, places: NDArray[Any]) -> Frames:
+def _between(rows: Frames, places: Array) -> Frames:
     below = places.astype(int)
     share = (places - below).astype(np.float32)[:, None]
     return np.asarray((1 - share) * rows[below] + share * rows[np.minimum(below + 1, len(rows) - 1)])

@@ -4,17 +4,16 @@ import heapq
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.tasks._lm.prefixes import Prefix
 
 _UNLIKELY = math.log(1e-4)  # A character that is less likely in a frame is not tried there.
 
 
-def best_path(logs: NDArray[Any], alphabet: str) -> str:
+def best_path(logs: Array, alphabet: str) -> str:
     """Each frame's likeliest class, less repeats and blanks."""
     return "".join(alphabet[label - 1] for label, _ in itertools.groupby(logs.argmax(axis=1).tolist()) if label)
 
@@ -31,7 +30,7 @@ class _Paths:
         return _log_add(self.blank, self.letter)
 
 
-def best_text(logs: NDArray[Any], alphabet: str, width: int, language: Prefix | None, weight: float) -> str:
+def best_text(logs: Array, alphabet: str, width: int, language: Prefix | None, weight: float) -> str:
     """Prefix beam search (Hannun et al. 2014). Unlike `nn.beam_search`, it merges the paths that spell one text.
 
     A text's score is its log probability, and `weight` times that which the language model gives it.

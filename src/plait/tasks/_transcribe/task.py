@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -14,11 +13,12 @@ from plait import Tensor, nn
 from plait._errors import InputError
 from plait._training.descent import Descent, DescentSettings
 from plait._training.model import Model
-from plait._training.settings import Options, setting
+from plait._training.settings import Options, SheetOptions, setting
 from plait._training.task import Data, Evidence, Learner, Scores, Task
 from plait.formats import WordVectors, _sound
 from plait.formats._media import Medium, read_described, read_undescribed
 from plait.formats._prose import tidied
+from plait.formats._text import is_path
 from plait.tasks._lm.prefixes import Language
 from plait.tasks._lm.task import LanguageModel
 from plait.tasks._measures import edit_distance
@@ -49,8 +49,7 @@ class TranscribeSettings(_Reading, DescentSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TranscribeOptions(_Reading, Options):
-    header: bool | None = setting(None, "Whether a table has a row of names")
+class TranscribeOptions(_Reading, SheetOptions):
     beam: int | None = setting(None, "How many texts the search keeps; 1 takes each frame's best", least=1, below=1_001)
     lm: Any = None
     """A model for `lm`, or its path. By the time that it is used, it is a `Language`."""
@@ -171,7 +170,7 @@ class Transcribe(Task[Recording, str]):
         assert isinstance(options, TranscribeOptions)
         if (lm := options.lm) is None:
             return options
-        model = plait.load(lm) if isinstance(lm, str | os.PathLike) else lm
+        model = plait.load(lm) if is_path(lm) else lm
         if not isinstance(model, Model) or not isinstance(task := model._task, LanguageModel):
             raise InputError(f"lm must be a model for the task lm, or an ARPA file, and not {model!r:.60}")
         return replace(options, lm=Language(task.blend, task.lexicon, task.settings.tokens == "characters"))

@@ -7,19 +7,17 @@ import weakref
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait._arrays import Array
 from plait.formats._corpus import LINE_END, Passage
 
 MOST_COUNTED = 5_000_000  # Different words. Past this, the rarer half of those seen so far is forgotten.
 STRETCH = 10_000  # Tokens.
 
 _END_OF_LINE, _LEFT_OUT = -1, -2
-
-Array = NDArray[Any]
 
 
 class Stretch(NamedTuple):

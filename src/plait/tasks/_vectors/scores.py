@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.task import Evidence, Scores, percentage
 from plait.formats._questions import Question
-from plait.tasks._vectors.corpus import Array
 from plait.tasks._vectors.space import Space
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.fitted import Fitted
-from plait.formats._text import composed
-from plait.tasks._vectors.corpus import Array
+from plait.formats._text import composed, first_places
 
 JUDGED_WORDS = 300_000  # Scores use only so many of the first words, as is customary.
 
@@ -36,11 +36,11 @@ class Space(Fitted):
 
     @functools.cached_property
     def _rows(self) -> dict[str, int]:
-        return {composed(word): row for row, word in reversed(list(enumerate(self.words)))}
+        return first_places(map(composed, self.words))
 
     @functools.cached_property
     def _caseless_rows(self) -> dict[str, int]:
-        return {composed(word).upper(): row for row, word in reversed(list(enumerate(self.words)))}
+        return first_places(composed(word).upper() for word in self.words)
 
     @functools.cached_property
     def _first_spellings(self) -> Array:
@@ -77,9 +77,8 @@ class Space(Fitted):
     def solves(self, analogies: Array) -> Array:
         """For rows of a, b, c and d, whether d is nearest, leaving out a, b and c in all their cases."""
         candidates, spellings, solved = self.directions[:JUDGED_WORDS], self._first_spellings, []
-        for rows in np.array_split(
-            analogies, min(len(analogies), 1 + len(analogies) * len(candidates) // _COSINES_AT_ONCE)
-        ):
+        pieces = min(len(analogies), 1 + len(analogies) * len(candidates) // _COSINES_AT_ONCE)
+        for rows in np.array_split(analogies, pieces):
             for cosines, (*given, wanted) in zip(self._targets(rows) @ candidates.T, rows.tolist(), strict=True):
                 while spellings[best := cosines.argmax()] in given and cosines[best] > -np.inf:
                     cosines[best] = -np.inf

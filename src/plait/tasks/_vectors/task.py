@@ -12,10 +12,11 @@ import numpy as np
 from plait._engine.modes import generator
 from plait._errors import InputError
 from plait._training.settings import Options, setting
-from plait._training.task import Data, Evidence, Learner, Scores, Task, is_path
+from plait._training.task import Data, Evidence, Learner, Scores, Task
 from plait.formats import WordVectors
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus, read_queries
 from plait.formats._questions import Question, read_questions
+from plait.formats._text import first_places, is_path
 from plait.tasks._vectors import scores
 from plait.tasks._vectors.corpus import Corpus, Stretch
 from plait.tasks._vectors.space import Space
@@ -49,7 +50,7 @@ class Vectors(Task[Any, dict[str, float]]):
     @classmethod
     def from_vectors(cls, vectors: WordVectors) -> Self:
         """Of a word that is listed twice, the first vector counts."""
-        rows = sorted({word: row for row, word in reversed(list(enumerate(vectors.words)))}.values())
+        rows = sorted(first_places(vectors.words).values())
         settings = VectorSettings(arch="skipgram", embedding_size=vectors.vectors.shape[1])
         task = cls(settings, {"words": [vectors.words[row] for row in rows]})
         task.space.vectors = vectors.vectors if len(rows) == len(vectors.words) else vectors.vectors[rows]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import _core
+from plait._arrays import Array, Arrays
 from plait._training.settings import Settings, setting
-from plait._training.task import Arrays
 from plait.optim._optimizer import aligned_zeros
-from plait.tasks._vectors.corpus import STRETCH, Array, Corpus, Stretch
+from plait.tasks._vectors.corpus import STRETCH, Corpus, Stretch
 from plait.tasks._vectors.space import Space
 
 _WIDEST_VECTOR = 16  # The core wants rows of whole vectors, so they are padded with zeros.
