@@ -17,8 +17,8 @@ from running import run
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     path = tmp_path_factory.mktemp("letters") / "m"
-    small = SAMPLES["handwriting"].small | {"hidden_size": 32, "batch_size": 8, "lr": 0.015}
-    plait.train("handwriting", sequences.letters(400, 1), output=path, epochs=25, **small)
+    small = SAMPLES["handwriting"].small | {"hidden_size": 32, "batch_size": 8, "lr": 0.01}
+    plait.train("handwriting", sequences.letters(400, 1), output=path, epochs=45, **small)
     return path
 
 
