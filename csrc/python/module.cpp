@@ -172,11 +172,16 @@ void change_weights(Change change) {
     change();
 }
 
+nb::ndarray<nb::numpy, const float> weights_memory(nb::handle tensor) {
+    const Value& value = leaf_that_learns(tensor);
+    return {value.data, {std::size_t(value.size)}, tensor};
+}
+
 void assign(nb::handle tensor, Input array) {
     Value& value = leaf_that_learns(tensor);
     check_size(array.size(), value);
     change_weights([&] {
-        std::copy_n(array.data(), value.size, value.data);
+        if (array.data() != value.data) std::copy_n(array.data(), value.size, value.data);
         value.weights->changed();
     });
 }
@@ -252,6 +257,7 @@ NB_MODULE(_core, m) {
     m.def("clear_gradient", clear_gradient);
     m.def("squared_gradient_norm",
           [](nb::handle tensor) { return gradient_form(tensor) ? squared_gradient_norm(value_of(tensor)) : 0; });
+    m.def("weights_memory", weights_memory);
     m.def("assign", assign);
     m.def("set_requires_grad", set_requires_grad);
     m.def("update", update, "steps"_a.noconvert());

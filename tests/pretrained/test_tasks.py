@@ -48,6 +48,13 @@ def test_it_learns_and_its_file_needs_nothing_else(task, arch, encoder, tmp_path
     plots.report(model, files["dev"], tmp_path / "page.html")
 
 
+def test_a_snapshot_copies_only_the_weights_that_learn(encoder, tmp_path):
+    model, _ = train("tag", tmp_path, encoder, epochs=1)
+    first, second = encoder_weights(model), encoder_weights(model)
+    assert [key for key in first if np.shares_memory(first[key], second[key])] == ["embeddings.subwords.weight"]
+    assert not first["embeddings.subwords.weight"].flags.writeable
+
+
 @pytest.mark.parametrize("task", ["classify", "tag", "parse"])
 def test_only_a_frozen_encoder_stays_as_it_was(task, encoder, tmp_path):
     before, arch = pretrained.load(encoder).state_dict(), "lstm" if task == "classify" else None

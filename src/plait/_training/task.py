@@ -243,12 +243,15 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         return hasattr(settings, "optimizer") and "optimizer" not in cls.unused.get(settings.arch, ())
 
     def state_dict(self) -> Arrays:
+        """What training never changes is not copied: pretrained vectors can be most of a model."""
+        learning = {key for key, parameter in self._keyed_parameters().items() if parameter.requires_grad}
+        weights = {key: view.copy() if key in learning else view for key, view in self._views().items()}
         fitted = {
             f"{name}.{key}": _snapshot(array)
             for name, part in self._fitted().items()
             for key, array in part.arrays().items()
         }
-        return super().state_dict() | fitted
+        return weights | fitted
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         rest = dict(state)

@@ -87,6 +87,10 @@ class Module:
         for key, array in arrays.items():
             parameters[key].assign(array)
 
+    def _views(self) -> dict[str, Array]:
+        """`state_dict()` with no copies. The arrays are read-only, and change when the weights do."""
+        return {key: _core.weights_memory(own).reshape(own.shape) for key, own in self._keyed_parameters().items()}
+
     def _members(self) -> Iterator[tuple[str, Parameter | Module]]:
         for name, value in vars(self).items():
             yield from _found_in(name, value)

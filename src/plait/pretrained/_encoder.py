@@ -10,7 +10,7 @@ import plait
 from plait import Tensor, nn
 from plait._errors import InputError
 from plait.pretrained._network import Embeddings, Layer, Shape
-from plait.pretrained._subwords import Subwords
+from plait.pretrained._subwords import subwords_of
 
 _MOST_SUBWORDS = 250_000
 _WORDS_AT_ONCE = 128  # The matrix that averages subwords into words grows with the square of this.
@@ -25,7 +25,7 @@ class Encoder(nn.Module):
 
     def __init__(self, description: dict[str, Any]) -> None:
         """With no weights yet. The description is in JSON's types, so that a model file can hold it."""
-        self._shape, self._subwords = Shape(**description["shape"]), Subwords(description["tokenizer"])
+        self._shape, self._subwords = Shape(**description["shape"]), subwords_of(description["tokenizer"])
         self.size, self.window = self._shape.size, self._shape.window
         self.embeddings = Embeddings(self._shape)
         self.layers = nn.Sequential(*(Layer(self._shape) for _ in range(self._shape.layers)))

@@ -4,6 +4,7 @@ import bisect
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from plait._errors import InputError, needs
 from plait.formats._text import composed
@@ -55,6 +56,16 @@ class Subwords:
             each[bisect.bisect_left(ends, end)].append(subword)
         each = [own or [self._unknown] for own in each]
         return Divided(list(itertools.chain.from_iterable(each)), list(map(len, each)))
+
+
+_in_use: WeakValueDictionary[str, Subwords] = WeakValueDictionary()
+
+
+def subwords_of(description: str) -> Subwords:
+    """Encoders with one tokenizer share it, since a multilingual one takes hundreds of megabytes."""
+    if (subwords := _in_use.get(description)) is None:
+        subwords = _in_use[description] = Subwords(description)
+    return subwords
 
 
 def _encodable(text: str) -> str:

@@ -134,7 +134,7 @@ class TunedEncoder(nn.Module):
         self.dropout, self.spelling_dropout = nn.Dropout(settings.dropout), nn.Dropout(settings.vector_dropout)
 
     def fill(self, start: Any) -> None:
-        self.pretrained.load_state_dict(start.state_dict())
+        self.pretrained.load_state_dict(start._views())
 
     def describe(self) -> str:
         return self.name

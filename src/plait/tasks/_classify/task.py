@@ -111,7 +111,7 @@ class Classify(Classifier):
         if isinstance(start := starting_point(settings, vectors), pretrained.Encoder):
             task = cls(settings, vocabularies | {"committee": {"pretrained": start._description()}})
             assert isinstance(task.committee, TunedCommittee)
-            task.committee.pretrained.load_state_dict(start.state_dict())
+            task.committee.pretrained.load_state_dict(start._views())
         else:
             words = [word for case in examples for word in words_of(case.input)]
             task = cls(settings, vocabularies | {"committee": Committee.gather(words, vectors)})
