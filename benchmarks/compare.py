@@ -71,7 +71,7 @@ def measure(toolkit: str, name: str, options: argparse.Namespace) -> dict[str, f
 
 
 def measure_apart(toolkit: str, name: str) -> dict[str, float]:
-    command = [sys.executable, *sys.argv, "--alone", toolkit, name]
+    command = [sys.executable, sys.argv[0], "--alone", toolkit, name, *sys.argv[1:]]
     environment = os.environ | ({} if toolkit == "plait" else FOR_PEERS)
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
