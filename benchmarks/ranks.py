@@ -1,7 +1,7 @@
 """Where the time of data-parallel training goes, on ranks of one thread each.
 
-    python benchmarks/ranks.py parse TRAIN DEV epochs=3
-    mpiexec -n 2 python benchmarks/ranks.py parse TRAIN DEV epochs=3
+    python benchmarks/ranks.py parse TRAIN DEV epochs=10
+    mpiexec -n 2 python benchmarks/ranks.py parse TRAIN DEV epochs=10
 
 It trains as `plait train` does, checkpoints included, and prints the first rank's figures.
 """
