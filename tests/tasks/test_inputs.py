@@ -93,6 +93,13 @@ def test_a_file_scores_the_same_however_it_was_saved(reading):
         assert reading.model.evaluate(path, encoding="utf-16" if way == "utf-16" else "utf-8") == clean, way
 
 
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_is_called_one(reading, kind, tmp_path):
+    data = reading.files["train"]
+    with pytest.raises(plait.InputError, match="this is an archive; unpack it"):
+        reading.train(shutil.make_archive(tmp_path / "data", kind, data.parent, data.name))
+
+
 @mangling
 @given(edits=st.lists(EDIT, min_size=1, max_size=3))
 def test_mangled_data_gives_a_result_or_a_refusal(reading, edits):

@@ -80,6 +80,8 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Opens a file, compressed or not, or standard input for `-`. A failure to open or read it is an `InputError`."""
     try:
         with xopen(path, "rb", threads=0) as stream:
+            if suffix_of(path) in (".zip", ".tar", ".tgz"):
+                raise refusal(path, "this is an archive; unpack it, and name a file or folder from it")
             yield stream
     except IsADirectoryError:
         raise refusal(path, "this is a folder; name a file in it") from None
