@@ -32,12 +32,17 @@ def read_questions(path: FilePath, encoding: str) -> Iterator[Question]:
     if start[0][1].startswith(":") or not any(scored) or (starts_with_four_words and not all(scored[1:])):
         return _analogies(itertools.chain(start, lines), path)
     first = next(i for i, (_, line) in enumerate(start) if scored[i] or not _is_title(line))
-    is_heading = not scored[first] and _fields(start[first][1])[-1].lower() not in ("na", "n/a", "nan")
+    is_heading = not scored[first] and _could_name_columns(_fields(start[first][1]))
     return _pairs(itertools.chain(start[first + is_heading :], lines), path)
 
 
 def _is_title(line: str) -> bool:
     return not any(delimiter in line.rstrip("\t;,") for delimiter in "\t;,")
+
+
+def _could_name_columns(fields: list[str]) -> bool:
+    """A pair whose similarity is missing, or is a spreadsheet's error, must not pass for a heading."""
+    return len(fields) > 2 and not re.fullmatch(r"|n/?a|nan|-?inf(inity)?|#(n/a|.+[!?])", fields[2].lower())
 
 
 def _fields(line: str) -> list[str]:
