@@ -33,7 +33,7 @@ def saved(folder, content):
         f"\n \n{CLEAN}\n\n",
         CLEAN.replace(" ", " \t").replace("\n", " \n "),
         unicodedata.normalize("NFD", CLEAN),
-        gzip.compress(CLEAN.encode()),
+        pytest.param(gzip.compress(CLEAN.encode()), id="gzip"),
     ],
 )
 @pytest.mark.parametrize("by_characters", [False, True])
