@@ -116,6 +116,7 @@ def test_analogies_keep_their_sections(tmp_path):
         (": s\na b c\n", "line 2: expected the four"),
         ("a,b,mean\nc,d,NaN\ne,f,1\n", "line 2: expected two words"),
         *((f"c,d,{cell}\ne,f,1\n", "line 1: expected two words") for cell in ("NA", "", "inf", "#DIV/0!")),
+        ("old,new,A,NA\nbig,small,A,1\n", "line 1: expected two words"),
         ("c\td\t\ne\tf\t1\n", "line 1: expected two words"),
         ("the" + " 0.5" * 50, "line 1: expected two words"),
         ("#\n", "empty"),

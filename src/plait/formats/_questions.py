@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from plait.formats._numbers import is_missing
 from plait.formats._prose import split_tokens
 from plait.formats._text import FilePath, emptiness, mistake, read_lines
 
 _MOST_COLUMNS = 24  # Enough for each rater to have one, and too few for a word vector.
+_FAILED_NUMBER = re.compile(r"-?inf(inity)?|#.+[!?]", re.IGNORECASE)
 
 
 class Question(NamedTuple):
@@ -42,7 +44,8 @@ def _is_title(line: str) -> bool:
 
 def _could_name_columns(fields: list[str]) -> bool:
     """A pair whose similarity is missing, or is a spreadsheet's error, must not pass for a heading."""
-    return len(fields) > 2 and not re.fullmatch(r"|n/?a|nan|-?inf(inity)?|#(n/a|.+[!?])", fields[2].lower())
+    names = list(filter(None, fields[2:]))
+    return bool(names) and not any(is_missing(name) or _FAILED_NUMBER.fullmatch(name) for name in names)
 
 
 def _fields(line: str) -> list[str]:
