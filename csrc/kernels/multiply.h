@@ -17,6 +17,13 @@ constexpr int tile_vectors = 2;  // 12 sums in 16 registers
 #endif
 constexpr Index panel = tile_vectors * lanes;
 
+// Each multiply-add waits for the last one into the same sum, so it takes this many sums to keep a core busy.
+// A tile of one or two rows finds them in several panels.
+constexpr int busy_sums = 8;
+constexpr int most_panels(Index rows) {
+    return rows * tile_vectors < busy_sums ? int(busy_sums / (rows * tile_vectors)) : 1;
+}
+
 constexpr Index most_depth = 384;            // of k at a time: a tile's rows of `a` stay in the first cache
 constexpr Index most_block = 64 * 1024;      // floats of `b` at a time: they stay in the second
 constexpr Index strip_rows = 8 * tile_rows;  // of a transposed `a`, copied together
@@ -54,7 +61,7 @@ void pack(Matrix b, Index k, Index n, float* packed) {
     }
 }
 
-// One tile of a product: `n` is at most a panel, and `b` is that panel.
+// One tile of a product. The panels of `b` are `panel` times its column stride apart.
 template <int rows, int vectors>
 void multiply_tile(const Product& tile) {
     const int last = int(tile.n - (vectors - 1) * lanes);
@@ -66,16 +73,18 @@ void multiply_tile(const Product& tile) {
             const int count = j + 1 < vectors ? lanes : last;
             sum[i][j] = tile.start ? load(tile.start + i * tile.start_stride + j * lanes, count) : Floats{};
             // This tile of the result or, if that has just been read, the next.
-            const Index ahead = tile.start == tile.c ? panel : 0;
+            const Index ahead = tile.start == tile.c ? vectors * lanes : 0;
             if (j * lanes % 16 == 0) __builtin_prefetch(tile.c + i * tile.c_stride + j * lanes + ahead, 1);
         }
     }
     const float *a = tile.a.data, *b = tile.b.data;
     const Index row_stride = tile.a.row_stride, column_stride = tile.a.column_stride, b_stride = tile.b.row_stride;
+    const Index panel_stride = panel * tile.b.column_stride;
     _Pragma("GCC unroll 2") for (Index p = tile.k; p > 0; --p, a += column_stride, b += b_stride) {
         Floats right[vectors];
         PLAIT_UNROLL
-        for (int j = 0; j < vectors; ++j) right[j] = load(b + j * lanes);
+        for (int j = 0; j < vectors; ++j)
+            right[j] = load(b + j / tile_vectors * panel_stride + j % tile_vectors * lanes);
         PLAIT_UNROLL
         for (int i = 0; i < rows; ++i) {
             const Floats left = splat(a[i * row_stride]);
@@ -93,11 +102,22 @@ void multiply_tile(const Product& tile) {
     }
 }
 
+using TileKernel = void (*)(const Product&);
+
+// A tile is part of one panel, or some whole panels.
+template <int rows, int vectors>
+constexpr TileKernel tile_kernel() {
+    if constexpr (vectors < tile_vectors ||
+                  (vectors % tile_vectors == 0 && vectors / tile_vectors <= most_panels(rows)))
+        return multiply_tile<rows, vectors>;
+    else
+        return nullptr;
+}
+
 template <int... shape>
 PLAIT_INLINE void multiply_any_tile(const Product& tile, std::integer_sequence<int, shape...>) {
-    static constexpr void (*tiles[])(const Product&) = {
-        multiply_tile<shape / tile_vectors + 1, shape % tile_vectors + 1>...};
-    tiles[(tile.m - 1) * tile_vectors + divide_up(tile.n, lanes) - 1](tile);
+    static constexpr TileKernel tiles[] = {tile_kernel<shape / busy_sums + 1, shape % busy_sums + 1>()...};
+    tiles[(tile.m - 1) * busy_sums + divide_up(tile.n, lanes) - 1](tile);
 }
 
 // Rows [top, bottom) and columns [left, right) of the product, over `depth` values of k from `deep` on.
@@ -107,18 +127,20 @@ PLAIT_INLINE void multiply_block(const Product& whole, const float* packed, Matr
     Product tile = whole;
     tile.k = depth;
     tile.a = a;
+    tile.b.column_stride = packed ? whole.k : 1;
     const float* start = deep ? whole.c : whole.start;
     tile.start_stride = deep ? whole.c_stride : whole.start_stride;
     for (Index row = top; row < bottom; row += tile.m) {
         const Index rest = bottom - row;  // two middling tiles are quicker than a full one and a thin one
         tile.m = rest <= tile_rows ? rest : smaller(tile_rows, (rest + 1) / 2);
-        for (Index column = left; column < right; column += panel) {
-            tile.n = smaller(panel, right - column);
-            if (packed) tile.b.row_stride = whole_vectors(tile.n);
-            tile.b.data = (packed ? packed + column * whole.k : whole.b.data + column) + deep * tile.b.row_stride;
+        const Index widest = most_panels(tile.m) * panel;
+        for (Index column = left; column < right; column += tile.n) {
+            tile.n = right - column < panel ? right - column : smaller(widest, (right - column) / panel * panel);
+            if (packed) tile.b.row_stride = smaller(panel, whole_vectors(tile.n));
+            tile.b.data = (packed ? packed : whole.b.data) + column * tile.b.column_stride + deep * tile.b.row_stride;
             tile.c = whole.c + row * whole.c_stride + column;
             tile.start = start ? start + row * tile.start_stride + column : nullptr;
-            multiply_any_tile(tile, std::make_integer_sequence<int, tile_rows * tile_vectors>{});
+            multiply_any_tile(tile, std::make_integer_sequence<int, tile_rows * busy_sums>{});
         }
         tile.a.data += tile.m * a.row_stride;
     }

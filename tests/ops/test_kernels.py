@@ -44,6 +44,20 @@ def test_the_product_kernel_at_odd_sizes(seed, threads):
             assert_close(actual, expected)
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("k", [5, 400])
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_few_rows_have_the_bits_that_they_have_among_many(count, k, packed):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((24, k)).astype(np.float32)
+    for n in range(3, 280, 7):
+        w, bias = random.standard_normal((k, n)).astype(np.float32), random.standard_normal(n).astype(np.float32)
+        weights = plait.Parameter(w.T.copy()).T if packed else plait.Parameter(w)
+        few = (plait.tensor(x[:count]) @ weights + bias).numpy()
+        assert_close(few, x[:count] @ w + bias)
+        np.testing.assert_array_equal(few, (plait.tensor(x) @ weights + bias).numpy()[:count])
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("seed", range(8))
 def test_the_product_kernel_for_gradients_that_are_mostly_zeros(seed, threads):
