@@ -98,6 +98,17 @@ def set_threads(n: int) -> None:
     _core.set_threads(int(n))
 
 
+@contextmanager
+def own_seed_and_threads() -> Iterator[None]:
+    """A context in which seeding, drawing and `set_threads` leave the caller's stream and thread count alone."""
+    threads = _core.thread_count()
+    try:
+        with switched(stream=Stream(int.from_bytes(os.urandom(8)))):
+            yield
+    finally:
+        _core.set_threads(threads)
+
+
 def core_numbers() -> list[int]:
     """Those that this process may run on."""
     return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
