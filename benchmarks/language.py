@@ -63,7 +63,7 @@ def beside_kenlm(model: str, text: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ours.export(f"{folder}/lm.arpa")
         theirs = list(map(kenlm.Model(f"{folder}/lm.arpa").score, lines))
-    difference = np.abs(np.subtract(ours.predict(lines), theirs)).max()
+    difference = np.abs(np.subtract(ours.predict(lines, kenlm=True), theirs)).max()
     print(f"{len(lines):,} lines; log10 probabilities differ by at most {difference:.1e}")
 
 

@@ -36,6 +36,14 @@ def test_every_line_gets_its_score_first(folder):
     assert 0 > float(rows[1][0]) > float(rows[2][0])
 
 
+def test_only_kenlm_s_scores_are_the_same_for_every_unknown_word(folder):
+    def scores(command):
+        return [float(line.split()[0]) for line in run(folder, command, b"<unk>\ncorns\nZyxqvt\n")[1].splitlines()]
+
+    mark, plausible, nonsense = scores("predict lm.arpa")
+    assert mark > plausible > nonsense and scores("predict lm.arpa --kenlm") == [mark] * 3
+
+
 def test_the_table_of_surprisals_loads(folder):
     words = ['"', "cafe\u0301", "NA", "it's", "-", "=1+1", 'a"b']
     out = run(folder, "predict lm.plait --words", f"\n{' '.join(words)}\n".encode())[1]

@@ -37,7 +37,7 @@ LINES = ["a b a b", "a c", "", "c c b", "x a y", "b a c a", "<unk> b"]
 
 def scores(folder, content, name="model.lm"):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return plait.load(folder / name).predict(LINES)
+    return plait.load(folder / name).predict(LINES, kenlm=True)
 
 
 @pytest.mark.parametrize(
@@ -69,9 +69,8 @@ def test_an_imported_model_saves_and_exports_as_itself(tmp_path):
     wanted, model = scores(tmp_path, ARPA), plait.load(tmp_path / "model.lm")
     model.save(tmp_path / "a.plait")
     model.export(tmp_path / "a.arpa.xz")
-    assert (
-        plait.load(tmp_path / "a.plait").predict(LINES) == plait.load(tmp_path / "a.arpa.xz").predict(LINES) == wanted
-    )
+    for name in "a.plait", "a.arpa.xz":
+        assert plait.load(tmp_path / name).predict(LINES, kenlm=True) == wanted
 
 
 @pytest.mark.parametrize(

@@ -150,4 +150,5 @@ def test_a_released_model_opens_and_predicts_as_it_did(task):
         if task == "handwriting":  # A sample turns on the last bits of each number, and those on the processor.
             assert model.evaluate(inputs) == pytest.approx(json.loads(expected), rel=1e-3)
         else:
-            assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, {})) == expected
+            options = {"kenlm": True} if task == "lm" else {}
+            assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, options)) == expected

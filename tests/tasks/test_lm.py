@@ -1,5 +1,7 @@
 import functools
+import itertools
 import math
+import sys
 import unicodedata
 from collections import Counter, defaultdict
 
@@ -62,7 +64,7 @@ def textbook_kneser_ney(lines, order):
 def test_kneser_ney_is_the_textbook_s(order):
     model, probability = plait.train("lm", ZIPF, arch="ngram", order=order), textbook_kneser_ney(ZIPF, order)
     lines = MORE_ZIPF + ZIPF[:10]
-    for line, answer in zip(lines, model.predict(lines, words=True), strict=True):
+    for line, answer in zip(lines, model.predict(lines, words=True, kenlm=True), strict=True):
         words = ["<s>", *line.split(), "</s>"]
         wanted = [probability(words[i], tuple(words[max(0, i - order + 1) : i])) for i in range(1, len(words))]
         assert [2**-word.surprisal for word in answer] == pytest.approx(wanted, rel=1e-5)
@@ -75,23 +77,61 @@ def test_kenlm_gives_the_same_scores_from_the_exported_file(tmp_path, lines, ord
     kenlm = pytest.importorskip("kenlm")
     model, inputs = plait.train("lm", lines, arch="ngram", order=order), [*MORE_ZIPF, *DEV, *lines[:20], "", "a <unk>"]
     model.export(tmp_path / "lm.arpa")
-    ours = model.predict(inputs)
-    assert ours == pytest.approx(list(map(kenlm.Model(str(tmp_path / "lm.arpa")).score, inputs)), abs=1e-4)
-    assert plait.load(tmp_path / "lm.arpa").predict(inputs) == pytest.approx(ours, abs=1e-5)
+    theirs = list(map(kenlm.Model(str(tmp_path / "lm.arpa")).score, inputs))
+    assert model.predict(inputs, kenlm=True) == pytest.approx(theirs, abs=1e-4)
+    assert plait.load(tmp_path / "lm.arpa").predict(inputs) == pytest.approx(model.predict(inputs), abs=1e-5)
     for probabilities in model.predict(inputs[::7], next=10**6):
         assert sum(probabilities.values()) == pytest.approx(1, abs=1e-5)
 
 
 def test_next_words_sum_to_one_and_agree_with_the_scores(model):
     words = ["the", "old", "zebra", "eats", "some", "corn"]
-    (surprisals,) = model.predict([words], words=True)
+    (surprisals,) = model.predict([words], words=True, kenlm=True)
     assert [(word, unknown) for word, _, unknown in surprisals] == [(w, w == "zebra") for w in [*words, "</s>"]]
     for i, following in enumerate(model.predict([words[:i] for i in range(7)], next=1_000)):
         assert sum(following.values()) == pytest.approx(1, abs=1e-5)
         assert list(following.values()) == sorted(following.values(), reverse=True)
         word, bits, unknown = surprisals[i]
         assert following["<unk>" if unknown else word] == pytest.approx(2**-bits, rel=1e-4)
-    assert model.predict([words])[0] == pytest.approx(-sum(bits for _, bits, _ in surprisals) * math.log10(2))
+    for kenlm in False, True:
+        bits = sum(word.surprisal for word in model.predict([words], words=True, kenlm=kenlm)[0])
+        assert model.predict([words], kenlm=kenlm)[0] == pytest.approx(-bits * math.log10(2))
+
+
+@pytest.mark.parametrize("arch", ["ngram", "lstm"])
+def test_an_unknown_word_surprises_more_than_a_real_one_where_the_mark_is_common(arch):
+    lines = ["the <unk>"] * 200 + ["the cow fell", "the cow eats"] * 10 + ["the fell"] * 3
+    model = plait.train("lm", lines, arch=arch, **SMALL if arch == "lstm" else {})
+    inputs = ["the <unk>", "the <UNK>", "the fell", "the cows", "the Zyxqvt"]
+    mark, capitals, real, plausible, nonsense = model.predict(inputs)
+    assert mark == capitals > real > nonsense and plausible > nonsense
+    assert model.predict(inputs, kenlm=True) == [mark, mark, real, mark, mark]
+    assert [model.predict([line])[0] for line in inputs] == pytest.approx(model.predict(inputs))
+
+
+def test_the_unknown_words_together_have_the_probability_of_the_mark():
+    """By enumeration: `?` stands for each of the characters that the model has not seen."""
+    model = plait.train("lm", ["a b ab", "ba a"], arch="ngram")
+    words = ["".join(letters) for n in range(1, 10) for letters in itertools.product("ab?", repeat=n)]
+    (scored,) = model.predict([words], words=True)
+    (marks,) = model.predict([words], words=True, kenlm=True)
+    shares = [
+        2 ** (mark.surprisal - word.surprisal) * (sys.maxunicode - 2) ** word.word.count("?")
+        for word, mark in zip(scored, marks, strict=True)
+        if word.unknown
+    ]
+    assert 0.97 < sum(shares) < 1
+
+
+def test_an_unknown_character_is_one_of_all_the_others():
+    model = plait.train("lm", ["ab"], arch="ngram", tokens="characters")
+    mark = model.predict(["a犬"], kenlm=True)[0]
+    assert model.predict(["a犬", "aж"]) == pytest.approx([mark - math.log10(sys.maxunicode)] * 2, abs=1e-4)
+
+
+def test_a_model_that_knows_no_words_still_spells():
+    short, long = plait.train("lm", ["a b"], arch="ngram", min_count=5).predict(["a", "abc"])
+    assert 0 > short > long > -math.inf
 
 
 def test_it_prefers_grammar(model):
@@ -103,7 +143,7 @@ def test_perplexity_counts_end_marks_and_passes_over_empty_lines(model):
     lines = [*DEV, "zebra <unk>"]
     tokens = sum(len(line.split()) + 1 for line in lines)
     scores = model.evaluate(["", *lines, " "], carry=False)
-    assert scores["perplexity"] == pytest.approx(10 ** (-sum(model.predict(lines)) / tokens))
+    assert scores["perplexity"] == pytest.approx(10 ** (-sum(model.predict(lines, kenlm=True)) / tokens))
     assert (scores["tokens"], scores["unknown"]) == (tokens, pytest.approx(200 / (tokens - len(lines))))
     assert scores["state_carried"] is False
 

@@ -10,6 +10,7 @@ import plait
 from fixtures import sequences
 from fixtures.samples import SMALL_WRITER
 from plait.tasks._seq2seq.loops import LoopGuard, most_repeats
+from plait.tasks._seq2seq.scores import text_scores
 from plait.tasks._seq2seq.spelling import END, KINDS, Spelling
 from plait.tasks._translate import Translate
 from running import run
@@ -47,6 +48,31 @@ def test_scores_are_those_of_sacrebleu():
     assert scores["chrf"] == sacrebleu.corpus_chrf(texts, [references]).score
     assert scores["exact_match"] == pytest.approx(100 * np.mean(np.array(texts) == references))
     assert plait.compare(model, model, pairs[:40])[:2] == ("bleu", pytest.approx(scores["bleu"]))
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "right", "wrong"),
+    [
+        ("zh", "我今天用iPhone给妈妈打电话。", "我明天用iPhone给妈妈打电话。"),
+        ("char", "私は毎朝東京駅で新聞を読みます。", "私は毎晩東京駅で新聞を読みます。"),
+        ("char", "나는 학교에 갑니다.", "너는 학교에 갑니다."),
+        ("char", "ฉันชอบกินข้าวผัด", "เขาชอบกินข้าวผัด"),
+        ("char", "ខ្ញុំចូលចិត្តញ៉ាំបាយ", "គាត់ចូលចិត្តញ៉ាំបាយ"),
+        ("13a", "Tokyo is written 東京 in Japan.", "Kyoto is written 東京 in Japan."),
+        ("13a", "Я читаю эту книгу дома.", "Ты читаю эту книгу дома."),
+    ],
+)
+def test_bleu_divides_texts_as_their_script_needs(tokenizer, right, wrong):
+    assert text_scores([(right, [right])])["bleu"] == pytest.approx(100)
+    expected = sacrebleu.corpus_bleu([wrong], [[right]], tokenize=tokenizer).score
+    assert 0 < text_scores([(wrong, [right])])["bleu"] == expected < 100
+
+
+def test_evaluate_and_compare_give_a_perfect_chinese_translation_100():
+    pairs = [("one", "我喜欢喝茶。"), ("two", "他在北京工作。")]
+    model = plait.train("translate", pairs * 10, epochs=20, **SMALL_WRITER)
+    assert model.evaluate(pairs)["bleu"] == pytest.approx(100)
+    assert plait.compare(model, model, pairs)[:2] == ("bleu", pytest.approx(100))
 
 
 def test_every_line_is_answered_with_known_words(model):

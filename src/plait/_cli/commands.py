@@ -135,7 +135,7 @@ def compare(
 @app.command()
 @with_flags(
     *("threads", "encoding", "input", "token_column", "text", "header"),
-    *("probabilities", "words", "next", "top", "nbest", *SEARCHING),
+    *("probabilities", "words", "kenlm", "next", "top", "nbest", *SEARCHING),
 )
 def predict(
     model: ModelFile,

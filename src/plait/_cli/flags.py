@@ -62,6 +62,7 @@ _FLAGS = {
     # What is written.
     "probabilities": _switch("--probabilities", "classify, table, image: add each label's probability."),
     "words": _switch("--words", "lm: write a table of each word's surprisal, in bits."),
+    "kenlm": _switch("--kenlm", "lm: give an unknown word the probability of all of them together, as KenLM does."),
     "next": _valued(int, "K", "lm: write the K likeliest words after each line."),
     "top": _valued(int, "K", "vectors: how many words to write; without it, 10."),
     "nbest": _valued(int, "K", "translate, caption: write the K best texts, each with its score."),

@@ -14,6 +14,7 @@ from plait.formats._writing import replacing
 
 UNKNOWN, END = 0, 1
 MARKS = ["<unk>", "</s>"]
+UNKNOWN_MARKS = ("<unk>", "<UNK>")
 START_MARK, SPACE_MARK = "<s>", "<space>"
 HIGHEST_ORDER = 30
 
@@ -88,7 +89,7 @@ class _Reader:
     def __init__(self, path: FilePath) -> None:
         self.path, self.number, self.line = path, 0, ""
         self.lines = self._filled_lines()
-        self.ids = {mark: i for i, mark in enumerate(MARKS)} | {"<UNK>": UNKNOWN, START_MARK: -1}
+        self.ids = dict.fromkeys(UNKNOWN_MARKS, UNKNOWN) | {MARKS[END]: END, START_MARK: -1}
         self.words = list(MARKS)
 
     def _filled_lines(self) -> Iterator[str]:

@@ -53,7 +53,8 @@ def of_lm(model: Model, passages: list[Passage], scores: Scores, options: Any) -
     ]
     line, each = min(zip(lines, guessed, strict=True), key=lambda pair: abs(len(pair[0]) - _TYPICAL_LINE))
     figure, axes = chart("The surprisal of each token of a line", "token", "bits", (max(5.6, 0.2 * len(line)), 3.4))
-    axes.bar(range(len(line)), [bits for _, _, bits in each], color=COLOURS[0])
+    surprisals = [bits for _, _, bits in each] - task.spellings(line) / math.log(2)
+    axes.bar(range(len(line)), surprisals, color=COLOURS[0])
     axes.set_xticks(range(len(line)), [shown(_spelt(token), 16) for token in line], rotation=60 * len(joiner))
     figures = [figure, word_map(model)] if task.network else [figure]
     order = "These have the highest probability for another token than the one that came."

@@ -24,6 +24,7 @@ class Reading:
 class LanguageOptions(Reading, Options):
     words: bool = setting(False, "Whether to give each word's surprisal")
     next: int | None = setting(None, "How many of the likeliest next words to give", least=1)
+    kenlm: bool = setting(False, "Whether an unknown word has the probability of all of them together, as in KenLM")
 
 
 @dataclass(frozen=True, kw_only=True)

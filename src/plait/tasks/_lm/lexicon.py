@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from plait._arrays import Array
-from plait.formats._arpa import END, MARKS, START_MARK, UNKNOWN
+from plait.formats._arpa import END, MARKS, START_MARK, UNKNOWN, UNKNOWN_MARKS
 from plait.formats._corpus import LINE_END, Passage
 from plait.formats._text import composed
 
@@ -23,7 +23,7 @@ class Lexicon:
     def gather(passages: Iterable[Passage], min_count: int) -> list[str]:
         """The most frequent come first. A mark inside a line, such as HTML's `<s>`, is an unknown word."""
         counts = Counter(itertools.chain.from_iterable(passages))
-        marks = {*MARKS, START_MARK, LINE_END, "<UNK>"}
+        marks = {*MARKS, *UNKNOWN_MARKS, START_MARK, LINE_END}
         return MARKS + [word for word, count in counts.most_common() if count >= min_count and word not in marks]
 
     def __len__(self) -> int:

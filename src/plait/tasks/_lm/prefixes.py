@@ -14,14 +14,21 @@ from plait.formats._text import composed
 from plait.tasks._lm.blend import Blend
 from plait.tasks._lm.lexicon import Lexicon
 
-_UNKNOWN_LETTER = math.log(1 / 30)  # An unknown word's probability is shared among all spellings.
+_FEWEST_LETTERS = 30
 
 
 class Language:
+    """An unknown word's probability is shared among spellings whose letters are all equally likely.
+
+    `Spellings` would favour those that are nearly a known word, and these are the mistakes that a search has to mend.
+    """
+
     def __init__(self, blend: Blend, lexicon: Lexicon, by_characters: bool) -> None:
         self.blend, self.lexicon, self.by_characters = blend, lexicon, by_characters
         words = sorted((composed(word), i) for i, word in enumerate(lexicon.words) if i >= len(MARKS))
         self.sorted_words, self.sorted_ids = [word for word, _ in words], np.array([i for _, i in words], int)
+        letters = set().union(*self.sorted_words)
+        self.unknown_letter = -math.log(max(len(letters) + 1, _FEWEST_LETTERS))  # The word's end is one more.
 
     def start(self) -> "Prefix":
         return Prefix(self, _Context(self, None, np.zeros(0, np.int32)), 0.0, "", 0.0)
@@ -71,7 +78,7 @@ class Prefix:
         ids = self.language.sorted_ids[
             bisect.bisect_left(words, begun) : bisect.bisect_left(words, begun + "\U0010ffff")
         ]
-        unknown = logs[UNKNOWN] + len(begun) * _UNKNOWN_LETTER
+        unknown = logs[UNKNOWN] + len(begun) * self.language.unknown_letter
         chance = np.logaddexp(unknown, math.log(np.exp(logs[ids]).sum() + 1e-300))
         return replace(self, begun=begun, log_probability=self.settled + float(chance))
 
@@ -82,5 +89,5 @@ class Prefix:
     def _with_token(self, spelling: str) -> Self:
         token = int(self.language.lexicon([spelling])[0])
         total = self.settled + float(self.context.next.logs[token])
-        total += (len(spelling) + 1) * _UNKNOWN_LETTER if token == UNKNOWN else 0
+        total += (len(spelling) + 1) * self.language.unknown_letter if token == UNKNOWN else 0
         return replace(self, context=self.context.after(token), settled=total, begun="", log_probability=total)

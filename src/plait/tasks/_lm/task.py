@@ -27,6 +27,7 @@ from plait.tasks._lm.kneser_ney import estimate
 from plait.tasks._lm.lexicon import Lexicon
 from plait.tasks._lm.network import RECURRENT, Network, NetworkSettings
 from plait.tasks._lm.ngrams import NgramModel
+from plait.tasks._lm.spellings import Spellings
 from plait.tasks._lm.windows import batches_of
 
 _NETWORK = {"epochs": 10, "optimizer": "adamw", "lr": 0.008, "weight_decay": 0.1, "warmup": 0.01, "max_grad_norm": 10.0}
@@ -64,6 +65,7 @@ class LanguageModel(Task[Passage, Any]):
     def __init__(self, settings: LanguageSettings, vocabularies: dict[str, Any]) -> None:
         super().__init__(settings, vocabularies)
         self.lexicon = Lexicon(vocabularies["words"])
+        self.spellings = Spellings(self.lexicon, settings.tokens == "characters")
         self.network = Network(len(self.lexicon), settings) if settings.arch in RECURRENT else None
         self.ngrams = NgramModel(settings.order) if settings.mix or not self.network else None
         members: dict[str, Predictor | None] = {"network": self.network, "ngram": self.ngrams}
@@ -198,9 +200,13 @@ class LanguageModel(Task[Passage, Any]):
         lines = [tokens_of(line, options.tokens == "characters", ends=not options.next) for line in inputs]
         if count := options.next:
             return plait.map(lambda tokens: self._likeliest(tokens, count), lines)
-        ids = [self.lexicon([*map(composed, tokens), LINE_END]) for tokens in lines]
+        passages = [[*map(composed, tokens), LINE_END] for tokens in lines]
+        ids = list(map(self.lexicon, passages))
         scored = self.blend.score(self.groups(piece for line in ids for piece in pieces_of(line)), carry=False)
-        logs = np.split(self.blend(np.concatenate(list(scored), axis=1)), np.cumsum(list(map(len, ids)))[:-1])
+        joined = self.blend(np.concatenate(list(scored), axis=1))
+        if not options.kenlm:
+            joined += self.spellings(list(itertools.chain.from_iterable(passages)))
+        logs = np.split(joined, np.cumsum(list(map(len, ids)))[:-1])
         if not options.words:
             return [float(line.sum() / math.log(10)) for line in logs]
         return [
