@@ -18,6 +18,7 @@
 #include "learners.h"
 #include "programs.h"
 #include "recorder.h"
+#include "trees.h"
 
 namespace plait::python {
 namespace {
@@ -226,6 +227,7 @@ NB_MODULE(_core, m) {
     add_recorder_class(m);
     add_program_class(m);
     add_learners(m);
+    add_trees(m);
 
     m.attr("ISA") = kernels->isa;
     m.attr("LARGEST_ID") = largest_id;

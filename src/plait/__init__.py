@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from plait import nn, optim
     from plait import plots as plots
     from plait import pretrained as pretrained
+    from plait import structured as structured
     from plait.tasks import compare, load, train
 
 __all__ = [
@@ -54,7 +55,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """The larger parts are imported when they are first used."""
-        if name in ("nn", "optim", "plots", "pretrained"):
+        if name in ("nn", "optim", "plots", "pretrained", "structured"):
             return importlib.import_module(f"plait.{name}")
         if name in ("compare", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)

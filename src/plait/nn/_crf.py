@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from plait._engine.blocks import block
 from plait._engine.modes import no_grad
-from plait._engine.primitives import view_of
-from plait._ops import reductions
-from plait._ops.common import Operand, result
-from plait._ops.indexing import ids_of
-from plait._ops.losses import score_of_label
-from plait._ops.scanning import scan
-from plait._ops.shapes import concat
+from plait._ops.common import Operand
+from plait._ops.losses import cross_entropy
 from plait._ops.tensor import Tensor
 from plait.nn._initial import uniform
 from plait.nn._module import Module
+from plait.structured._chain import LinearChain, viterbi
 
 
 class CRF(Module):
@@ -36,18 +32,9 @@ class CRF(Module):
     def loss(self, emissions: Tensor, tags: Operand) -> Tensor:
         """-log P(tags | emissions), for `[length, num_tags]` and a list of that length. So is calling the layer."""
         self._check(emissions)
-        path = result(ids_of(tags))
-        score = reductions.sum(result(score_of_label(view_of(emissions), view_of(path))))
         if emissions.shape[0] < 1:
-            return score
-        score += reductions.sum(self.transitions[path[:-1], path[1:]])
-        score += self.start_transitions[path[0]] + self.end_transitions[path[-1]]
-
-        def advance(alpha: Tensor, emission: Tensor) -> tuple[Tensor, None]:
-            return reductions.logsumexp(alpha[:, None] + self.transitions, axis=0) + emission, None
-
-        alpha, _ = scan(advance, self.start_transitions + emissions[0], emissions[1:])
-        return reductions.logsumexp(alpha + self.end_transitions) - score
+            return cross_entropy(emissions, tags)  # Zero, if there are no tags either.
+        return -self.distribution(emissions).log_prob(tags)
 
     def decode(self, emissions: Tensor) -> list[int]:
         """The best tags, by Viterbi's algorithm. It asks for a value, so decode many sentences under `plait.map`."""
@@ -55,16 +42,13 @@ class CRF(Module):
         with no_grad():
             return self._viterbi(emissions).numpy().tolist() if emissions.shape[0] else []
 
+    def distribution(self, emissions: Tensor) -> LinearChain:
+        """The distribution over the sentence's tags, which also has their marginals and entropy."""
+        return LinearChain(emissions, self.transitions, self.start_transitions, self.end_transitions)
+
     @block
     def _viterbi(self, emissions: Tensor) -> Tensor:
-        def advance(best: Tensor, emission: Tensor) -> tuple[Tensor, Tensor]:
-            scores = best[:, None] + self.transitions
-            return reductions.max(scores, axis=0) + emission, reductions.argmax(scores, axis=0)
-
-        best, previous = scan(advance, self.start_transitions + emissions[0], emissions[1:])
-        last = reductions.argmax(best + self.end_transitions)
-        first, rest = scan(lambda tag, before: (before[tag], tag), last, previous, reverse=True)
-        return concat([first[None], rest])
+        return viterbi(emissions, self.transitions, self.start_transitions, self.end_transitions)
 
     def _check(self, emissions: Tensor) -> None:
         if len(emissions.shape) != 2 or emissions.shape[1] != self.num_tags:

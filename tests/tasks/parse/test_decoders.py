@@ -1,36 +1,10 @@
-import itertools
 import random
 
-import numpy as np
 import pytest
 
 from fixtures.treebank import is_tree, random_heads
 from plait.tasks._parse.lemmas import Script
-from plait.tasks._parse.spanning import best_tree
 from plait.tasks._parse.transitions import Action, Configuration, oracle
-
-
-@pytest.mark.parametrize("words", range(1, 7))
-def test_the_spanning_tree_is_the_best_of_all_with_one_root(words):
-    trees = np.array([heads for heads in itertools.product(range(words + 1), repeat=words) if is_tree(heads)])
-    for seed in range(200):
-        scores = np.random.default_rng(seed).normal(size=(words, words + 1)).round(seed % 3)  # Rounding makes ties.
-        scores[:, 0] += seed % 4  # Every word is tempted to be the root.
-        heads = best_tree(scores)
-        assert is_tree(heads)
-        assert scores[range(words), heads].sum() == pytest.approx(scores[range(words), trees].sum(axis=1).max())
-
-
-@pytest.mark.parametrize("kind", ["random", "even", "nan", "nested"])
-def test_any_scores_give_a_tree(kind):
-    positions = np.arange(1201)
-    scores = {
-        "random": np.random.default_rng(0).normal(size=(1200, 1201)),
-        "even": np.zeros((1200, 1201)),
-        "nan": np.full((1200, 1201), np.nan),
-        "nested": -np.maximum(positions[1:, None], positions) - 5000.0 * (positions == 0),  # A cycle in each cycle.
-    }[kind]
-    assert is_tree(best_tree(scores))
 
 
 def crosses(heads):

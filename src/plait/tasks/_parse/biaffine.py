@@ -6,9 +6,9 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait.structured import MatrixTree
 from plait.tasks._parse.losses import known_cross_entropy
 from plait.tasks._parse.relations import Arcs, Relations
-from plait.tasks._parse.spanning import best_tree
 
 _FARTHEST = 16  # Heads that are farther off count as this far.
 
@@ -36,7 +36,7 @@ class BiaffineParser(nn.Module):
     def parse(self, states: Tensor) -> Arcs:
         """It asks for values, so parse many sentences under `plait.map`."""
         arcs, dependents, heads = self._score_arcs(states, list(range(len(states))))
-        tree = best_tree(arcs.numpy())
+        tree = MatrixTree(arcs).argmax()
         relations = self._score_relations(dependents, heads, tree).numpy()
         return Arcs(tree, self.relations.best(relations, [head == 0 for head in tree]))
 

@@ -4,25 +4,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._arrays import Array
-from plait.formats._conllu import find_cycle
 
 
-def best_tree(scores: Array) -> list[int]:
-    """Each word's head, in the tree with one root whose arcs have the highest sum.
+def best_tree(scores: Array, single_root: bool) -> list[int]:
+    """Each word's head, in the tree whose arcs have the highest sum.
 
     `scores` is `[words, 1 + words]`: a row for each dependent, and a column for the root and then for each head.
     """
     heads: list[int] = scores.argmax(axis=1).tolist()
-    if heads.count(0) == 1 and not find_cycle([0, *heads]):
+    if (heads.count(0) == 1 or not single_root) and reaches_root(heads):
         return heads
     arcs = np.zeros((len(heads) + 1, len(heads) + 1))
-    arcs[1:] = np.nan_to_num(scores, nan=0, posinf=1e6, neginf=-1e6)
+    arcs[1:] = np.nan_to_num(scores, nan=0, posinf=1e6, neginf=0)
+    arcs[1:][scores == -np.inf] = arcs.min() - _more_than_any_gain(arcs)
     heads = _arborescence(arcs.copy())
-    if heads.count(0) > 1:
+    if single_root and heads.count(0) > 1:
         # Every tree has an arc from the root. If each costs more than any tree could gain, the best has only one.
-        arcs[:, 0] -= 1 + len(arcs) * np.ptp(arcs)
+        arcs[:, 0] -= _more_than_any_gain(arcs)
         heads = _arborescence(arcs)
     return heads
+
+
+def reaches_root(heads: list[int]) -> bool:
+    """Whether every word does, by way of its heads."""
+    rooted = {0}
+    for word in range(1, len(heads) + 1):
+        path = set()
+        while word not in rooted:
+            if word in path:
+                return False
+            path.add(word)
+            word = heads[word - 1]
+        rooted |= path
+    return True
+
+
+def _more_than_any_gain(arcs: NDArray[np.float64]) -> float:
+    return float(1 + len(arcs) * np.ptp(arcs))
 
 
 def _arborescence(arcs: NDArray[np.float64]) -> list[int]:
