@@ -1,7 +1,11 @@
 """Sound as one channel of samples with their rate, from files and arrays."""
 
+import functools
+import io
 import os
 import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +13,21 @@ from numpy.typing import NDArray
 
 from plait._arrays import Array
 from plait._errors import InputError, needs
-from plait.formats._text import FilePath, is_path, name_of, open_bytes, refusal
+from plait.formats._sound_lengths import counted_mp3, ogg_streams, sized_wav
+from plait.formats._text import FilePath, is_path, name_of, open_bytes, refusal, suffix_of
 
-SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
+# libsndfile reads the first kind. The second are sound too, so one in a folder is refused, and not passed over.
+_READ = "aif aifc aiff au caf flac mp2 mp3 nist oga ogg opus rf64 snd sph voc w64 wav wave"
+_UNREAD = "3gp aac ac3 amr ape m4a m4b mka mp4 spx weba webm wma wv"
+SUFFIXES = {f".{suffix}" for suffix in f"{_READ} {_UNREAD}".split()}
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 
 # libsndfile reads what there is of a file that is shorter than its header says, and only notes it in its log.
-_SHORTFALL = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)")
+_SHORTFALL = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
 _LENGTH_UNKNOWN = 0x7F00_0000  # A program that writes to a pipe puts about 2**31 or 2**32 in the header.
+_NOT_SOUND = "this is not a sound file, or it is damaged or cut short"
+_FRAMES_UNKNOWN = 2**63 - 1
+_SAMPLES_AT_ONCE = 2**18
 
 
 class Sound(NamedTuple):
@@ -45,16 +56,74 @@ def _read(path: FilePath, most_minutes: int) -> tuple[Array, int]:
         import soundfile
     with open_bytes(path):  # It says why a file cannot be opened, which libsndfile does not.
         pass
+    blocks, length, rates = [np.zeros(0, np.float32)], 0, set()
     try:
-        with soundfile.SoundFile(os.fsencode(path)) as file:
-            _check_size(name_of(path), file.frames, file.samplerate, most_minutes)
-            samples, sizes = file.read(dtype="float32"), _SHORTFALL.findall(file.extra_info)
-            lacks_bytes = any(int(found) < int(stated) < _LENGTH_UNKNOWN for stated, found in sizes)
-            if lacks_bytes or len(samples) < file.frames:
-                raise refusal(path, "the file is cut short")
-            return samples, file.samplerate
+        for part in _parts(path):
+            rates.add(rate := part.samplerate)
+            _check_size(name_of(path), _stated_length(part), rate, most_minutes)
+            for block in _blocks(part):
+                blocks.append(block.mean(axis=1))
+                length += len(block)
+                _check_size(name_of(path), length, rate, most_minutes)
+    except EOFError:
+        raise refusal(path, "the file is cut short") from None
     except soundfile.SoundFileError:
-        raise refusal(path, "this is not a sound file, or it is damaged or cut short") from None
+        if (kind := suffix_of(path)[1:]) in _UNREAD.split():
+            raise refusal(path, f"{kind.upper()} sound cannot be read; save it as WAV, FLAC or MP3") from None
+        raise refusal(path, _NOT_SOUND) from None
+    if len(rates) > 1:
+        raise refusal(path, f"it joins sounds at {min(rates):,} and {max(rates):,} Hz; save it at one rate")
+    return np.concatenate(blocks), rates.pop()
+
+
+@functools.cache
+def _stream_type() -> Any:
+    import soundfile
+
+    class Stream(soundfile.SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
+            """Or else soundfile seeks after each block, which fails at an unknown end, and leaves clicks in MP3."""
+            return False
+
+    return Stream
+
+
+def _parts(path: FilePath) -> Iterator[Any]:
+    """The open files that hold its sound. For most, that is the file itself."""
+    with _stream_type()(os.fsencode(path)) as file:
+        if file.format == "RAW":  # libsndfile takes any bytes for sound, if their name ends in .au or the like.
+            raise refusal(path, _NOT_SOUND)
+        if not (rewritten := _rewriter(file)):
+            yield file
+            return
+    for content in rewritten(Path(path).read_bytes()):
+        with _stream_type()(io.BytesIO(content)) as part:
+            yield part
+
+
+def _rewriter(file: Any) -> Callable[[bytes], list[bytes]] | None:
+    if file.subtype == "MPEG_LAYER_III":
+        return counted_mp3
+    if file.format == "OGG":
+        return ogg_streams
+    return sized_wav if file.format in ("WAV", "WAVEX", "RF64") and not file.frames else None
+
+
+def _stated_length(file: Any) -> int:
+    """Or 0, if libsndfile does not know it or only guesses."""
+    is_guess = file.subtype in ("MPEG_LAYER_I", "MPEG_LAYER_II")
+    return 0 if is_guess or file.frames == _FRAMES_UNKNOWN else int(file.frames)
+
+
+def _blocks(file: Any) -> Iterator[Array]:
+    """Yields `[length, channels]` until the sound ends. Raises `EOFError` if that is too soon."""
+    length = 0
+    while len(block := file.read(_SAMPLES_AT_ONCE // file.channels, "float32", always_2d=True)):
+        length += len(block)
+        yield block
+    sizes = _SHORTFALL.findall(file.extra_info)
+    if length < _stated_length(file) or any(int(found) < int(stated) < _LENGTH_UNKNOWN for stated, found in sizes):
+        raise EOFError
 
 
 def _check_size(source: str, length: int, rate: Any, most_minutes: int) -> None:
