@@ -15,13 +15,20 @@ from numpy.typing import NDArray
 
 from plait._arrays import Array
 from plait._errors import InputError, needs
-from plait.formats._text import FilePath, is_path, open_bytes, refusal
+from plait.formats._text import FilePath, is_path, open_bytes, refusal, suffix_of
 
 Pixels = NDArray[np.uint8]  # With one channel for grey, or three for red, green and blue.
 
 MOST_PIXELS = 2**27
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 
+# Pillow reads the first kind. The second are pictures too, so one in a folder is refused, and not passed over.
+_READ = """apng avif avifs blp bmp bw cur dcx dds dib fit fits flc fli ftc ftu gbr gif icb icns ico im j2c j2k jfi jfif
+    jif jp2 jpc jpe jpeg jpf jpg jpx mpo msp pbm pcd pcx pfm pgm pjp pjpeg png pnm ppm psd pxr qoi ras rgb rgba sgi tga
+    tif tiff vda vst webp xbm xpm"""
+_UNREAD = "arw cr2 cr3 dng emf eps exr heic heif hif jxl jxr nef orf raf rw2 svg wmf xcf"
+SUFFIXES = {f".{suffix}" for suffix in f"{_READ} {_UNREAD}".split()}
+
+_SAMPLE_FORMAT, _UNSIGNED = 339, (1,)  # A tag of TIFF, and its default.
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BYTES_AT_ONCE = 2**20
 
@@ -36,27 +43,30 @@ def read_picture(path: FilePath) -> Pixels:
     with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):
         try:
             image = pillow.Image.open(stream)
-        except pillow.UnidentifiedImageError:
-            raise refusal(path, "this is not a picture, or it is damaged") from None
-        if image.width * image.height > MOST_PIXELS:
-            raise refusal(path, f"the picture has more than the limit of {MOST_PIXELS:,} pixels")
-        return pixels_of(pillow.ImageOps.exif_transpose(image))
+            if image.width * image.height > MOST_PIXELS:
+                raise InputError(f"the picture has more than the limit of {MOST_PIXELS:,} pixels")
+            return pixels_of(image)
+        except InputError as error:
+            raise refusal(path, str(error)) from None
+        except OSError as error:
+            if (kind := suffix_of(path)[1:]) in _UNREAD.split():
+                raise refusal(path, f"{kind.upper()} pictures cannot be read; save it as JPEG or PNG") from None
+            if isinstance(error, pillow.UnidentifiedImageError):
+                raise refusal(path, "this is not a picture, or it is damaged") from None
+            raise
 
 
 def pixels_of(picture: Any) -> Pixels:
-    """From a Pillow image, or an array of 0 to 255 or of fractions. What is transparent is laid over white."""
-    if hasattr(picture, "getbands"):
-        if picture.mode.startswith("I"):  # 16 bits of grey, which Pillow's conversion would clip.
-            picture = np.asarray(picture) // 257
-        elif picture.mode not in ("L", "RGB", "F") or picture.has_transparency_data:
-            picture = picture.convert("RGBA")
-    array = np.asarray(picture)
+    """From a Pillow image, or an array of 0 to 255, of 16 bits or of fractions. Transparency is laid over white."""
+    array = _upright_array(picture) if hasattr(picture, "getbands") else np.asarray(picture)
     if array.ndim == 2:
         array = array[:, :, None]
     if array.ndim != 3 or not array.size or array.shape[2] > 4 or array.dtype.kind not in "biuf":
         raise InputError(
             f"a picture is numbers of shape [height, width] or [height, width, channels], not {array.shape}"
         )
+    if array.dtype.name == "uint16":
+        array = _as_bytes(array)
     if array.dtype != np.uint8:
         if not 0 <= array.min() <= array.max() <= 255:
             raise InputError(f"pixels run from 0 to 255, or to 1, but these run from {array.min()} to {array.max()}")
@@ -66,6 +76,22 @@ def pixels_of(picture: Any) -> Pixels:
         opacity = array[:, :, -1:] / np.float32(255)
         array = np.rint(array[:, :, :-1] * opacity + 255 * (1 - opacity)).astype(np.uint8)
     return array[:, :, :1].copy() if array.shape[2] == 3 and (array == array[:, :, :1]).all() else array
+
+
+def _upright_array(image: Any) -> Array:
+    is_unsigned = image.format == "TIFF" and image.tag_v2.get(_SAMPLE_FORMAT, _UNSIGNED) == _UNSIGNED
+    image = _pillow().ImageOps.exif_transpose(image)
+    if not image.mode.startswith("I"):
+        is_plain = image.mode in ("L", "RGB", "F") and not image.has_transparency_data
+        return np.asarray(image if is_plain else image.convert("RGBA"))
+    grey = np.asarray(image)  # Of 16 or 32 bits, which Pillow's conversion would clip. It takes 32 to be signed.
+    return np.where(grey == image.info.get("transparency"), 255, _as_bytes(grey.astype("u4") if is_unsigned else grey))
+
+
+def _as_bytes(deep: Array) -> Array:
+    """Wide integers often hold narrower values. So white is the top of the narrowest type that has room for them."""
+    white = next(top for top in (255, 65_535, np.iinfo(deep.dtype).max) if deep.max() <= top)
+    return np.rint(deep * (255 / white)).astype(np.uint8) if deep.min() >= 0 else deep
 
 
 def shrunk(picture: Any, longest: int) -> Pixels:
