@@ -55,6 +55,7 @@ def test_a_tree_has_the_parts_that_were_written():
         ("(3 (a) (gem))", "line 1: a bracket holds only 'a'"),
         ("((2 a) (4 gem))", "line 1: a bracket has no label"),
         ("(3 ((2 a)) (4 gem))", "line 1: a bracket has no label"),
+        ("((2 a) (4 gem) (ID x))", "line 1: a bracket has no label"),
         ("()", "line 1: a bracket has no label"),
         ("label\ttext\n", "line 1: found 'label' outside brackets"),
         ("", "it is empty"),
@@ -99,3 +100,9 @@ def test_any_text_is_refused_or_read_whole(text):
         tokens = text.replace("(", " ").replace(")", " ").split()
         assert str(Tree.parse(text)).replace("(", " ").replace(")", " ").split() == tokens
         assert text.count("(") == text.count(")")
+
+
+@pytest.mark.parametrize("outer", ["( {} (ID a,1.2))", "((ID a)\r{})", "( (METADATA (AUTHOR x))\n{}\n(ID a))", "({})"])
+def test_what_the_outer_bracket_notes_beside_a_tree_is_dropped(tmp_path, outer):
+    tree = "(S (ID it) (VP (V works)))"
+    assert list(map(str, read(tmp_path, outer.format(tree) * 2))) == [tree] * 2

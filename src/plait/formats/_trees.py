@@ -16,6 +16,7 @@ MOST_NODES = 200_000
 
 _WORD = re.compile(r"[^()\s]+", re.ASCII)  # Only ASCII white space divides tokens: a word may hold U+00A0.
 _TOKEN = re.compile(rf"[()]|{_WORD.pattern}", re.ASCII)
+_NOTES = ("ID", "METADATA")  # What the Penn historical corpora put beside a sentence's tree.
 
 Result = TypeVar("Result")
 
@@ -92,7 +93,10 @@ class Tree:
 
 
 def read_trees(path: FilePath, *, encoding: str = "utf-8") -> Iterator[Tree]:
-    """Yields the trees of a file as it reads them. A tree may span lines and have an unlabelled outer bracket."""
+    """Yields the trees of a file as it reads them. A tree may span lines and have an unlabelled outer bracket.
+
+    That bracket is dropped, and with it any `(ID name)` that it holds beside the tree.
+    """
     return _parse(read_lines(path, encoding, running=True), path)
 
 
@@ -154,6 +158,8 @@ def _close(bracket: _Bracket, path: FilePath, *, outermost: bool) -> Tree:
             return Tree(label, tuple(bracket.children))
         case [], [tree] if outermost:
             return tree
+        case [], children if outermost and len(trees := [tree for tree in children if tree.label not in _NOTES]) == 1:
+            return trees[0]
         case [], _:
             cause = "a bracket has no label; give every node one, such as _ where it is not known"
         case [text], _:
