@@ -34,8 +34,6 @@ def without_output(page):
 
 @each_chapter
 def test_a_chapter_runs_and_draws_what_it_links(chapter, tmp_path):
-    if "plots.graph(" in without_output(chapter) and not shutil.which("dot"):
-        pytest.skip("it needs Graphviz")
     copy = Path(shutil.copy(chapter, tmp_path))
     python(RUNNER, copy, cwd=tmp_path)
 

@@ -70,10 +70,13 @@ def test_a_large_graph_is_summarised():
     assert {text.partition("\n")[0] for text in texts(figure)} == {"tanh × 50,000", "multiply × 50,000", "input × 1"}
 
 
-def test_a_missing_graphviz_is_named(monkeypatch, tmp_path):
+def test_a_graph_is_laid_out_downwards_with_no_other_program(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(plait.InputError, match=r"^[^\n]*install graphviz$"):
-        plots.graph(plait.tensor(1.0) + 1)
+    x = plait.tensor(1.0, requires_grad=True)
+    boxes = plots.graph(plait.exp(plait.tanh(x)), {"x": x}).axes[0].texts
+    from_the_top = sorted(boxes, key=lambda box: box.get_position()[1])
+    assert [box.get_text().split()[0] for box in from_the_top] == ["x", "tanh", "exp"]
+    assert len({box.get_position() for box in boxes}) == 3
 
 
 def test_the_weave_has_the_steps_that_ran():

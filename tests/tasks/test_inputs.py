@@ -84,10 +84,9 @@ def reading(request, tmp_path_factory):
     return Reading(request.param, tmp_path_factory.mktemp(request.param))
 
 
+@pytest.mark.parametrize("reading", [task for task in SAMPLES if task != "image"], indirect=True)  # IDX is not text.
 def test_a_file_scores_the_same_however_it_was_saved(reading):
     clean, content = reading.model.evaluate(reading.files["dev"]), reading.files["dev"].read_bytes()
-    if reading.task == "image":
-        pytest.skip("IDX is not text")
     for way, save in SAVED.items():
         path = reading.beside("dev", save(content.decode()))
         assert reading.model.evaluate(path, encoding="utf-16" if way == "utf-16" else "utf-8") == clean, way

@@ -1,6 +1,5 @@
 """The computation graph, as Graphviz lays it out."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -28,7 +27,7 @@ def graph(result: Tensor, names: Mapping[str, Tensor] | nn.Module | None = None,
     """The ops and blocks that made `result`, each with its value and the gradient of `result` there.
 
     A large array is shown by its shape and norm, and a graph of over 50 nodes by one box for each kind of op. If
-    `result` has several elements, the gradients are of their sum. It needs the program Graphviz.
+    `result` has several elements, the gradients are of their sum.
 
     Args:
         result: Any tensor. A part that needs no gradient forgets its inputs once it is computed, so is then one box.
@@ -106,24 +105,21 @@ def _summary(nodes: dict[int, Node], gradients: dict[Key, Glimpse]) -> tuple[dic
 
 def _laid_out(title: str, boxes: dict[int, _Box], edges: Iterable[tuple[int, int]]) -> Diagram:
     """Graphviz is told only sizes, in its points, which are taken for pixels. So no user's text reaches it."""
-    with needs("graphviz", "plots", "drawing a graph"):
-        import graphviz
+    with needs("pygraphviz", "plots", "drawing a graph"):
+        import pygraphviz
     labels = [Label((0, 0), "\n".join(box.lines), 12, fill=box.fill, border=GREY) for box in boxes.values()]
-    dot = graphviz.Digraph(graph_attr={"ranksep": "0.4"}, node_attr={"shape": "box", "label": "", "fixedsize": "true"})
+    dot = pygraphviz.AGraph(directed=True, strict=False, ranksep="0.4")
+    dot.node_attr.update(shape="box", label="", fixedsize="true")
     for number, label in zip(boxes, labels, strict=True):
-        dot.node(str(number), width=f"{label.extent[0] / 72:.3f}", height=f"{(label.extent[1] + 4) / 72:.3f}")
-    dot.edges((str(source), str(reader)) for source, reader in sorted(edges))
-    try:
-        layout = json.loads(dot.pipe("json0"))
-    except graphviz.ExecutableNotFound:
-        advice = "install it with apt install graphviz, or brew install graphviz"
-        raise InputError(f"drawing a graph needs the program dot of Graphviz; {advice}") from None
-    width, height = map(float, layout["bb"].split(",")[2:])
+        dot.add_node(number, width=f"{label.extent[0] / 72:.3f}", height=f"{(label.extent[1] + 4) / 72:.3f}")
+    dot.add_edges_from(sorted(edges))
+    dot.layout("dot")
+    width, height = map(float, dot.graph_attr["bb"].split(",")[2:])
 
     def point(place: str) -> Point:
         x, y = place.split(",")[-2:]
         return float(x) + 12, height - float(y) + 12
 
-    labels = [label._replace(centre=point(box["pos"])) for label, box in zip(labels, layout["objects"], strict=True)]
-    curves = (list(map(point, edge["pos"].split())) for edge in layout.get("edges", []))
+    labels = [label._replace(centre=point(box.attr["pos"])) for label, box in zip(labels, dot.nodes(), strict=True)]
+    curves = (list(map(point, edge.attr["pos"].split())) for edge in dot.edges())
     return Diagram(title, width + 24, height + 24, labels, [Line(points, tip=tip) for tip, *points in curves])
