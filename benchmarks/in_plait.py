@@ -28,7 +28,7 @@ def trainer(
 def treelstm(network: Network) -> Step:
     width, hidden = network.sizes(300, 150)
     embed, cell, out = (
-        nn.Embedding(network.words, width),
+        nn.Embedding(network.words, width, sparse=True),
         nn.BinaryTreeLSTMCell(width, hidden),
         nn.Linear(hidden, GRADES),
     )
@@ -50,7 +50,7 @@ def treelstm(network: Network) -> Step:
 
 def tagger(network: Network) -> Step:
     letter, spelt, width = network.sizes(32, 64, 128)
-    letters, words = nn.Embedding(LETTERS, letter), nn.Embedding(network.words, width)
+    letters, words = nn.Embedding(LETTERS, letter, sparse=True), nn.Embedding(network.words, width, sparse=True)
     spell = nn.LSTM(letter, spelt, bidirectional=True)
     encode, out = nn.LSTM(width + 2 * spelt, width, num_layers=2, bidirectional=True), nn.Linear(2 * width, TAGS)
 
@@ -64,7 +64,7 @@ def tagger(network: Network) -> Step:
 
 def cell(network: Network, wrap: Callable[[Any], Any] = plait.block) -> Step:
     [width] = network.sizes(128)
-    embed, out = nn.Embedding(network.words, width), nn.Linear(width, TAGS)
+    embed, out = nn.Embedding(network.words, width, sparse=True), nn.Linear(width, TAGS)
     keep, add, new = gates = [nn.Linear(2 * width, width) for _ in range(3)]
 
     @wrap
@@ -83,7 +83,7 @@ def cell(network: Network, wrap: Callable[[Any], Any] = plait.block) -> Step:
 
 def stacklstm(network: Network) -> Step:
     width, small = network.sizes(100, 20)
-    words, actions = nn.Embedding(network.words, width), nn.Embedding(3, small)
+    words, actions = nn.Embedding(network.words, width, sparse=True), nn.Embedding(3, small, sparse=True)
     lstms = [nn.StackLSTM(size, width) for size in (width, width, small)]
     compose, hidden, out = nn.Linear(2 * width, width), nn.Linear(3 * width, width), nn.Linear(width, 3)
 
@@ -108,13 +108,17 @@ def stacklstm(network: Network) -> Step:
 
 def lm(network: Network) -> Step:
     [width] = network.sizes(200)
-    embed, lstm, out = nn.Embedding(network.words, width), nn.LSTM(width, width, 2), nn.Linear(width, network.words)
+    embed, lstm, out = (
+        nn.Embedding(network.words, width, sparse=True),
+        nn.LSTM(width, width, 2),
+        nn.Linear(width, network.words),
+    )
     return trainer(lambda ids: [plait.cross_entropy(out(lstm(embed(ids[:-1]))[0]), ids[1:])], embed, lstm, out)
 
 
 def textcnn(network: Network) -> Step:
     width, filters = network.sizes(300, 100)
-    embed, out = nn.Embedding(network.words, width), nn.Linear(3 * filters, GRADES)
+    embed, out = nn.Embedding(network.words, width, sparse=True), nn.Linear(3 * filters, GRADES)
     convolutions = [nn.Conv1d(width, filters, size, padding=size - 1) for size in (3, 4, 5)]
 
     def losses(example: tuple[list[int], int]) -> Iterator[Tensor]:

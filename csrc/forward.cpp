@@ -14,6 +14,7 @@ std::atomic<std::uint64_t> nodes_run{0};
 void run_joins(Members members) {
     for (Node* node : members) {
         float* next = node->outputs[0].data;
+        for (const Value* part : node->inputs) catch_up(part->weights);
         for (const Value* part : node->inputs) next = std::copy_n(part->data, part->size, next);
     }
 }

@@ -106,10 +106,13 @@ void Frame::run(const Instruction& instruction) {
     const bool is_arithmetic = instruction.kind == Instruction::map || instruction.kind == Instruction::product;
     if (idle && !(is_arithmetic && instruction.write == Write::assign)) return;
     if (instruction.kind == Instruction::loop) return run_loop(instruction);
-    if (instruction.kind == Instruction::callback) return run_callback(instruction);
     const auto& operands = instruction.operands;
+    const bool is_take = instruction.kind == Instruction::take;  // it catches up only the rows that it reads
+    for (std::size_t j = is_take ? 2 : 1; j < operands.size(); ++j) catch_up(places_[operands[j].reg].weights);
+    if (instruction.kind == Instruction::callback) return run_callback(instruction);
     Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_, idle};
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
+    if (is_take) context.matrix = places_[operands[1].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
     const bool as_one = instruction.tall >= 0 && std::none_of(operands.begin(), operands.end(), scattered);
     if (!as_one && instruction.stacks && members_.size() > 1) return run_stacked(instruction, context);

@@ -107,6 +107,7 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
             float* to = s.data[0] + i * stride[0] + (putting ? id * id_stride : 0);
             const float* from = s.data[1] + i * stride[1] + (putting ? 0 : id * id_stride);
             if (putting && context.target) context.target->touch_row(id);
+            if (context.matrix && context.matrix->backlog) context.matrix->backlog->catch_up(from, run);
             if (run == 1)
                 *to = putting ? *to + *from : *from;
             else if (putting)

@@ -8,7 +8,7 @@ namespace plait {
 struct Context {
     const Index* integers;
     Weights* target;  // if the instruction adds into the gradient of something shared
-    Weights* matrix;  // if the right side of a product is shared
+    Weights* matrix;  // if the right side of a product, or the table of a take, is shared
     int lane;
     bool idle;  // it is only to write zeros
 };

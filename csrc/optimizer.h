@@ -1,13 +1,14 @@
 // Applying gradients to weights.
 #pragma once
 
+#include "backlog.h"
 #include "graph.h"
 
 namespace plait {
 
-// Updates a leaf that has a gradient, in the touched rows alone if that is row-sparse, and clears the gradient.
-// The moments are as large as the leaf, or null if the rule has none.
-void apply_gradient(Value& leaf, const Update& update, float* first_moment, float* second_moment);
+// Updates a leaf that has a gradient, and clears the gradient.
+// If that is row-sparse, the other rows take the step with a gradient of zero, or with `skip_other_rows` not at all.
+void apply_gradient(Value& leaf, const Update& update, const Moments& moments, bool skip_other_rows);
 
 double squared_gradient_norm(const Value& leaf);
 

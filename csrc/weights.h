@@ -6,6 +6,7 @@
 #include <list>
 #include <vector>
 
+#include "backlog.h"
 #include "graph.h"
 #include "packing.h"
 #include "threads.h"
@@ -46,6 +47,9 @@ class Weights {
     // The same, for a caller that has zeroed it already.
     void forget_gradient();
 
+    // The steps that a table's rows have yet to take, if there are any. Catch up before reading the weights.
+    std::unique_ptr<Backlog> backlog;
+
   private:
     struct WaitingProduct {
         Product product;  // reads the two blocks; `k` rows of them are filled
@@ -71,5 +75,9 @@ class Weights {
     std::vector<std::int32_t> rows_;
     std::vector<bool> is_touched_;
 };
+
+inline void catch_up(const Weights* weights) {
+    if (weights && weights->backlog) weights->backlog->catch_up_all();
+}
 
 }  // namespace plait

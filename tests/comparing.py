@@ -11,7 +11,8 @@ import plait
 
 def assert_close(actual, expected, tolerance=2e-5):
     """Within the tolerance, relative to the largest finite element."""
-    actual, expected = np.asarray(actual), np.asarray(expected)
+    with plait.no_grad():
+        actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol=0, atol=tolerance * scale)

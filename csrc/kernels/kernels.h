@@ -58,6 +58,17 @@ struct Update {
     float beta1, beta2, epsilon;
 };
 
+// Many optimiser steps with no gradient, as one. For a weight w with moments m and v,
+//     w = weight . (w, m) - the sum over the terms of rate m / (sqrt(v) + epsilon);  m = first . (w, m);  v = second v.
+struct Drift {
+    struct Term {
+        float rate, epsilon;
+    };
+    float weight[2], first[2], second;
+    const Term* terms;
+    Index term_count;
+};
+
 struct Kernels {
     const char* isa;
     Index lanes;  // floats in a vector
@@ -74,6 +85,8 @@ struct Kernels {
     void (*multiply_sparse)(const Product& product);
     // Also zeroes the gradient. `first` and `second` are the optimiser's moments.
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
+    // A moment that is null is zero.
+    void (*drift)(const Drift&, float* weights, float* first, float* second, Index count);
     // Zero with probability threshold / 2^24, and elsewhere the value that keeps the mean at one.
     void (*dropout_mask)(float* mask, Index count, std::uint64_t key, Index threshold);
     // A step of logistic regression that tells the first of `rows` from the others by their products with `input`.

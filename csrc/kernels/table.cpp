@@ -12,7 +12,7 @@
 namespace plait::isa {
 
 extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes,  panel,        find_map_or_pool, pack, multiply,
-                           multiply_sparse,       update, dropout_mask, contrast,         spin};
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes,  panel, find_map_or_pool, pack,     multiply,
+                           multiply_sparse,       update, drift, dropout_mask,     contrast, spin};
 
 }  // namespace plait::isa

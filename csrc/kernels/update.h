@@ -41,5 +41,20 @@ void update(const Update& u, float* weights, float* gradient, float* first, floa
     rules[u.rule](u, weights, gradient, first, second, size);
 }
 
+void drift(const Drift& given, float* weights, float* first, float* second, Index size) {
+    const Drift d = given;
+    each_vector(size, [&](Index i, int count) PLAIT_LAMBDA {
+        const Floats w = load(weights + i, count), m = first ? load(first + i, count) : Floats{};
+        Floats move = d.weight[1] * m;
+        if (second) {
+            const Floats v = load(second + i, count), root = square_root(v);
+            for (Index k = 0; k < d.term_count; ++k) move -= d.terms[k].rate * m / (root + d.terms[k].epsilon);
+            store(second + i, d.second * v, count);
+        }
+        if (first) store(first + i, fused(splat(d.first[0]), w, d.first[1] * m), count);
+        store(weights + i, fused(splat(d.weight[0]), w, move), count);
+    });
+}
+
 }  // namespace
 }  // namespace plait

@@ -78,12 +78,15 @@ nb::object join(nb::tuple parts, bool new_axis) {
 void read(nb::handle tensor, Output out) {
     const Value& value = computed(tensor);
     check_size(out.size(), value);
+    catch_up(value.weights);
     std::copy_n(value.data, value.size, out.data());
 }
 
 float item(nb::handle tensor) {
     check_size(1, value_of(tensor));
-    return *computed(tensor).data;
+    const Value& value = computed(tensor);
+    catch_up(value.weights);
+    return *value.data;
 }
 
 void run_backward(nb::handle tensor, Input seed, const Watch& watch) {
@@ -175,6 +178,7 @@ void change_weights(Change change) {
 
 nb::ndarray<nb::numpy, const float> weights_memory(nb::handle tensor) {
     const Value& value = leaf_that_learns(tensor);
+    catch_up(value.weights);
     return {value.data, {std::size_t(value.size)}, tensor};
 }
 
@@ -182,6 +186,7 @@ void assign(nb::handle tensor, Input array) {
     Value& value = leaf_that_learns(tensor);
     check_size(array.size(), value);
     change_weights([&] {
+        catch_up(value.weights);
         if (array.data() != value.data) std::copy_n(array.data(), value.size, value.data);
         value.weights->changed();
     });
@@ -193,13 +198,13 @@ void set_requires_grad(nb::handle tensor, bool learns) {
     value.requires_grad = learns;
 }
 
-// A parameter, its moments, and the fields of an Update.
-using Step = std::tuple<nb::handle, std::vector<Output>, int, std::array<double, 8>>;
+// A parameter, its moments, the fields of an Update, and whether to skip the rows that have no gradient.
+using Step = std::tuple<nb::handle, std::vector<Output>, int, std::array<double, 8>, bool>;
 
 void update(const std::vector<Step>& steps) {
     change_weights([&] {
         FlushDenormals flush;
-        for (const auto& [tensor, moments, rule, settings] : steps) {
+        for (const auto& [tensor, moments, rule, settings, sparse] : steps) {
             Value& value = leaf_that_learns(tensor);
             const std::size_t wanted = rule == Update::sgd ? 0 : rule == Update::adam ? 2 : 1;
             if (rule < 0 || rule > Update::adam || moments.size() != wanted)
@@ -208,8 +213,10 @@ void update(const std::vector<Step>& steps) {
             if (!value.weights->has_gradient()) continue;
             const Update step =
                 std::apply([kind = Update::Rule(rule)](auto... x) { return Update{kind, float(x)...}; }, settings);
-            apply_gradient(value, step, wanted > 0 ? moments[0].data() : nullptr,
-                           wanted > 1 ? moments[1].data() : nullptr);
+            const Moments arrays{
+                wanted > 0 ? moments[0].data() : nullptr, wanted > 1 ? moments[1].data() : nullptr,
+                value.weights->is_row_sparse() ? std::make_shared<std::vector<Output>>(moments) : nullptr};
+            apply_gradient(value, step, arrays, sparse);
         }
     });
 }
@@ -260,6 +267,7 @@ NB_MODULE(_core, m) {
     m.def("squared_gradient_norm",
           [](nb::handle tensor) { return gradient_form(tensor) ? squared_gradient_norm(value_of(tensor)) : 0; });
     m.def("weights_memory", weights_memory);
+    m.def("catch_up", [](nb::handle tensor) { catch_up(leaf_that_learns(tensor).weights); });
     m.def("assign", assign);
     m.def("set_requires_grad", set_requires_grad);
     m.def("update", update, "steps"_a.noconvert());

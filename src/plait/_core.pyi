@@ -84,10 +84,15 @@ def add_gradient_rows(tensor: Handle, rows: Sequence[int], values: NDArray[Any],
 def clear_gradient(tensor: Handle, /) -> None: ...
 def squared_gradient_norm(tensor: Handle, /) -> float: ...
 def weights_memory(tensor: Handle, /) -> NDArray[Any]: ...
+def catch_up(tensor: Handle, /) -> None:
+    """Let the rows of a table, and their moments, take the steps of its optimiser that they have missed."""
+
 def assign(tensor: Handle, array: NDArray[Any], /) -> None: ...
 def set_requires_grad(tensor: Handle, learns: bool, /) -> None: ...
 def update(steps: Sequence[tuple[Any, ...]]) -> None:
-    """Apply and clear gradients. Each step is a parameter, its moments, and the fields of the kernels' Update."""
+    """Apply and clear gradients. Each step is a parameter, its moments, the fields of the kernels' Update, and
+    whether to skip the rows that have no gradient.
+    """
 
 def descend_coordinates(
     starts: NDArray[Any],

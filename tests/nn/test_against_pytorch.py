@@ -219,8 +219,8 @@ def test_optimisers_agree(name, settings, extras):
 
 @pytest.mark.parametrize("context", [plait.unbatched, plait.reference])
 @pytest.mark.parametrize("tied", [False, True])
-def test_an_embedding_is_updated_by_rows_unless_it_is_tied(tied, context):
-    ours, theirs = nn.Embedding(11, 5), torch.nn.Embedding(11, 5, sparse=not tied)
+def test_a_sparse_embedding_is_updated_by_rows_unless_it_is_tied(tied, context):
+    ours, theirs = nn.Embedding(11, 5, sparse=True), torch.nn.Embedding(11, 5, sparse=not tied)
     ours.load_state_dict(theirs.state_dict())
     our_optimizer = optim.Adam(ours.parameters(), lr=0.1, eps=0.01)
     their_optimizer = (torch.optim.Adam if tied else torch.optim.SparseAdam)(theirs.parameters(), lr=0.1, eps=0.01)

@@ -57,8 +57,9 @@ def test_training_goes_on_exactly_from_saved_state(make):
         make(network.parameters()[1:]).load_state_dict(optimizer.state_dict())
 
 
-def test_frozen_and_unused_parameters_and_rows_are_left_alone():
+def test_frozen_and_unused_parameters_and_sparse_rows_are_left_alone():
     frozen, table, unused = nn.Embedding.from_pretrained(np.ones((3, 2))), nn.Embedding(3, 2), nn.Linear(1, 1)
+    table.sparse = True
     parameters = [frozen.weight, table.weight, unused.weight]
     before, optimizer = [p.numpy() for p in parameters], optim.AdamW(parameters, weight_decay=0.5, l1=0.1)
     plait.sum(frozen(0) * table(2)).backward()

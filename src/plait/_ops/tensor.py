@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from plait import _core
 from plait._arrays import Array
 from plait._engine import values
 from plait._engine.leaves import as_array, coerce, leaf
-from plait._engine.modes import modes, usable_cores
+from plait._engine.modes import modes, no_grad, usable_cores
 from plait._engine.sizes import Unknown
 from plait._engine.views import Kind, Role
 from plait._ops import elementwise, indexing, products, reductions, shapes
@@ -21,6 +21,11 @@ from plait._ops.common import Operand
 
 _Class = TypeVar("_Class", bound=type)
 _ONE = np.ones((), np.float32)
+# NumPy's functions whose results have no gradient to lose.
+_NOT_DIFFERENTIABLE = {
+    "allclose", "argmax", "argmin", "argsort", "array_equal", "array_equiv", "count_nonzero", "isclose", "ndim",
+    "ones_like", "shape", "size", "zeros_like",
+}  # fmt: skip
 
 
 def _merged_into_base(cls: _Class) -> _Class:
@@ -31,12 +36,38 @@ def _merged_into_base(cls: _Class) -> _Class:
     return cast("_Class", _core.Handle)
 
 
+def _dropped_gradient(by: str) -> RuntimeError:
+    return RuntimeError(
+        f"{by} would drop the gradient that this tensor needs: use plait's op of that kind (such as plait.norm, "
+        "plait.var or plait.clip), or write tensor.numpy() if you want only the value"
+    )
+
+
+def _value_of(data: Operand) -> tuple[Array, Kind]:
+    """For those that take a copy of the numbers, and are known to pass no gradient back."""
+    return as_array(data.numpy() if isinstance(data, _core.Handle) else data)
+
+
+def _rebinding(operator: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
+    """`x += y` makes a new tensor. That is a mistake where it is meant as a step of descent."""
+
+    def method(self: Tensor, other: Operand) -> Tensor:
+        if not modes.get().gradients and self._learns and self._stand_in is None and not _core.origin(self)[2]:
+            raise RuntimeError(
+                "a tensor made with requires_grad=True cannot be changed in place: make it a plait.Parameter"
+            )
+        return operator(self, other)
+
+    return method
+
+
 @_merged_into_base
 class Tensor(_core.Handle):
     """An array that is computed when its value is first asked for. Make one with `plait.tensor`.
 
     It has `+ - * / ** @`, comparisons (joined by `& | ~`) and NumPy's indexing, with numbers or arrays as the other
-    operand. It is never changed in place.
+    operand. Only a `Parameter` is changed in place: for any other, `x += y` is `x = x + y`. NumPy's functions refuse
+    a tensor that needs a gradient, except under `no_grad()`.
     """
 
     __array_ufunc__ = None  # so that NumPy leaves `array + tensor` to the tensor
@@ -91,7 +122,7 @@ class Tensor(_core.Handle):
             raise RuntimeError("this tensor depends on no parameter, or was made under no_grad(), so has no gradient")
         if gradient is None and math.prod(self._shape) != 1:
             raise ValueError(f"backward() needs a loss with one element, but found shape {self._shape}: sum it first")
-        seed = _ONE.reshape(self._shape) if gradient is None else as_array(gradient)[0]
+        seed = _ONE.reshape(self._shape) if gradient is None else _value_of(gradient)[0]
         if seed.shape != self._shape:
             raise ValueError(f"a tensor of shape {self._shape} needs a gradient of that shape, not {seed.shape}")
         values.backward(self, seed)
@@ -136,6 +167,13 @@ class Tensor(_core.Handle):
 
     def __rpow__(self, other: Operand) -> Tensor:
         return elementwise.power(other, self)
+
+    __iadd__ = _rebinding(elementwise.add)
+    __isub__ = _rebinding(elementwise.subtract)
+    __imul__ = _rebinding(elementwise.multiply)
+    __itruediv__ = _rebinding(elementwise.divide)
+    __imatmul__ = _rebinding(products.matmul)
+    __ipow__ = _rebinding(__pow__)
 
     def __lt__(self, other: Operand) -> Tensor:
         return elementwise.compare("less", self, other)
@@ -197,7 +235,17 @@ class Tensor(_core.Handle):
         return int(self.item())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self._learns and modes.get().gradients and values.has_value(self):
+            raise _dropped_gradient("making a NumPy array")
         return np.asarray(self.numpy(), dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ in _NOT_DIFFERENTIABLE:
+            with no_grad():
+                return function._implementation(*args, **kwargs)
+        if self._learns and modes.get().gradients:
+            raise _dropped_gradient(f"{function.__module__}.{function.__name__}")
+        return function._implementation(*args, **kwargs)
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
@@ -216,15 +264,23 @@ _COMPARABLE: Any = (Tensor, int, float, Unknown, np.ndarray, np.generic, list, t
 
 
 class Parameter(Tensor):
-    """Weights that an optimiser updates, starting from a copy of `array`."""
+    """Weights that an optimiser updates, starting from a copy of `array`.
 
-    __slots__ = ("_version",)
+    Under `no_grad()`, or if it is frozen, `p *= 0.5`, the other such operators and `p[key] = value` change it in
+    place. A part of it, such as `row = p[0]`, is a copy.
+    """
+
+    __slots__ = ("_version", "sparse")
     _version: int  # counts its changes, for the reference executor
 
+    sparse: bool
+    """Set it to True, and a step leaves alone the rows that were not looked up. See `nn.Embedding`."""
+
     def __new__(cls, array: Operand, requires_grad: bool = True) -> Parameter:
-        weights = np.asarray(as_array(array)[0], np.float32, order="C")
+        weights = np.asarray(_value_of(array)[0], np.float32, order="C")
         parameter: Parameter = _core.leaf(cls, weights, Kind.REAL, Role.PARAMETER, 0, bool(requires_grad))
         parameter._version = 0
+        parameter.sparse = False
         return parameter
 
     @property
@@ -238,18 +294,60 @@ class Parameter(Tensor):
 
     def assign(self, array: Operand) -> None:
         """Replace the weights. Tensors that were written before keep the values that they had."""
-        weights = np.asarray(as_array(array)[0], np.float32, order="C")
+        weights = np.asarray(_value_of(array)[0], np.float32, order="C")
         if weights.shape != self._shape:
             raise ValueError(f"a parameter of shape {self._shape} cannot take weights of shape {weights.shape}")
         _core.assign(self, weights)
         self._version += 1
+
+    def _check_change(self, operand: object) -> None:
+        if not values.has_value(self):
+            raise RuntimeError("a block or scan cannot change a parameter in place: write `x = x + y`, not `x += y`")
+        if modes.get().gradients and (self._learns or (isinstance(operand, Tensor) and operand._learns)):
+            raise RuntimeError(
+                "no gradient can pass through a change to a parameter: make the change under plait.no_grad(), "
+                "or write `x = x + y`, not `x += y`, for a new tensor"
+            )
+
+    def _change(self, operator: Callable[[Any, Any], Tensor], other: Operand) -> Self:
+        self._check_change(other)
+        self.assign(operator(self, other))
+        return self
+
+    def __iadd__(self, other: Operand) -> Self:
+        return self._change(elementwise.add, other)
+
+    def __isub__(self, other: Operand) -> Self:
+        return self._change(elementwise.subtract, other)
+
+    def __imul__(self, other: Operand) -> Self:
+        return self._change(elementwise.multiply, other)
+
+    def __itruediv__(self, other: Operand) -> Self:
+        return self._change(elementwise.divide, other)
+
+    def __imatmul__(self, other: Operand) -> Self:
+        return self._change(products.matmul, other)
+
+    def __ipow__(self, other: Operand) -> Self:
+        return self._change(Tensor.__pow__, other)
+
+    def __setitem__(self, key: Any, value: Operand) -> None:
+        self._check_change(value)
+        items = key if isinstance(key, tuple) else (key,)
+        weights = self.numpy()
+        weights[tuple(item.numpy() if isinstance(item, Tensor) else item for item in items)] = _value_of(value)[0]
+        self.assign(weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), (None, {"sparse": self.sparse})
 
 
 def tensor(data: Operand, requires_grad: bool = False) -> Tensor:
     """A tensor from a copy of a number, a list or an array. Whole numbers stay integers, unless it needs a gradient."""
     if isinstance(data, Tensor | Unknown) and not requires_grad:
         return elementwise.detach(data)
-    array, kind = as_array(data)
+    array, kind = _value_of(data)
     made: Tensor = leaf(array, Kind.REAL if requires_grad else kind, requires_grad=bool(requires_grad))
     return made
 

@@ -95,6 +95,8 @@ class Descent(Generic[Example]):
 
 
 def _optimizer(parameters: list[plait.Parameter], settings: DescentSettings) -> optim.Optimizer:
+    for parameter in parameters:
+        parameter.sparse = True  # The tasks' settings suit a step that leaves unused words alone.
     own: dict[str, Any] = {"betas": (0.9, settings.beta2)} if settings.optimizer.startswith("adam") else {}
     if settings.optimizer == "sgd":
         own = {"momentum": settings.momentum}

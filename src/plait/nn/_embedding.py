@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -19,22 +19,44 @@ from plait.nn._initial import normal
 from plait.nn._module import Module
 
 
-class Embedding(Module):
+class _Table(Module):
+    weight: Parameter
+
+    @property
+    def sparse(self) -> bool:
+        """Whether a step leaves alone the rows that were not looked up. It may be set."""
+        return self.weight.sparse
+
+    @sparse.setter
+    def sparse(self, sparse: bool) -> None:
+        self.weight.sparse = sparse
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and isinstance(value, Parameter) and getattr(vars(self).get(name), "sparse", False):
+            value.sparse = True
+        super().__setattr__(name, value)
+
+
+class Embedding(_Table):
     """The row of `weight` for an id, or the rows for a list or tensor of ids. The weights start standard normal.
 
-    An optimiser updates only the rows that were looked up, unless `weight` was also used as a matrix. The row
+    As in PyTorch, momentum and weight decay go on moving the rows that were not looked up. With `sparse`, a step
+    leaves those rows and their moments alone, as `SparseAdam` does, unless `weight` was also used as a matrix. The row
     `padding_idx` starts as zeros, and gets no gradient.
     """
 
-    def __init__(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None) -> None:
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, *, sparse: bool = False
+    ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.weight = normal(num_embeddings, embedding_dim)
+        self.sparse = sparse
         self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
         if padding_idx is not None:
             self.weight.assign(np.where(np.arange(num_embeddings)[:, None] == self.padding_idx, 0, self.weight.numpy()))
 
     @classmethod
-    def from_pretrained(cls, embeddings: Operand, freeze: bool = True) -> Self:
+    def from_pretrained(cls, embeddings: Operand, freeze: bool = True, *, sparse: bool = False) -> Self:
         """An embedding that starts from a copy of these vectors. It does not learn unless `freeze` is False."""
         weight = Parameter(embeddings, requires_grad=not freeze)
         if weight.ndim != 2:
@@ -42,6 +64,7 @@ class Embedding(Module):
         layer = cls(1, 1)
         layer.num_embeddings, layer.embedding_dim = weight.shape
         layer.weight = weight
+        layer.sparse = sparse
         return layer
 
     def __call__(self, ids: Operand) -> Tensor:
@@ -56,19 +79,25 @@ def _lookup_with_padding(table: Tensor, ids: Operand, padding: int) -> Tensor:
     return where(result(apply("equal", view_of(ids).append(1), padding)), rows.detach(), rows)
 
 
-class EmbeddingBag(Module):
+class EmbeddingBag(_Table):
     """The mean, sum or maximum of the rows for a list of ids. An empty bag gives zeros.
 
-    With `mode="sum"`, `per_sample_weights` scales each row.
+    With `mode="sum"`, `per_sample_weights` scales each row. `sparse` is as for `Embedding`.
     """
 
     def __init__(
-        self, num_embeddings: int, embedding_dim: int, *, mode: Literal["mean", "sum", "max"] = "mean"
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        mode: Literal["mean", "sum", "max"] = "mean",
+        sparse: bool = False,
     ) -> None:
         if mode not in ("mean", "sum", "max"):
             raise ValueError(f'mode must be "mean", "sum" or "max", not {mode!r}')
         self.num_embeddings, self.embedding_dim, self.mode = num_embeddings, embedding_dim, mode
         self.weight = normal(num_embeddings, embedding_dim)
+        self.sparse = sparse
 
     @block
     def __call__(self, ids: Operand, *, per_sample_weights: Operand | None = None) -> Tensor:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self, cast
 
 import numpy as np
 
 from plait import _core
 from plait._arrays import Array
 from plait._engine.interpreter import Switch, read_switch, structure
-from plait._ops.tensor import Parameter
+from plait._ops.common import Operand
+from plait._ops.tensor import Parameter, Tensor
+
+
+class Buffer(Parameter):
+    """Weights that no optimiser updates, such as running statistics: in `state_dict()`, but not in `parameters()`."""
+
+    __slots__ = ()
+
+    def __new__(cls, array: Operand) -> Buffer:
+        return cast("Buffer", super().__new__(cls, array, requires_grad=False))
 
 
 class Module:
@@ -31,6 +41,8 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name, value)
+        if old is not value:
+            _check_replacement(f"{type(self).__name__}.{name}", old, value)
         if old is not value and (any(_found_in(name, old)) or any(_found_in(name, value))):
             structure[0] = object()  # a block may have captured what was there
         super().__setattr__(name, value)
@@ -58,12 +70,23 @@ class Module:
         """Each parameter once, with its key in `state_dict()`."""
         first: dict[int, tuple[str, Parameter]] = {}
         for key, parameter in self._keyed_parameters().items():
-            first.setdefault(id(parameter), (key, parameter))
+            if not isinstance(parameter, Buffer):
+                first.setdefault(id(parameter), (key, parameter))
         return list(first.values())
 
     def parameters(self) -> list[Parameter]:
         """Each parameter once, however many layers share it."""
         return [parameter for _, parameter in self.named_parameters()]
+
+    def modules(self) -> list[Module]:
+        """This module and all those in it, each once."""
+        return list({id(module): module for _, module in self._modules()}.values())
+
+    def apply(self, function: Callable[[Module], object]) -> Self:
+        """Call a function on each module, and on those in a module before that module itself. It suits `nn.init`."""
+        for module in _inner_first(self, set()):
+            function(module)
+        return self
 
     def zero_grad(self) -> None:
         """Throw the gradients away. An optimiser's `step()` does so by itself."""
@@ -80,7 +103,7 @@ class Module:
         missing, unexpected = sorted(parameters.keys() - state.keys()), sorted(state.keys() - parameters.keys())
         if strict and (missing or unexpected):
             raise ValueError(f"the weights do not fit this {type(self).__name__}: {missing=}, {unexpected=}")
-        arrays = {key: np.asarray(state[key], np.float32) for key in parameters if key in state}
+        arrays = {key: _weights_of(state[key]) for key in parameters if key in state}
         for key, array in arrays.items():
             if array.shape != parameters[key].shape:
                 raise ValueError(f"{key} has shape {parameters[key].shape}, but its weights have shape {array.shape}")
@@ -117,6 +140,34 @@ class Module:
     def _keyed_parameters(self) -> dict[str, Parameter]:
         members = ((prefix + name, member) for prefix, module in self._modules() for name, member in module._members())
         return {key: member for key, member in members if isinstance(member, Parameter)}
+
+
+def _weights_of(value: Any) -> Array:
+    return np.asarray(value.numpy() if isinstance(value, Tensor) else value, np.float32)
+
+
+def _inner_first(module: Module, seen: set[int]) -> Iterator[Module]:
+    seen.add(id(module))
+    for _, member in list(module._members()):
+        if isinstance(member, Module) and id(member) not in seen:
+            yield from _inner_first(member, seen)
+    yield module
+
+
+def _check_replacement(name: str, old: Any, new: Any) -> None:
+    """Plain numbers in a parameter's place would be neither trained nor saved."""
+    if isinstance(old, Parameter):
+        if isinstance(new, Tensor | np.ndarray) and not isinstance(new, Parameter):
+            raise TypeError(
+                f"{name} is a {type(old).__name__}, and a plain {type(new).__name__} in its place would drop it from "
+                "the model: use .assign(new) to change its values, or delete the attribute first if that is meant"
+            )
+    elif isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        for index, pair in enumerate(zip(old, new, strict=False)):
+            _check_replacement(f"{name}[{index}]", *pair)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() & new.keys():
+            _check_replacement(f"{name}[{key!r}]", old[key], new[key])
 
 
 def _found_in(name: str, value: Any) -> Iterator[tuple[str, Parameter | Module]]:

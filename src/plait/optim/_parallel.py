@@ -12,6 +12,7 @@ from plait import _core
 from plait._arrays import Array
 from plait._ops.tensor import Parameter
 from plait._ranks import Ranks, world
+from plait.optim._groups import SETTINGS
 from plait.optim._optimizer import ROW_SPARSE, WHOLE, Optimizer
 
 Item = TypeVar("Item")
@@ -24,6 +25,7 @@ class DataParallel:
 
     Every rank starts from the first one's weights. Each step applies the sum of all the ranks' gradients, so the
     ranks' losses should add up to the batch's. An embedding's gradient travels as the rows that were looked up.
+    The wrapped optimiser's settings and `param_groups` can be read and set through it.
     """
 
     def __init__(self, optimizer: Optimizer) -> None:
@@ -31,6 +33,17 @@ class DataParallel:
             raise TypeError(f"DataParallel wraps an optimiser, but was given a {type(optimizer).__name__}")
         self._optimizer, self._ranks = optimizer, world()
         start_alike(optimizer._parameters, self._ranks)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"DataParallel has no attribute {name!r}")
+        return getattr(self._optimizer, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in (*SETTINGS, "max_grad_norm"):
+            setattr(self._optimizer, name, value)
+        else:
+            super().__setattr__(name, value)
 
     @property
     def rank(self) -> int:
@@ -45,11 +58,12 @@ class DataParallel:
     @property
     def lr(self) -> float:
         """The wrapped optimiser's. It may be set."""
-        return self._optimizer.lr
+        return float(self._optimizer.lr)
 
-    @lr.setter
-    def lr(self, rate: float) -> None:
-        self._optimizer.lr = rate
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Update these parameters too, from the first rank's weights. Every rank must call it."""
+        self._optimizer.add_param_group(param_group)
+        start_alike(self._optimizer.param_groups[-1]["params"], self._ranks)
 
     def share(self, batch: Sequence[Item], size: Callable[[Item], float] | None = None) -> list[Item]:
         """This rank's part of a batch that all the ranks hold. With `size`, such as `len`, the parts are evened out."""
@@ -59,6 +73,8 @@ class DataParallel:
         """Add up the ranks' gradients, apply them, and clear them. Every rank must call it."""
         add_up_gradients(self._optimizer._parameters, self._ranks)
         self._optimizer.step()
+        if self.ranks > 1:  # They read different rows, and would round the steps that those had missed differently.
+            self._optimizer._catch_up()
 
     def zero_grad(self) -> None:
         """Throw this rank's gradients away."""

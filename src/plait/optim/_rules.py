@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
-from plait._ops.tensor import Parameter
-from plait.optim._optimizer import Optimizer, Rule, Update, check_not_negative
+from plait._arrays import Array
+from plait.optim._groups import Group, Parameters, check_not_negative
+from plait.optim._optimizer import Optimizer, Rule, Update
 
 
 class SGD(Optimizer):
     """w -= lr g. With momentum, v = momentum v + g and w -= lr v; Nesterov's form uses g + momentum v for v."""
 
+    _moment_names = ("momentum_buffer",)
+    _always_has_moments = False
+
     def __init__(
         self,
-        params: Iterable[Parameter],
+        params: Parameters,
         lr: float = 1e-3,
         momentum: float = 0.0,
         *,
@@ -23,16 +26,15 @@ class SGD(Optimizer):
         l1: float = 0.0,
         max_grad_norm: float | None = None,
     ) -> None:
-        check_not_negative(momentum=momentum)
         if nesterov and not momentum:
             raise ValueError("nesterov=True needs a momentum above zero")
-        self._momentum = momentum
-        self._rule = Rule.NESTEROV if nesterov else Rule.MOMENTUM if momentum else Rule.SGD
-        self._moment_names = ("momentum_buffer",) if momentum else ()
-        super().__init__(params, lr, weight_decay, l1, max_grad_norm)
+        super().__init__(
+            params, max_grad_norm, lr=lr, momentum=momentum, nesterov=nesterov, weight_decay=weight_decay, l1=l1
+        )
 
-    def _update(self, step: int, row_sparse: bool) -> Update:
-        return Update(self._rule, self.lr, self.weight_decay, beta1=self._momentum)
+    def _update(self, group: Group, step: int, sparse: bool) -> Update:
+        rule = Rule.SGD if not group["momentum"] else Rule.NESTEROV if group["nesterov"] else Rule.MOMENTUM
+        return Update(rule, group["lr"], group["weight_decay"], beta1=group["momentum"])
 
 
 class Adagrad(Optimizer):
@@ -42,7 +44,7 @@ class Adagrad(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Parameter],
+        params: Parameters,
         lr: float = 1e-2,
         *,
         initial_accumulator_value: float = 0.0,
@@ -51,15 +53,18 @@ class Adagrad(Optimizer):
         l1: float = 0.0,
         max_grad_norm: float | None = None,
     ) -> None:
-        check_not_negative(initial_accumulator_value=initial_accumulator_value, eps=eps)
-        super().__init__(params, lr, weight_decay, l1, max_grad_norm)
-        self._eps = eps
-        if initial_accumulator_value:
-            for (squares,) in self._moments:
-                squares.fill(initial_accumulator_value)
+        check_not_negative(initial_accumulator_value=initial_accumulator_value)
+        self._initial_sum = initial_accumulator_value
+        super().__init__(params, max_grad_norm, lr=lr, eps=eps, weight_decay=weight_decay, l1=l1)
 
-    def _update(self, step: int, row_sparse: bool) -> Update:
-        return Update(Rule.ADAGRAD, self.lr, self.weight_decay, epsilon=self._eps)
+    def _new_moment(self, shape: tuple[int, ...]) -> Array:
+        squares = super()._new_moment(shape)
+        if self._initial_sum:
+            squares.fill(self._initial_sum)
+        return squares
+
+    def _update(self, group: Group, step: int, sparse: bool) -> Update:
+        return Update(Rule.ADAGRAD, group["lr"], group["weight_decay"], epsilon=group["eps"])
 
 
 class Adam(Optimizer):
@@ -69,7 +74,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Parameter],
+        params: Parameters,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -78,17 +83,13 @@ class Adam(Optimizer):
         l1: float = 0.0,
         max_grad_norm: float | None = None,
     ) -> None:
-        check_not_negative(eps=eps)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"betas must be two numbers from 0 up to, but not including, 1, not {betas}")
-        super().__init__(params, lr, weight_decay, l1, max_grad_norm)
-        self._betas, self._eps = betas, eps
+        super().__init__(params, max_grad_norm, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, l1=l1)
 
-    def _update(self, step: int, row_sparse: bool) -> Update:
-        beta1, beta2 = self._betas
+    def _update(self, group: Group, step: int, sparse: bool) -> Update:
+        beta1, beta2 = group["betas"]
         first, second = 1 - beta1**step, math.sqrt(1 - beta2**step)
-        epsilon = self._eps if row_sparse else self._eps * second  # as PyTorch's SparseAdam and Adam differ
-        return Update(Rule.ADAM, self.lr * second / first, self.weight_decay, 1, beta1, beta2, epsilon)
+        epsilon = group["eps"] if sparse else group["eps"] * second  # as PyTorch's SparseAdam and Adam differ
+        return Update(Rule.ADAM, group["lr"] * second / first, group["weight_decay"], 1, beta1, beta2, epsilon)
 
 
 class AdamW(Adam):
@@ -96,7 +97,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Parameter],
+        params: Parameters,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -107,6 +108,6 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, l1=l1, max_grad_norm=max_grad_norm)
 
-    def _update(self, step: int, row_sparse: bool) -> Update:
-        rule, rate, _, _, *rest = super()._update(step, row_sparse)
-        return Update(rule, rate, 0, 1 - self.lr * self.weight_decay, *rest)
+    def _update(self, group: Group, step: int, sparse: bool) -> Update:
+        rule, rate, _, _, *rest = super()._update(group, step, sparse)
+        return Update(rule, rate, 0, 1 - group["lr"] * group["weight_decay"], *rest)

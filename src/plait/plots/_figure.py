@@ -16,6 +16,7 @@ from matplotlib.patches import PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
 
+import plait
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.model import Model
@@ -152,7 +153,8 @@ def from_diagram(diagram: Diagram, title: str | None) -> Figure:
 
 def array_of(data: Any, what: str, *ranks: int) -> Array:
     """Of a tensor, an array or lists."""
-    array = np.asarray(data, float)
+    with plait.no_grad():
+        array = np.asarray(data, float)
     if array.ndim not in ranks or not array.size:
         raise InputError(f"expected {what}, but found an array of shape {array.shape}")
     return array

@@ -47,7 +47,7 @@ def word_map(
             f"a map has 2 to {_MOST_WORDS} words in up to {len(COLOURS)} groups, not {len(chosen)} in {len(groups)}"
         )
 
-    points, shares = _components(array_of(np.asarray(table)[found], "a vector for each word", 2))
+    points, shares = _components(array_of([table[row] for row in found], "a vector for each word", 2))
     names = (
         f"{which} principal component ({share:.0%} of the variance)"
         for which, share in zip(("first", "second"), shares, strict=True)
