@@ -25,7 +25,7 @@ Fit = Callable[[], Callable[[], Any]]  # Trains, and returns what predicts for t
 
 
 def read(task: str, path: str) -> tuple[list[Any], list[str]]:
-    cases = list(TASKS[task].read(path, TASKS[task].options_type()))
+    cases = list(TASKS[task].reader(TASKS[task].options_type()).read(path))
     inputs = [[*case.input.numbers, *case.input.categories] if task == "table" else case.input for case in cases]
     return inputs, [case.label for case in cases]
 

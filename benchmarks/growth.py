@@ -77,9 +77,7 @@ class Stopwatch(Reporter):
 def figures(task: str, path: Path) -> tuple[str, str, str]:
     watch, choices = Stopwatch(), USUAL[task][1]
     with contextlib.suppress(TimeoutError):
-        train_model(
-            find_task(task), path, None, output=None, vectors=None, resume=False, choices=choices, reporter=watch
-        )
+        train_model(find_task(task), path, None, choices=choices, reporter=watch)
     return f"{watch.times[1] - watch.times[0]:.1f}", f"{watch.speed:,.0f}", f"{peak_megabytes():,.0f}"
 
 

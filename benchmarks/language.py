@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import plait
-from plait.formats._corpus import read_queries
+from plait.formats._text import read_lines
 
 SEEDS = 5
 
@@ -40,7 +40,7 @@ def beside_gensim(text: str, pairs: list[str], arch: str, threads: int, epochs: 
             corpus_file=text, sg=arch == "skipgram", alpha=rate, epochs=epochs, workers=threads, seed=seed
         ).wv
 
-    words = epochs * sum(len(line.split()) for line in read_queries(text, "utf-8"))
+    words = epochs * sum(len(line.split()) for _, line in read_lines(text, "utf-8"))
     results: dict[str, list[list[float]]] = {"plait": [], "gensim": []}
     for seed in range(SEEDS):
         for rows, train in zip(results.values(), (ours, theirs), strict=True):
@@ -59,7 +59,7 @@ def beside_gensim(text: str, pairs: list[str], arch: str, threads: int, epochs: 
 def beside_kenlm(model: str, text: str) -> None:
     import kenlm
 
-    ours, lines = plait.load(model), list(read_queries(text, "utf-8"))
+    ours, lines = plait.load(model), [line for _, line in read_lines(text, "utf-8")]
     with tempfile.TemporaryDirectory() as folder:
         ours.export(f"{folder}/lm.arpa")
         theirs = list(map(kenlm.Model(f"{folder}/lm.arpa").score, lines))
@@ -68,7 +68,7 @@ def beside_kenlm(model: str, text: str) -> None:
 
 
 def shuffles(model: str, text: str) -> None:
-    lines = [words for line in read_queries(text, "utf-8") if len(set(words := line.split())) > 1]
+    lines = [words for _, line in read_lines(text, "utf-8") if len(set(words := line.split())) > 1]
     shuffled, draw, scorer = [list(words) for words in lines], random.Random(0), plait.load(model)
     for words, original in zip(shuffled, lines, strict=True):
         while words == original:

@@ -24,7 +24,7 @@ SAMPLES, LINES, LINE_LENGTH = 500, 100, 6
 def search(arguments: argparse.Namespace) -> None:
     plait.set_threads(arguments.threads)
     task = plait.load(arguments.model)._task
-    examples = list(task.read_inputs(arguments.sources, task.choose({})))
+    examples = list(task.reader(task.choose({}), task).inputs(arguments.sources))
 
     def translate(example: Any) -> Any:
         return task.candidates(example, arguments.beam)

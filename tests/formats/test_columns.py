@@ -20,6 +20,7 @@ def read(tmp_path, text, **columns):
     [
         TEXT,
         TEXT.replace("\t", " "),
+        TEXT.replace("\n", "\r"),
         TEXT.replace("\t", "   ").replace("\n", " \n"),
         TEXT.replace("\t", "\t\t").replace("\n", "\t\r\n"),
         TEXT.replace("\t", " NN I-NP "),
@@ -29,7 +30,7 @@ def read(tmp_path, text, **columns):
         "-DOCSTART- -X- -X- O\n\n" + TEXT.replace("\n\n", "\n-DOCSTART-\n"),
         "# newdoc\n# sent_id = 1\n" + TEXT.replace("\n\n", "\n\n# text = O -\n"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_it_is_the_same_however_it_was_saved(tmp_path, text):
     assert read(tmp_path, text) == SENTENCES
@@ -42,8 +43,7 @@ def test_between_tabs_a_token_may_hold_spaces_or_be_one(tmp_path):
 def test_any_columns(tmp_path):
     text = "1 Ada NNP B-PER\n2 sings VBZ O\n3 . . O\n"
     assert read(tmp_path, text, token_column=2, tag_column=3) == [[("Ada", "NNP"), ("sings", "VBZ"), (".", ".")]]
-    with pytest.raises(InputError, match=r"line 1: the first column numbers the tokens.*--token-column 2"):
-        read(tmp_path, text)
+    assert read(tmp_path, text) == [[("Ada", "B-PER"), ("sings", "O"), (".", "O")]]
     with pytest.raises(InputError, match="line 1: columns 2 and 5 cannot be"):
         read(tmp_path, text, token_column=2, tag_column=5)
 
@@ -67,7 +67,27 @@ def test_mistakes_are_refused_with_their_line(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_lines_that_end_in_cr_alone_are_refused_but_a_token_may_hold_one(tmp_path):
-    with pytest.raises(InputError, match="line 1: the lines end in CR alone"):
-        read(tmp_path, "a\tO\rb\tO\r")
+def test_a_token_may_hold_a_cr(tmp_path):
     assert read(tmp_path, "a\rb\tO\n") == [[("a\rb", "O")]]
+
+
+ADA = [[("Ada", "B-PER"), ("Byron", "I-PER"), ("sings", "O")], [("Hi", "O")]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#\thttp://a.b\t[2009-10-17]\n1\tAda\tB-PER\n2\tByron\tI-PER\n3\tsings\tO\n\n#\tx\t[2010-01-01]\n1\tHi\tO\n",
+        "#\tx\t[2009]\n1\tAda\tB-PER\tO\n2\tByron\tI-PER\tB-PER\n3\tsings\tO\tO\n\n#\tx\t[2010]\n1\tHi\tO\tO\n",
+        "Ada NNP B-PER Xxx 0\nByron NNP I-PER Xxxxx 4\nsings VBZ O xxxxx 10\n\nHi UH O Xx 0\n",
+        "Ada B-NP B-PER\nByron I-NP I-PER\nsings B-VP O\n\nHi B-INTJ O\n",
+    ],
+    ids=["comments before numbers", "nested spans last", "spans in the third of five", "chunks before entities"],
+)
+def test_the_columns_are_found(tmp_path, text):
+    assert read(tmp_path, text) == ADA
+
+
+def test_two_columns_of_spans_and_neither_last_are_refused(tmp_path):
+    with pytest.raises(InputError, match="columns 2 and 3 hold the tags of spans; name one with --tag-column"):
+        read(tmp_path, "Ada B-NP B-PER 0\n")

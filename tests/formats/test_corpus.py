@@ -10,6 +10,8 @@ from plait import InputError
 from plait.formats import _corpus, _text
 from plait.formats._corpus import corpus_of, read_corpus
 from plait.formats._questions import Question, read_questions
+from plait.formats._tables.sheet import Hints
+from plait.formats._text import TextFile
 
 CLEAN = "the café is open\nno\u00a0break here\n"
 
@@ -29,6 +31,7 @@ def saved(folder, content):
         CLEAN,
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
         CLEAN.rstrip(),
         f"\n \n{CLEAN}\n\n",
         CLEAN.replace(" ", " \t").replace("\n", " \n "),
@@ -39,7 +42,7 @@ def saved(folder, content):
 @pytest.mark.parametrize("by_characters", [False, True])
 def test_text_as_people_save_it(tmp_path, content, by_characters):
     words = ["the", "café", "is", "open", "\n", "no\u00a0break", "here", "\n"]
-    found = tokens(read_corpus(saved(tmp_path, content), "utf-8", by_characters))
+    found = tokens(read_corpus(TextFile(saved(tmp_path, content), "utf-8"), by_characters))
     assert found == (list(CLEAN) if by_characters else words)
 
 
@@ -53,14 +56,14 @@ def test_where_a_long_line_is_cut_makes_no_difference(text, piece, by_characters
     lines = [re.findall(r"\S+", line) for line in unicodedata.normalize("NFC", text).split("\n")]
     wanted = [token for words in lines if words for token in [*(" ".join(words) if by_characters else words), "\n"]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_corpus, "_PIECE", piece)
+        patch.setattr(_corpus, "PIECE", piece)
         assert tokens(corpus_of([text], by_characters)) == wanted
 
 
 def test_a_line_has_no_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_text, "LONGEST_LINE", 1_000)
-    words = [f"w{i}" for i in range(50_000)]
-    passages = list(read_corpus(saved(tmp_path, " ".join(words)), "utf-8", False))
+    monkeypatch.setattr(_text, "LONGEST_LINE", 2**20)
+    words = [f"w{i}" for i in range(200_000)]
+    passages = list(read_corpus(TextFile(saved(tmp_path, " ".join(words)), "utf-8"), False))
     assert tokens(passages) == [*words, "\n"]
     assert max(map(len, passages)) < 2_000
 
@@ -71,7 +74,6 @@ def test_a_line_has_no_limit(tmp_path, monkeypatch):
         ("", "it is empty"),
         ("\n \n", "it is empty"),
         ("a\nb\ncafé\n".encode("cp1252"), "line 3: the text is not utf-8"),
-        ("a b\rc d\r", "CR alone"),
         ("\n\\data\\\nngram 1=3\n", "line 2: this is an ARPA model"),
         ("# text = A\n1\tA\ta\tDET\t_\t_\t0\troot\t_\t_\n", "line 2: this is CoNLL-U"),
         pytest.param("a\n" + "x" * 200_000, "line 2: a word is longer than the limit", id="a long word"),
@@ -79,7 +81,7 @@ def test_a_line_has_no_limit(tmp_path, monkeypatch):
 )
 def test_what_is_not_a_corpus_is_refused(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
-        list(read_corpus(saved(tmp_path, content), "utf-8", False))
+        list(read_corpus(TextFile(saved(tmp_path, content), "utf-8"), False))
 
 
 @pytest.mark.parametrize(
@@ -96,16 +98,22 @@ def test_what_is_not_a_corpus_is_refused(tmp_path, content, cause):
 )
 def test_pairs_as_people_save_them(tmp_path, content):
     wanted = [Question(("love", "sex"), 6.5), Question(("tiger", "cat"), 7)]
-    assert list(read_questions(saved(tmp_path, content), "utf-8")) == wanted
+    assert list(read_questions(saved(tmp_path, content), Hints())) == wanted
 
 
 def test_a_number_in_an_analogy_does_not_make_it_a_pair(tmp_path):
-    found = read_questions(saved(tmp_path, "he his she her\na b c d\none 1 two 2\n"), "utf-8")
+    found = read_questions(saved(tmp_path, "he his she her\na b c d\none 1 two 2\n"), Hints())
     assert [len(question.words) for question in found] == [4, 4, 4]
 
 
+@pytest.mark.parametrize("heading", ["", "a,b,c,d\n", "A;B;C;D\n", "word1,word2,word3,answer\n", "a\ta*\tb\tb*\n"])
+def test_a_heading_is_no_analogy(tmp_path, heading):
+    found = read_questions(saved(tmp_path, f"{heading}he,his,she,her\n"), Hints())
+    assert list(found) == [Question(("he", "his", "she", "her"))]
+
+
 def test_analogies_keep_their_sections(tmp_path):
-    found = read_questions(saved(tmp_path, ": numbers\none 1 two 2\n: plural\ncat cats dog dogs\n"), "utf-8")
+    found = read_questions(saved(tmp_path, ": numbers\none 1 two 2\n: plural\ncat cats dog dogs\n"), Hints())
     assert [(words[-1], section) for words, _, section in found] == [("2", "numbers"), ("dogs", "plural")]
 
 
@@ -124,4 +132,4 @@ def test_analogies_keep_their_sections(tmp_path):
 )
 def test_a_bad_question_is_named(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
-        list(read_questions(saved(tmp_path, content), "utf-8"))
+        list(read_questions(saved(tmp_path, content), Hints()))

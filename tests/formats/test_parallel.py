@@ -5,14 +5,18 @@ import pandas as pd
 import pytest
 
 from plait import InputError
-from plait.formats._parallel import read_parallel, read_sources
+from plait.tasks._translate import Translate
 
 PAIRS = [("Käse", "cheese"), ('"Ja, gut', "well, yes"), ("007", "NA")]
 ROWS = 'Käse\tcheese\n"Ja, gut\twell, yes\n007\tNA\n'
 
 
-def read(data, header=None, most=100):
-    return list(read_parallel(data, "utf-8", header, most, False))
+def reader(**options):
+    return Translate.reader(Translate.options_type(**options))
+
+
+def read(data, **options):
+    return [(source, target) for source, (target,), _ in reader(**options).examples(data)]
 
 
 def saved(folder, name, text):
@@ -25,6 +29,10 @@ def saved(folder, name, text):
     [
         ("a.tsv", "source\ttarget\n" + ROWS),
         ("a.tsv", ROWS),
+        ("a.tsv", "German\tEnglish\n" + ROWS),
+        ("a.tsv", "de\ten\n" + ROWS),
+        ("a.txt", ROWS.replace("\n", "\tCC-BY 2.0 (France) Attribution: #1\n")),
+        ("a.txt", ROWS.replace("\t", " | ")),
         ("a.txt.gz", "\ufeff\r\n" + ROWS.replace("\n", "\r\n")),
         ("a.tsv", "My phrases\n\n Source \tTARGET\n" + unicodedata.normalize("NFD", ROWS)),
         ("a.csv", 'id,target,source\n1,cheese,Käse\n2,"well,  yes","""Ja,\ngut"\n3,NA,007'),
@@ -37,8 +45,18 @@ def test_a_table_as_people_save_it(tmp_path, name, text):
 
 
 def test_a_header_of_other_names_is_data_unless_it_is_declared(tmp_path):
-    path = saved(tmp_path, "a.tsv", "de\ten\n" + ROWS)
-    assert read(path) == [("de", "en"), *PAIRS] and read(path, header=True) == PAIRS
+    path = saved(tmp_path, "a.tsv", "Hund\tdog\n" + ROWS)
+    assert read(path) == [("Hund", "dog"), *PAIRS] and read(path, header=True) == PAIRS
+
+
+def test_two_words_over_sentences_are_a_header(tmp_path):
+    pairs = [(f"es ist {n} Uhr", f"it is {n} sharp") for n in range(5)]
+    assert read(saved(tmp_path, "a.tsv", "".join(f"{a}\t{b}\n" for a, b in [("alt", "neu"), *pairs]))) == pairs
+
+
+def test_any_two_columns_may_be_chosen(tmp_path):
+    path = saved(tmp_path, "a.tsv", "gehen\tV;PST\tging\nsehen\tV;PST\tsah\n")
+    assert read(path, text="3", label="1") == [("ging", "gehen"), ("sah", "sehen")]
 
 
 def test_objects():
@@ -74,15 +92,10 @@ def test_one_side_alone_or_three_columns_are_refused(tmp_path, text):
 
 
 def test_a_text_past_the_limit_is_refused_with_its_line(tmp_path):
-    with pytest.raises(InputError, match=r"line 2: .* limit of 3 words"):
-        read(saved(tmp_path, "a.tsv", "a\tb\nc\td e f g\n"), most=3)
+    with pytest.raises(InputError, match=r"line 2: .* limit of 2,000 words"):
+        read(saved(tmp_path, "a.tsv", "a\tb\nc\t" + "d " * 2_001))
 
 
 def test_every_line_is_a_source_unless_a_table_names_them(tmp_path):
-    assert list(read_sources(saved(tmp_path, "a.txt", "\nsource\n a  b\n\n"), "utf-8", 9, False)) == [
-        "",
-        "source",
-        "a b",
-        "",
-    ]
-    assert list(read_sources(saved(tmp_path, "a.tsv", "target\tsource\nx\ta\n"), "utf-8", 9, False)) == ["a"]
+    assert list(reader().inputs(saved(tmp_path, "a.txt", "\nsource\n a  b\n\n"))) == ["", "source", "a b", ""]
+    assert list(reader().inputs(saved(tmp_path, "a.tsv", "target\tsource\nx\ta\n"))) == ["a"]

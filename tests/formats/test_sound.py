@@ -11,6 +11,7 @@ from plait import InputError
 from plait.formats import _sound
 from plait.formats._media import Medium, read_described, read_undescribed
 from plait.formats._sound import SUFFIXES, sound_of
+from plait.formats._tables.sheet import Hints
 from plait.tasks._transcribe.features import bands_heard, levelled, log_mel
 
 LENGTHS = Medium("sound file", SUFFIXES, lambda item: len(sound_of(item, 1).samples))
@@ -170,8 +171,8 @@ def folder(tmp_path):
 )
 def test_a_table_names_files_beside_itself(folder, text):
     (path := folder / "table.csv").write_text(text, encoding="utf-8")
-    assert read_described(path, LENGTHS, "utf-8", None, None) == [(1_120, ["one", "two words"]), (2_240, ["007"])]
-    assert [length for length, _ in read_undescribed(path, LENGTHS, "utf-8", None)] == [1_120, 2_240, 1_120]
+    assert read_described(path, LENGTHS, Hints())[0] == [(1_120, ["one", "two words"]), (2_240, ["007"])]
+    assert [length for length, _ in read_undescribed(path, LENGTHS, Hints())] == [1_120, 2_240, 1_120]
 
 
 @pytest.mark.parametrize(
@@ -186,4 +187,4 @@ def test_a_table_names_files_beside_itself(folder, text):
 def test_a_table_that_cannot_be_used_is_refused(folder, text, message):
     (folder / "table.tsv").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_described(folder / "table.tsv", LENGTHS, "utf-8", None, None)
+        read_described(folder / "table.tsv", LENGTHS, Hints())

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import plait
-from plait.formats._numbers import find_decimal_mark, number_in
+from plait.formats._tables.numbers import number_in
 from plait.tasks._classify.task import Classify
 from plait.tasks._table.task import Table
 
@@ -39,11 +39,11 @@ def saved(tmp_path, content, name="data"):
 
 
 def texts(path, **options):
-    return [case[:2] for case in Classify.read(path, Classify.options_type(**options))]
+    return [case[:2] for case in Classify.reader(Classify.options_type(**options)).examples(path)]
 
 
 def rows(data, **options):
-    cases = Table.read(data, Table.options_type(**options))
+    cases = Table.reader(Table.options_type(**options)).examples(data)
     return [([*np.nan_to_num(row.numbers, nan=-1).tolist(), *row.categories], label) for row, label, _ in cases]
 
 
@@ -57,6 +57,9 @@ def rows(data, **options):
         gzip.compress(("topic\tremark\n" + PLAIN_TSV).encode()),
         written([("text", "label"), *PAIRS]),
         written(PAIRS),
+        written([("text", "label"), *PAIRS], lineterminator="\r"),
+        written([("text", "label"), *PAIRS], delimiter="|"),
+        written([("label", "text"), *SWAPPED, ("Total", len(PAIRS))]),
         written(SWAPPED, delimiter=";", quoting=csv.QUOTE_ALL),
         written([("label", "text"), *SWAPPED], delimiter="\t"),
         written([("Exported, 2024", "", ""), ("Text", "Label", ""), *((*pair, "") for pair in PAIRS)], delimiter=";"),
@@ -118,6 +121,7 @@ def test_columns_are_named_or_numbered(tmp_path):
         ("# text = Hi\n1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n", "line 2: this is CoNLL-U"),
         ("label,text\nP,caf\xe9\n".encode("latin-1"), "line 2: the text is not utf-8"),
         ("\n\n", "it is empty"),
+        ("% Iris\n@RELATION iris\n@ATTRIBUTE a REAL\n@DATA\n1,P\n", "line 2: this is ARFF"),
     ],
 )
 def test_faulty_texts_are_refused(tmp_path, content, message):
@@ -143,6 +147,10 @@ ROWS = [([1.5, -1, "clay"], "NA"), ([1234.5, 2.125, "sand"], "007"), ([-3, 4, "c
         'a,b,soil,kind\n"1,5",,clay,NA\n"1234,5","2,125",sand,007\n-3,4,clay,NA\n',
         'a, b, soil, kind,,\n1.5, n/a, clay, NA,,\n"1,234.5", 2.125, sand, 007,,\n-3e0, 4, clay, NA,,\n',
         "1.5\t\tclay\tNA\t\n1234.5\t2.125\tsand\t007\t\n-3\t4\tclay\tNA\t\n",
+        "| a | b | soil | kind |\n|---|---|:--|--|\n|1.5| |clay|NA|\n| 1234.5 | 2.125 | sand | 007 |\n|-3|4|clay|NA|",
+        "     a      b  soil  kind\n   1.5     NA  clay    NA\n1234.5  2.125  sand   007\n    -3      4  clay    NA\n",
+        'a b soil kind\n1.5 ? clay NA\n1234.5 2.125 "sand" 007\n-3 4 clay NA\n',
+        'a,b,soil,kind\n$1.50,,clay,NA\n"$1,234.50",2.125,Sand.,007\n-$3.00,4.0,clay,NA\nTotal,6.125,,\n',
         '{"a": 1.5, "b": null, "soil": "clay", "kind": "NA"}\n'
         '{"b": 2.125, "a": 1234.5, "soil": "sand", "kind": "007"}\n'
         '{"a": -3, "b": 4, "soil": "clay", "kind": "NA"}',
@@ -170,22 +178,98 @@ def test_a_table_of_categories_alone_has_a_header_unless_its_first_row_comes_aga
 @pytest.mark.parametrize(
     ("cell", "mark", "value"),
     [
-        ("1,234", ",", 1.234), ("1,234", ".", 1234), ("1.234", ",", 1234), ("1.234", None, 1.234),
-        ("0,234", None, 0.234), ("1,234,567", None, 1234567), ("1'234.5", None, 1234.5), ("12,5 %", None, 12.5),
+        ("1,234", ",", 1.234), ("1,234", ".", 1234), ("1.234", ",", 1234), ("1.234", ".", 1.234),
+        ("0,234", None, 0.234), ("1,234,567", None, 1234567), ("1'234.5", None, 1234.5), ("12,5 %", None, 0.125),
         ("$1,000.25", ",", 1000.25), ("1,5e3", None, 1500), ("1e999", ".", None), ("inf", ".", None),
-        ("1_000", ".", None), ("1,2,3", ".", None), ("1.2.2024", ",", None),
+        ("1_000", ".", None), ("1,2,3", ".", None), ("1.2.2024", ",", None), ("-$12.50", None, -12.5),
+        ("$-12.50", None, -12.5), ("($12.50)", None, -12.5), ("12,50- €", None, -12.5), ("CHF 1’200", None, 1200),
+        ("EUR 1\u202f200,5", None, 1200.5), ("₹1,00,000", None, 100000), ("０４５０", None, 450), ("2²", None, None),
+        ("--1", None, None), ("(1", None, None), ("1-2", None, None),
     ],
 )  # fmt: skip
 def test_a_number(cell, mark, value):
     assert number_in(cell, mark) == value
 
 
-def test_a_comma_that_could_be_either_is_refused(tmp_path):
-    marks = [find_decimal_mark(["1,234", cell], False) for cell in ("0,5", "0.5", "1.234.567", "a,b")]
-    assert marks == [",", ".", ",", None]
-    assert [find_decimal_mark([cell, "a,b"], True) for cell in ("1,234", "1.234")] == [",", None]
-    with pytest.raises(plait.InputError, match="line 2: the comma in '1,234' may mark decimals or thousands"):
-        rows(saved(tmp_path, "a\tlabel\n1,234\tP\n7\tQ\n"))
+@pytest.mark.parametrize(
+    ("content", "mark"),
+    [
+        ("a\tlabel\n1,234\tP\n7\tQ\n", "comma in '1,234'"),
+        ("Flaeche;Miete\n80;1.200\n45;850\n120;2.400\n", "point in '1.200'"),
+        ("Flaeche\tMiete\n80\t1.200\n45\t850\n120\t2.400\n", "point in '1.200'"),
+        ("a;b;label\n1.200;0,5;P\n7;0.5;Q\n", "point in '1.200'"),
+    ],
+)
+def test_a_mark_that_could_be_either_is_refused_with_the_option(tmp_path, content, mark):
+    with pytest.raises(plait.InputError, match=f"line 2: the {mark} may mark decimals or thousands.*--decimal"):
+        rows(saved(tmp_path, content))
+
+
+def test_the_decimal_mark_is_as_any_row_shows_it_or_as_the_user_says(tmp_path):
+    rents = "Flaeche;Miete\n80;1.200\n45;850\n120;2.400\n"
+    assert [label for _, label in rows(saved(tmp_path, rents), decimal="comma")] == ["1200", "850", "2400"]
+    assert rows(saved(tmp_path, rents + "45;850\n" * 1_500 + "45,5;850\n"))[0] == ([80], "1200")
+
+
+def test_one_padded_number_is_a_number_and_many_are_codes(tmp_path):
+    assert rows(saved(tmp_path, "a,label\n0450,P\n1200,Q\n1300,P\n"))[0] == ([450], "P")
+    assert rows(saved(tmp_path, "a,label\n0450,P\n0120,Q\n1300,P\n"))[0] == (["0450"], "P")
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["2024-03-04", "2024-03-25"],
+        ["2024/3/4 00:00", "2024-03-25T02:00:00+02:00"],
+        ["04.03.2024", "25.3.24"],
+        ["4/3/2024", "25/3/2024"],
+        ["3/4/24", "3/25/24 12:00 AM"],
+        ["4 March 2024", "25-Mar-24"],
+        ["Mar 4, 2024", "March 25th, 2024"],
+    ],
+)
+def test_a_date_is_a_number_of_days(tmp_path, dates):
+    path = saved(tmp_path, written([("day", "label"), *zip(dates, "PQ", strict=True)]))
+    assert rows(path) == [([19_786], "P"), ([19_807], "Q")]
+
+
+def test_a_date_that_could_be_either_is_refused_with_the_option(tmp_path):
+    path = saved(tmp_path, "day,label\n4/3/2024,P\n5/3/2024,Q\n")
+    with pytest.raises(plait.InputError, match=r"line 2: in '4/3/2024' either .* --dates day-first"):
+        rows(path)
+    assert rows(path, dates="day-first")[0] == ([19_786], "P")
+
+
+@pytest.mark.parametrize(
+    "last", ["Total,36,360", ",36,360", "Итого,,360", "x,36,360\n,,", "Sum:,36,360\nAverage,4.5,45", "TOTAL,35.9,359"]
+)
+def test_a_row_of_totals_is_left_out_and_that_is_said(tmp_path, caplog, last):
+    body = "shop,staff,sales\n" + "".join(f"{'AB'[i % 2]},{i},{10 * i}\n" for i in range(1, 9))
+    assert rows(saved(tmp_path, body + last)) == rows(saved(tmp_path, body))
+    assert "line 10: this row of totals is left out" in caplog.text
+
+
+def test_data_that_looks_a_little_like_totals_stays(tmp_path):
+    assert len(rows(saved(tmp_path, "firm,staff,sales\nBP,5,50\nEni,3,20\nShell,4,70\nTotal,6,30\n"))) == 4
+    assert len(rows([[0, 0, 1], [0, 1, 0], [1, 0, 0], [1, 1, 1]])) == 4
+
+
+def test_a_header_may_be_a_question_or_have_columns_with_no_name(tmp_path):
+    pairs = [(f"remark number {i} of many", "PQ"[i % 2]) for i in range(8)]
+    assert texts(saved(tmp_path, written([("What did you think of the course?", "Language"), *pairs]))) == pairs
+    assert texts(saved(tmp_path, written(pairs))) == pairs
+    spilt = [(label, text, *(["more"] * 3 if i == 5 else [""] * 3)) for i, (text, label) in enumerate(pairs)]
+    assert texts(saved(tmp_path, written([("v1", "v2", "", "", ""), *spilt]))) == pairs
+
+
+def test_texts_may_be_aligned_with_spaces(tmp_path):
+    path = saved(tmp_path, "label    text\n-----    ----\nsport    a late goal, at last\nweather  rain\n")
+    assert texts(path) == [("a late goal, at last", "sport"), ("rain", "weather")]
+
+
+def test_reading_leaves_the_limit_of_the_csv_module_alone(tmp_path):
+    assert texts(saved(tmp_path, f'label,text\nP,"{"a" * 200_000}"\n')) == [("a" * 200_000, "P")]
+    assert csv.field_size_limit() == 131_072
 
 
 def test_a_slip_in_a_column_of_numbers_is_refused_with_its_line(tmp_path):

@@ -14,6 +14,7 @@ SAVED = {
     "plain.txt": (TEXT.encode(), "utf-8"),
     "bom.txt": (TEXT.encode("utf-8-sig"), "utf-8"),
     "crlf.txt": (TEXT.replace("\n", "\r\n").encode(), "utf-8"),
+    "cr-crlf.txt": (TEXT.replace("\n", "\r\r\n").encode(), "utf-8"),
     "no-final-newline.txt": (TEXT.encode()[:-1], "utf-8"),
     "utf-16.txt": (TEXT.encode("utf-16"), "utf-16"),
     "text.gz": (gzip.compress(TEXT.encode()), "utf-8"),
@@ -28,6 +29,13 @@ def test_lines_are_the_same_however_they_were_saved(tmp_path, name):
     content, encoding = SAVED[name]
     (tmp_path / name).write_bytes(content)
     assert list(read_lines(tmp_path / name, encoding)) == LINES
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["", "\r", "\n"])
+def test_lines_may_end_in_cr_alone(tmp_path, encoding, end):
+    (tmp_path / "mac.txt").write_bytes(f"不\r\rtwo\x0c\rthree{end}".encode(encoding))
+    assert list(read_lines(tmp_path / "mac.txt", encoding)) == [(1, "不"), (2, ""), (3, "two\x0c"), (4, "three")]
 
 
 @pytest.mark.parametrize("line", [1, 2, 1_365, 1_366, 1_367, 50_000])

@@ -3,6 +3,8 @@
 import json
 import logging
 import pickle
+import select
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,18 +13,19 @@ import pytest
 from safetensors.numpy import load_file
 
 import plait
-from fixtures import majority
+from fixtures import forked
 from fixtures.samples import SAMPLES
+from plait import _core
 from plait._training.model import printed_answers
 from plait.tasks._registry import TASKS
 
-CASES = [(task, arch) for task in [*TASKS.values(), majority.Majority] for arch in task.architectures]
+CASES = [(task, arch) for task in TASKS.values() for arch in task.architectures]
 
 
 class Case:
     def __init__(self, task, arch, folder):
         self.task, self.arch, self.path = task, arch, folder / "model.plait"
-        self.sample = {**SAMPLES, "majority": majority.SAMPLE}[task.name]
+        self.sample = SAMPLES[task.name]
         self.files = self.sample.write(folder)
         self.model = self.train(output=self.path)
 
@@ -31,15 +34,13 @@ class Case:
         return plait.train(self.task.name, self.files["train"], self.files["dev"], **options)
 
     def read_inputs(self):
-        return list(self.model._task.read_inputs(self.files["inputs"], self.task.options_type()))
+        return list(self.task.reader(self.model._task.choose({}), self.model._task).inputs(self.files["inputs"]))
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].name}-{case[1]}")
 def case(request, tmp_path_factory):
     task, arch = request.param
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(TASKS, task.name, task)
-        yield Case(task, arch, tmp_path_factory.mktemp(task.name))
+    return Case(task, arch, tmp_path_factory.mktemp(task.name))
 
 
 class InterruptAfter(logging.Handler):
@@ -89,6 +90,51 @@ def test_an_answer_does_not_depend_on_the_other_inputs(case):
     assert case.model.predict([]) == []
 
 
+def test_a_file_a_pipe_and_python_give_the_same_answer_for_each_input(case):
+    inputs, folder = case.files["inputs"], case.path.parent
+    answers = case.model.predict(inputs)
+    assert len(answers) == case.sample.count_inputs(inputs)
+    assert case.model.predict(case.read_inputs()) == answers
+    printed = "".join(f"{answer}\n" for answer in printed_answers(case.model, inputs, {}))
+    assert forked.output(folder, ["predict", case.path, inputs]) == (0, printed, [])
+    assert forked.output(folder, ["predict", case.path], inputs.read_bytes()) == (0, printed, [])
+
+
+def test_what_has_come_down_a_pipe_is_answered_before_more_comes(case):
+    expected = next(printed_answers(case.model, case.files["inputs"], {})).encode()
+    with forked.piped(case.path.parent, ["predict", case.path]) as (_, writer, reader):
+        writer.write(case.files["inputs"].read_bytes())
+        assert select.select([reader], [], [], 60)[0]
+        assert reader.read(len(expected) + 1) == expected + b"\n"
+
+
+def test_neither_an_input_nor_a_foreign_file_is_replaced(case, tmp_path):
+    (tmp_path / "mine").write_text("months of work")
+    files = [tmp_path / "mine", case.files["train"], case.files["dev"]]
+    before = [path.read_bytes() for path in files]
+    with pytest.raises(plait.InputError, match="would be destroyed"):
+        case.train(output=files[0])
+    for path in files[1:]:
+        with pytest.raises(plait.InputError, match="is being read"):
+            case.train(output=path, overwrite=True)
+    assert [path.read_bytes() for path in files] == before
+
+
+def test_resuming_a_finished_model_gives_it_back(case):
+    written = case.path.stat().st_mtime_ns
+    assert case.train(output=case.path, resume=True).history == case.model.history
+    assert case.path.stat().st_mtime_ns == written
+
+
+def test_training_leaves_the_random_stream_and_the_threads_alone(case):
+    plait.seed(5)
+    expected = plait.nn.Linear(2, 2).weight.numpy()
+    plait.seed(5)
+    plait.set_threads(2)
+    case.train(epochs=1, threads=1)
+    assert np.array_equal(plait.nn.Linear(2, 2).weight.numpy(), expected) and _core.thread_count() == 2
+
+
 def test_a_model_can_be_pickled(case):
     assert pickle.loads(pickle.dumps(case.model)).predict(case.files["inputs"]) == case.model.predict(
         case.files["inputs"]
@@ -112,11 +158,11 @@ def test_a_resumed_run_ends_as_the_unbroken_one(case, tmp_path, caplog, monkeypa
     last_epoch = min(last_epoch, len(case.model.history))  # One that converges has fewer.
     caplog.set_level(logging.INFO, "plait")
     output = tmp_path / "model.plait"
-    output.write_text("the model from before")
+    shutil.copy(case.path, output)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(logging.getLogger("plait"), "handlers", [InterruptAfter(last_epoch)])
         case.train(output=output)
-    assert output.read_text() == "the model from before"
+    assert output.read_bytes() == case.path.read_bytes()
     saved = plait.load(f"{output}.checkpoint").history
     assert len(saved) == last_epoch
 
@@ -152,3 +198,15 @@ def test_a_released_model_opens_and_predicts_as_it_did(task):
         else:
             options = {"kenlm": True} if task == "lm" else {}
             assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, options)) == expected
+
+
+@pytest.mark.parametrize("task", ["trees", "table", "classify", "translate"])
+def test_a_released_checkpoint_resumes(task, tmp_path):
+    """Each was stopped after the first of two epochs."""
+    checkpoint = Path(__file__).parents[1] / "fixtures" / "models" / "checkpoints" / f"{task}-1.checkpoint"
+    shutil.copy(checkpoint, tmp_path / "model.checkpoint")
+    files, options = SAMPLES[task].write(tmp_path), SAMPLES[task].small | {"epochs": 2}
+    options |= {"arch": "mlp"} if task == "classify" else {}
+    model = plait.train(task, files["train"], files["dev"], output=tmp_path / "model", resume=True, **options)
+    first, second = model.history
+    assert [first] == plait.load(checkpoint).history and second["loss"] < first["loss"]

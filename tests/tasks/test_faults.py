@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,6 @@ import plait
 from fixtures import forked
 from fixtures.samples import SAMPLES
 
-BEFORE = b"the model from before"
 STOPS = [signal.SIGKILL] * 9 + [signal.SIGINT, signal.SIGTERM]
 
 
@@ -28,6 +28,7 @@ class Job:
         status, self.log = forked.finish(folder, self.command)
         assert status == 0, self.log
         self.seconds, self.model = time.perf_counter() - start, folder / "model"
+        self.earlier = min((Path(__file__).parents[1] / "fixtures" / "models").glob(f"{task}-*.plait")).read_bytes()
 
     def assert_same_as_unbroken(self, path):
         np.testing.assert_equal(load_file(path), load_file(self.model))
@@ -48,16 +49,16 @@ def test_signals_at_random_moments_lose_nothing(job, tmp_path):
     """Checkpoints are made to fall so often that many of the signals come while one is being written."""
     model, checkpoint, choose = tmp_path / "model", tmp_path / "model.checkpoint", random.Random(job.task)
     stops, finished = choose.sample(STOPS, len(STOPS)), 0
-    model.write_bytes(BEFORE)
+    model.write_bytes(job.earlier)
     while stops:
-        process = forked.start(tmp_path, job.command, checkpoint_seconds=0.01)
+        process = forked.start(tmp_path, [*job.command, "--overwrite"], checkpoint_seconds=0.01)
         process.join(choose.uniform(0, job.seconds / 2))
         if process.exitcode is None:
             os.kill(process.pid, stops.pop())
             process.join()
-        if model.read_bytes() != BEFORE:
+        if model.read_bytes() != job.earlier:
             job.assert_same_as_unbroken(model)
-            model.write_bytes(BEFORE)
+            model.write_bytes(job.earlier)
             finished = 0
             continue
         log = (tmp_path / "log").read_text().splitlines()
@@ -65,14 +66,14 @@ def test_signals_at_random_moments_lose_nothing(job, tmp_path):
         finished = max([finished, *(int(line.split()[1]) for line in log if line.startswith("epoch "))])
         assert (len(plait.load(checkpoint).history) if checkpoint.exists() else 0) >= finished
 
-    assert forked.finish(tmp_path, job.command)[0] == 0
+    assert forked.finish(tmp_path, [*job.command, "--overwrite"])[0] == 0
     job.assert_same_as_unbroken(model)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["log", "model"]
 
 
 def test_a_run_stopped_within_an_epoch_survives_a_full_disk_and_resumes_only_as_it_was(job, tmp_path, monkeypatch):
     model, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
-    model.write_bytes(BEFORE)
+    model.write_bytes(job.earlier)
     saves, save = itertools.count(1), plait._training.checkpoint.Checkpoint.save
 
     def save_and_stop(self, run):
@@ -89,12 +90,12 @@ def test_a_run_stopped_within_an_epoch_survives_a_full_disk_and_resumes_only_as_
 
     status, log = forked.finish(tmp_path, job.command, room=900)
     assert (status, "File too large" in log[-1]) == (1, True), log
-    status, [line] = forked.finish(tmp_path, [*job.command, "--epochs=4"])
+    status, [line] = forked.finish(tmp_path, [str(word).replace("epochs=3", "epochs=4") for word in job.command])
     assert (status, "epochs was 3 and is now 4" in line) == (2, True), line
     if job.task != "vectors":  # Its dev file is no text to train on.
         status, [line] = forked.finish(tmp_path, [*job.command[:2], job.files["dev"], *job.command[3:]])
         assert (status, "the training examples are not the same" in line) == (2, True), line
-    assert (model.read_bytes(), checkpoint.read_bytes()) == (BEFORE, saved)
+    assert (model.read_bytes(), checkpoint.read_bytes()) == (job.earlier, saved)
 
     status, log = forked.finish(tmp_path, job.command)
     assert status == 0

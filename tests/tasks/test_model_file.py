@@ -52,8 +52,8 @@ def test_foreign_files_are_refused(tmp_path, content, message):
 
 
 def test_a_newer_format_says_to_upgrade(tmp_path):
-    save_file(load_file(MODEL), tmp_path / "newer", {"format": "plait", "format_version": "2"})
-    with pytest.raises(plait.InputError, match=r"format 2.*upgrade plait"):
+    save_file(load_file(MODEL), tmp_path / "newer", {"format": "plait", "format_version": "99"})
+    with pytest.raises(plait.InputError, match=r"format 99.*upgrade plait"):
         plait.load(tmp_path / "newer")
 
 

@@ -24,14 +24,14 @@ def log(caplog):
 
 
 def layout(data, **options):
-    return Table.read(data, Table.options_type(**options))[0].input.layout
+    return Table.reader(Table.options_type(**options)).examples(data)[0].input.layout
 
 
 def test_the_perceptron_fails_on_xor_and_says_so_and_the_mlp_learns_it(log):
     assert plait.train("table", XOR, arch="perceptron").evaluate(XOR)["accuracy"] <= 75
     assert "the classes may not be linearly separable" in log.text
     assert "converged" not in log.text
-    assert plait.train("table", XOR).predict([row[:2] for row in XOR]) == ["0", "1", "1", "0"]
+    assert plait.train("table", XOR).predict([row[:2] for row in XOR]) == [0, 1, 1, 0]
 
 
 def test_the_perceptron_converges_on_and(log):
@@ -52,7 +52,7 @@ def test_linear_is_logistic_regression_and_least_squares():
     assert {epoch["steps"] for epoch in model.history} == {1}
 
     rows = np.column_stack([x, y > 0])
-    found = [each["1"] for _, each in plait.train("table", rows, [[9, 0, 1]], **full).predict(x, probabilities=True)]
+    found = [each[1] for _, each in plait.train("table", rows, [[9, 0, 1]], **full).predict(x, probabilities=True)]
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     np.testing.assert_allclose(found, LogisticRegression(C=1e9).fit(x, y > 0).predict_proba(x)[:, 1], atol=2e-3)
 
@@ -81,7 +81,7 @@ def test_it_says_what_it_chose_and_what_it_left_out(log):
     rows[0]["height"] = "NA"
     plait.train("table", rows, label="Height", ignore="note", epochs=1)
     for words in [
-        "1 columns of numbers and 2 of categories",
+        "numbers in 'width'; categories in 'soil', 'kind'",
         "'ID' (an identifier), 'name' (an identifier), 'site' (constant), 'note' (as asked)",
         "column 'height' by regression (identity and squared error)",
         "its values are numbers with fractions",
@@ -110,7 +110,7 @@ def test_predict_matches_columns_by_name_or_else_by_place(model, tmp_path):
 def test_missing_cells_unseen_categories_and_huge_numbers_get_an_answer(model):
     rows = [{"height": None, "width": 0.1, "soil": "peat"}, {"height": -1e300, "width": "?", "soil": ""}]
     assert model.predict(rows) == ["reed", "bush"]
-    assert len(model.predict([[None, None, None]])) == 1
+    assert model.predict([[None, None, None]]) == [None]
 
 
 def test_a_gap_can_itself_be_learnt_from():

@@ -154,7 +154,6 @@ def test_resuming_another_run_is_refused_with_the_difference(stopped, change, di
         ({"examples": []}, "there are no training examples"),
         ({"dev": []}, "there are no dev examples"),
         ({"dev": "missing.txt"}, "missing.txt: No such file"),
-        ({"dev": "data.txt", "output": "./data.txt"}, "is being read, and would be replaced"),
     ],
 )
 def test_mistakes_are_refused_before_the_first_step(script, tmp_path, monkeypatch, options, message):

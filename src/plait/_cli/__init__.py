@@ -7,6 +7,7 @@ from typing import NoReturn
 import typer
 
 from plait._cli.commands import app
+from plait._cli.streams import say, show_warnings
 from plait._errors import InputError
 from plait._ranks import ECHO
 
@@ -14,13 +15,16 @@ from plait._ranks import ECHO
 def main() -> NoReturn:
     """Runs a command. Typer ends an interrupt with 130, and a closed pipe quietly."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    show_warnings()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="plait", standalone_mode=False))
     except typer.TyperException as error:
         _fail(f"{error.format_message()} (see --help)", status=2)
     except InputError as error:
         _fail(str(error), status=2)
-    except (FloatingPointError, OSError) as error:
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), status=1)
+    except FloatingPointError as error:
         _fail(str(error), status=1)
     except MemoryError:
         _fail("there is not enough memory; try a smaller batch_size or a smaller network", status=1)
@@ -28,5 +32,5 @@ def main() -> NoReturn:
 
 def _fail(message: str, status: int) -> NoReturn:
     if ECHO not in getattr(sys.exception(), "__notes__", ()):
-        print(f"plait: {message}", file=sys.stderr)
+        say(f"plait: {message}")
     sys.exit(status)

@@ -1,7 +1,10 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import functools
 import json
-import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +12,8 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from plait._cli.flags import READING, SCORING, SEARCHING, Json, LabelledFile, ModelFile, with_flags
+from plait._cli.flags import READING, SCORING, SEARCHING, TABLES, Json, LabelledFile, ModelFile, Overwrite, with_flags
+from plait._cli.streams import check_apart_from, write
 from plait._cli.tables import comparison_table, score_tables, table
 from plait._errors import InputError
 
@@ -25,7 +29,20 @@ app = typer.Typer(
 )
 
 
-class _TrainCommand(TyperCommand):
+class _Command(TyperCommand):
+    """It refuses an option that is given twice, of which only the last would count."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        if twice := [option for option, count in Counter(given).items() if count > 1 and not option.multiple]:
+            raise InputError(f"{twice[0].opts[0]} is given twice; give it once")
+        return super().parse_args(ctx, args)
+
+
+command = functools.partial(app.command, cls=_Command)
+
+
+class _TrainCommand(_Command):
     """Its help ends with the tasks, or with the settings of the one that is named."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -36,7 +53,7 @@ class _TrainCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-@app.command(cls=_TrainCommand)
+@command(cls=_TrainCommand)
 @with_flags("arch", "epochs", "minutes", "encoder", "freeze", "threads", *READING, "dev_target", "objective", "tokens")
 def train(
     task: Annotated[str, Argument(metavar="TASK", help="What to learn, such as parse.")],
@@ -52,7 +69,8 @@ def train(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from MODEL.checkpoint, if it is there.")] = False,
-    seed: Annotated[int, Option(metavar="N", help="The seed of every random choice.")] = 0,
+    overwrite: Overwrite = False,
+    seed: Annotated[int | None, Option(metavar="N", help="The seed of every random choice; without it, 0.")] = None,
     **options: Any,
 ) -> None:
     """Train a model for a task."""
@@ -63,7 +81,7 @@ def train(
     from plait.tasks._registry import find_task
 
     threads, target, dev_target = (options.pop(name, None) for name in ("threads", "target", "dev_target"))
-    choices = options | {"seed": seed} | dict(map(_key_and_value, settings or []))
+    choices = _with_settings(options if seed is None else options | {"seed": seed}, settings or [])
     if dev_target and not dev:
         raise InputError("--dev-target has the translations of the file that --dev names, so give that too")
     with on_every_rank() as ranks, progress(bar=ranks.count == 1) as reporter:
@@ -77,6 +95,7 @@ def train(
                 vectors=vectors,
                 open_vectors=open_vectors,
                 resume=resume,
+                overwrite=overwrite,
                 choices=choices,
                 reporter=reporter,
             )
@@ -88,33 +107,35 @@ def train(
             raise
 
 
-@app.command()
+@command()
 @with_flags("threads", "raw", *SCORING)
 def evaluate(model: ModelFile, file: LabelledFile, as_json: Json = False, **options: Any) -> None:
     """Score a model on labelled data."""
     loaded = _load(model, options.pop("threads", None))
     data = _with_targets(file, options.pop("target", None), loaded.task)
+    check_apart_from([model, data])
     scores = loaded.evaluate(data, **options)
-    _write(json.dumps(scores) if as_json else score_tables(scores))
+    write(json.dumps(scores) if as_json else score_tables(scores))
 
 
-@app.command()
+@command()
 @with_flags("threads", "raw", *SCORING)
 def report(
     model: ModelFile,
     file: LabelledFile,
     output: Annotated[Path, Option("--output", "-o", metavar="PAGE", help="Where to write.")] = Path("report.html"),
+    overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
     """Write a web page of a model's scores, pictures and mistakes."""
     from plait.plots._report import write_report
 
-    loaded = _load(model, options.pop("threads", None), output)
+    loaded = _load(model, options.pop("threads", None))
     data = _with_targets(file, options.pop("target", None), loaded.task)
-    write_report(loaded, model.name, data, output, options)
+    write_report(loaded, model, data, output, overwrite, options)
 
 
-@app.command()
+@command()
 @with_flags("threads", *SCORING)
 def compare(
     a: Annotated[Path, Argument(metavar="A", help="A model.")],
@@ -128,14 +149,15 @@ def compare(
 
     first = _load(a, options.pop("threads", None))
     data = _with_targets(file, options.pop("target", None), first.task)
+    check_apart_from([a, b, data])
     comparison = tasks.compare(first, _load(b), data, **options)
-    _write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
+    write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
 
 
-@app.command()
+@command()
 @with_flags(
-    *("threads", "encoding", "input", "token_column", "text", "header"),
-    *("probabilities", "words", "kenlm", "next", "top", "nbest", *SEARCHING),
+    *("threads", "encoding", "input", "token_column", "text", *TABLES),
+    *("probabilities", "words", "next", "kenlm", "top", "nbest", *SEARCHING),
 )
 def predict(
     model: ModelFile,
@@ -145,12 +167,13 @@ def predict(
     """Write a model's answer for each input, in order."""
     from plait._training.model import printed_answers
 
+    check_apart_from([model, file])
     loaded = _load(model, options.pop("threads", None))
     for answer in printed_answers(loaded, file, options):
-        _write(answer)
+        write(answer)
 
 
-@app.command()
+@command()
 @with_flags("count", "temperature", "neatness", "seed", "max_length", "threads")
 def generate(
     model: ModelFile,
@@ -158,20 +181,25 @@ def generate(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. A name in .svg draws handwriting.")
     ] = None,
+    overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
     """Sample text from a language model, or handwriting."""
-    from plait._training.model import generated, save_samples
+    from plait._training.exporting import write_samples
+    from plait._training.model import generated
 
-    output = None if output == Path("-") else output
-    loaded = _load(model, options.pop("threads", None), output)
-    if output is not None:
-        return save_samples(loaded, prompt, options, output)
-    for sample in generated(loaded, prompt, options):
-        _write(str(sample))
+    loaded = _load(model, options.pop("threads", None))
+    samples = generated(loaded, prompt, options)
+    if output is None or output == Path("-"):
+        check_apart_from([model])
+        for sample in samples:
+            write(str(sample))
+    else:
+        with _replacing(output, [model], overwrite):
+            write_samples(output, loaded.task, samples)
 
 
-@app.command()
+@command()
 def export(
     model: ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")],
@@ -179,20 +207,25 @@ def export(
         str | None,
         Option(metavar="KIND", help="arpa, text or binary; without it, .arpa and .bin mean those, and any other text."),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a model's n-grams as ARPA, or its embeddings for word2vec."""
-    _load(model, output=output).export(output, format)
+    from plait._training.exporting import export_format, format_of
+
+    format = export_format(output, format)
+    with _replacing(output, [model], overwrite, lambda path: format_of(path) == format):
+        _load(model).export(output, format)
 
 
-@app.command()
+@command()
 def info(model: ModelFile) -> None:
     """Show what a model is and how it was trained."""
     from plait._training.model import summary
 
-    _write(table(summary(_load(model)).items()))
+    write(table(summary(_load(model)).items()))
 
 
-@app.command()
+@command()
 def demo() -> None:
     """Train a small Tree-LSTM, and see what batching gains."""
     from plait._cli.demo import run_demo
@@ -200,21 +233,23 @@ def demo() -> None:
     run_demo()
 
 
-def _write(text: str) -> None:
-    """In UTF-8, whatever the locale."""
-    sys.stdout.buffer.write(f"{text}\n".encode(errors="backslashreplace"))
-    sys.stdout.buffer.flush()
-
-
-def _load(model: Path, threads: int | None = None, output: Path | None = None) -> "Model":
+def _load(model: Path, threads: int | None = None) -> "Model":
     from plait._training.train import use_threads
-    from plait.formats._writing import check_writable
     from plait.tasks import load
 
     use_threads(threads)
-    if output is not None:
-        check_writable(output, [model])
     return load(model)
+
+
+@contextmanager
+def _replacing(
+    path: Path, sources: Iterable[object], overwrite: bool, is_own_kind: Callable[[Path], bool] | None = None
+) -> Iterator[None]:
+    from plait.formats._writing import check_replaceable, reserving
+
+    with reserving(path):
+        check_replaceable(path, sources, overwrite, is_own_kind)
+        yield
 
 
 def _with_targets(file: str, targets: str | None, task: str) -> str | tuple[str, str]:
@@ -223,8 +258,12 @@ def _with_targets(file: str, targets: str | None, task: str) -> str | tuple[str,
     return file if targets is None else (file, targets)
 
 
-def _key_and_value(setting: str) -> tuple[str, str]:
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as dropout=0.3, but got {setting!r}")
-    return key, value
+def _with_settings(choices: dict[str, Any], settings: list[str]) -> dict[str, Any]:
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as dropout=0.3, but got {setting!r}")
+        if key in choices:
+            raise InputError(f"{key} is given twice; give it once")
+        choices = choices | {key: value}
+    return choices

@@ -25,7 +25,7 @@ def run_demo() -> None:
     print("1. Training a Tree-LSTM to grade the sentiment of every phrase of a review.")
     print("   The sample is model-written, from a small grammar, so it is far easier than real text.\n", flush=True)
     with progress() as reporter:
-        model = train_model(Trees, train, None, output=None, vectors=None, resume=False, choices={}, reporter=reporter)
+        model = train_model(Trees, train, None, choices={}, reporter=reporter)
 
     print(f"\n2. Scores on {len(test)} reviews that were held out:\n")
     for name, score in model.evaluate(test).items():

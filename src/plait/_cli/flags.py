@@ -17,6 +17,7 @@ ModelFile = Annotated[
 ]
 LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace whatever is there, unless it is being read.")]
 
 
 def _valued(kind: Any, metavar: str, help: str) -> Any:
@@ -38,9 +39,12 @@ _FLAGS = {
     "encoding": _valued(str, "NAME", "The encoding of the data, such as cp1252; without it, utf-8."),
     "token_column": _valued(int, "N", "tag: the column of the tokens, from 1."),
     "tag_column": _valued(int, "N", "tag: the column of the tags, from 1."),
-    "label": _valued(str, "COLUMN", "classify, table: the name or number of the labels' column."),
-    "text": _valued(str, "COLUMN", "classify, transcribe, caption: the name or number of the texts' column."),
+    "label": _valued(str, "COLUMN", "The name or number of the column to predict."),
+    "text": _valued(str, "COLUMN", "The name or number of the texts' column, in a table."),
     "header": _switch("--header/--no-header", "Whether a row of a table names the columns, if it is not clear."),
+    "sheet": _valued(str, "NAME", "The name or number of the sheet, if a workbook has several."),
+    "decimal": _valued(str, "MARK", "table: point or comma, if the numbers do not show which marks decimals."),
+    "dates": _valued(str, "ORDER", "table: day-first or month-first, if the dates do not show it."),
     "objective": _valued(str, "KIND", "table: classification or regression; without it, as the labels suggest."),
     "tokens": _valued(str, "KIND", "lm, translate, caption: words, characters or, but for lm, subwords."),
     "target": _valued(str, "FILE", "translate: the translations, if they are in a file of their own."),
@@ -48,9 +52,8 @@ _FLAGS = {
     "input": _valued(
         str,
         "KIND",
-        "parse: conllu, text (running prose), lines (a sentence a line) or tokens (a tokenised sentence a line); "
-        "without it, a name in .conllu or .conll means conllu, and any other text. tag: columns or tokens. "
-        "classify: lines or table.",
+        "What the file holds, if that is not clear: lines (a text a line) or table. For parse, also conllu, "
+        "text (running prose) or tokens (a tokenised sentence a line). For tag, columns, tokens or table.",
     ),
     # How answers are found and scored.
     "raw": _switch("--raw", "parse: start from the text, and not from the gold words."),
@@ -74,7 +77,8 @@ _FLAGS = {
     "max_length": _valued(int, "N", "lm: the most tokens added; without it, 500."),
 }
 
-READING = ("encoding", "token_column", "tag_column", "label", "text", "header", "target")
+TABLES = ("header", "sheet", "decimal", "dates")
+READING = ("encoding", "input", "token_column", "tag_column", "label", "text", *TABLES, "target")
 SEARCHING = ("beam", "lm", "lm_weight")
 SCORING = (*READING, "positive", "carry", *SEARCHING)
 

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from plait._cli.streams import say
 from plait._training.reporter import Reporter, clock_time
+from plait.formats._text import on_one_line
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -28,7 +30,7 @@ class _Lines(Reporter):
         self.last_line = time.monotonic()
 
     def say(self, line: str) -> None:
-        print(line, file=sys.stderr, flush=True)
+        say(line)
         self.last_line = time.monotonic()
 
     def advance(self, epoch: int, spent: float, speed: float, seconds_left: float) -> None:
@@ -41,7 +43,7 @@ class _Bar(Reporter):
         self.bar, self.row = bar, bar.add_task("reading", total=None)
 
     def say(self, line: str) -> None:
-        self.bar.console.print(line)
+        self.bar.console.print(on_one_line(line))
 
     def advance(self, epoch: int, spent: float, speed: float, seconds_left: float) -> None:
         self.bar.update(self.row, total=1, completed=spent, description=_status(epoch, spent, speed, seconds_left))

@@ -15,7 +15,9 @@ _MOST_CLASSES_IN_MATRIX, _CONFUSIONS_LISTED = 30, 20
 
 def table(rows: Iterable[Sequence[str]], *, numeric: bool = False) -> str:
     """Columns are aligned on the left or, after the first column of a `numeric` table, on the right."""
-    rows = list(rows)
+    from plait.formats._text import on_one_line
+
+    rows = [list(map(on_one_line, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def aligned(column: int, cell: str) -> str:

@@ -4,20 +4,21 @@ A checkpoint is a model file of the best epoch so far, which also holds the late
 """
 
 import hashlib
+import json
 import os
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from plait._arrays import Arrays
-from plait._errors import InputError
 from plait._ranks import team
 from plait._training import storage
-from plait._training.model import TRAINING_STATE, Epoch, facts_of
+from plait._training.model import TRAINING_STATE, Digests, Epoch, facts_of
 from plait._training.task import Learner, Task
 from plait.formats._text import FilePath
 
@@ -50,16 +51,10 @@ def checkpoint_path(model: FilePath) -> Path:
 
 
 class Checkpoint:
-    """The file beside a model that is being trained. `sources` has a `fingerprint` of what was read, by name.
+    """The file beside a model that is being trained. Every rank saves, and only the first touches the file."""
 
-    Every rank calls its methods, and only the first touches the file.
-    """
-
-    def __init__(self, model: FilePath, sources: Mapping[str, str]) -> None:
-        self.path, self.sources = checkpoint_path(model), sources
-
-    def exists(self) -> bool:
-        return team.get().agree(self.path.exists())
+    def __init__(self, model: FilePath, digests: Digests) -> None:
+        self.model, self.digests = Path(model), digests
 
     def save(self, run: Run) -> None:
         learner = run.learner.state_dict()
@@ -69,41 +64,57 @@ class Checkpoint:
         arrays = dict(run.best or latest)
         arrays |= {_LATEST + name: array for name, array in latest.items() if not np.array_equal(array, arrays[name])}
         arrays |= {_LEARNER + name: array for name, array in learner.items()}
-        facts = {"sources": self.sources, "stride": asdict(run.stride), "seconds": run.seconds}
-        storage.write(self.path, arrays, facts_of(run.task, run.history) | facts)
+        facts = facts_of(run.task, run.history, self.digests) | {"stride": asdict(run.stride), "seconds": run.seconds}
+        storage.write(checkpoint_path(self.model), arrays, facts, like=self.model)
 
-    def restore(self, run: Run) -> None:
-        """Puts a fresh run into the saved state. Refuses if the two differ in their data or their settings."""
-        ranks = team.get()
-        arrays, facts = ranks.agree(storage.read(self.path) if ranks.is_first else ({}, {}))
-        if difference := self._difference(facts, run.task):
-            raise InputError(f"{self.path}: cannot resume, since {difference}; leave out --resume to start afresh")
-        run.history, run.stride, run.seconds = facts["history"], Stride(**facts["stride"]), facts["seconds"]
-        model = {name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)}
-        run.best = model if run.history else {}
-        run.task.load_state_dict(model | _under(_LATEST, arrays))
-        run.learner.load_state_dict(_under(_LEARNER, arrays))
 
-    def _difference(self, saved: dict[str, Any], task: Task[Any, Any]) -> str | None:
-        if "sources" not in saved:
-            return "it is a finished model"
-        before, now = ({"the task": facts["task"], **facts["options"]} for facts in (saved, facts_of(task, [])))
-        before = asdict(type(task.settings)()) | before  # A checkpoint may be older than a setting.
-        differences = [
-            f"the {name} are not the same" for name, new in self.sources.items() if saved["sources"][name] != new
-        ]
-        differences += [
-            f"{name} was {before[name]} and is now {new}" for name, new in now.items() if before[name] != new
-        ]
-        return ", and ".join(differences[:3])
+def restore(run: Run, arrays: Arrays, facts: dict[str, Any]) -> None:
+    """Puts a fresh run into the state that a checkpoint holds."""
+    run.history, run.stride, run.seconds = facts["history"], Stride(**facts["stride"]), facts["seconds"]
+    model = {name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)}
+    run.best = model if run.history else {}
+    run.task.load_state_dict(model | _under(_LATEST, arrays))
+    run.learner.load_state_dict(_under(_LEARNER, arrays))
+
+
+def differences(saved: dict[str, Any], task: Task[Any, Any], digests: Digests) -> str:
+    """Words for how the data or the settings of a saved run differ from these, if they do."""
+    if saved.get("digests"):
+        found = [f"the {name} are not the same" for name, new in digests.items() if saved["digests"][name] != new]
+    else:  # Without digests, the data is known by what was gathered from it.
+        gathered = json.loads(json.dumps(dict(task.vocabularies)))
+        shared = saved["vocabularies"].keys() - {"columns_read", "layout"}
+        is_same = all(_is_within(saved["vocabularies"][key], gathered.get(key)) for key in shared)
+        found = [] if is_same else ["the training examples are not the same"]
+    before = asdict(type(task.settings)()) | saved["options"]  # A file may be older than a setting.
+    now = asdict(task.settings)
+    found += [f"{name} was {before[name]} and is now {new}" for name, new in now.items() if before[name] != new]
+    return ", and ".join(found[:3])
+
+
+def _is_within(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(key in new and _is_within(value, new[key]) for key, value in old.items())
+    return bool(old == new)
 
 
 def fingerprint(items: Iterable[object]) -> str:
     """A digest of any objects. Pickling only turns them into bytes to hash; nothing is ever unpickled."""
     digest = hashlib.sha256()
+    pickler = _Contents(SimpleNamespace(write=digest.update), protocol=5)
+    pickler.fast = True  # Equal objects give equal bytes, whichever of their parts are shared.
     for item in items:
-        digest.update(pickle.dumps(item, protocol=5))
+        pickler.dump(item)
     return digest.hexdigest()
+
+
+class _Contents(pickle.Pickler):
+    """It leaves out the names of classes, which change between releases of plait and of NumPy."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, np.ndarray):
+            return tuple, ([obj.shape, obj.tobytes()],)
+        return (tuple, ()) if callable(obj) and obj is not tuple else NotImplemented
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

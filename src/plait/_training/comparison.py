@@ -7,7 +7,8 @@ import numpy as np
 import plait
 from plait._errors import InputError
 from plait._training.model import Model, labelled
-from plait._training.task import Data, Evidence
+from plait._training.reader import Data
+from plait._training.task import Evidence
 from plait.formats._text import is_path
 
 _RESAMPLES = 2_000

@@ -2,27 +2,29 @@
 
 import dataclasses
 import itertools
+import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import plait
+from plait._arrays import Arrays
 from plait._errors import InputError, MissingPackage
 from plait._training import storage
-from plait._training.settings import Options, unknown
-from plait._training.task import Data, Scores, Task
+from plait._training.exporting import export_format
+from plait._training.reader import Data, Reader
+from plait._training.settings import Options
+from plait._training.task import Scores, Task
 from plait.formats._arpa import write_arpa
-from plait.formats._ink import draw_ink
-from plait.formats._text import FilePath, quoted, suffix_of
+from plait.formats._text import FilePath, quoted
 from plait.formats._vectors import WordVectors, write_vectors
-from plait.formats._writing import check_writable, replacing
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
+Digests = Mapping[str, str]  # A fingerprint of each thing that training read, by which `resume` knows the same data.
 
 TRAINING_STATE = "training/"  # A checkpoint is a model file with more arrays, whose names start with this.
-
-_FORMATS, _FORMAT_OF_SUFFIX = ("arpa", "text", "binary"), {".arpa": "arpa", ".lm": "arpa", ".bin": "binary"}
 
 
 class Model:
@@ -31,9 +33,9 @@ class Model:
     Data is a path, or the task's examples as objects. `options` are those of the command, such as `encoding`.
     """
 
-    def __init__(self, task: Task[Any, Any], history: list[Epoch]) -> None:
+    def __init__(self, task: Task[Any, Any], history: list[Epoch], digests: Digests | None = None) -> None:
         task.eval()
-        self._task, self._history = task, history
+        self._task, self._history, self._digests = task, history, digests or {}
 
     @property
     def task(self) -> str:
@@ -51,7 +53,9 @@ class Model:
         return self._history
 
     def predict(self, inputs: Data, **options: Any) -> list[Any]:
-        """One answer for each input, in order."""
+        """One answer for each input, in order. A string is a path, so put a single text in a list."""
+        if isinstance(inputs, str) and inputs != "-" and not os.path.exists(inputs):
+            raise InputError(f"{quoted(inputs)}: No such file; to predict for one text, pass it in a list")
         return [answer for _, answer in self._task.answered(inputs, self._task.choose(options))]
 
     def evaluate(self, data: Data, **options: Any) -> Scores:
@@ -62,8 +66,7 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Writes the model as one file. A file that is already there is replaced only by a whole new one."""
-        check_writable(path)
-        storage.write(Path(path), self._task.state_dict(), facts_of(self._task, self._history))
+        storage.write(Path(path), self._task.state_dict(), facts_of(self._task, self._history, self._digests))
 
     def generate(self, prompt: str = "", **options: Any) -> list[Any]:
         """Lines that a language model samples, each starting with `prompt`; or, for `handwriting`, `prompt` as `Ink`.
@@ -82,15 +85,10 @@ class Model:
     def export(self, path: FilePath, format: str | None = None) -> None:
         """Writes its n-grams as `arpa`, or its embeddings as word2vec `text` or `binary`.
 
-        Without `format`, a name in `.arpa` or `.lm` means the first, one in `.bin` the last, and any other `text`.
+        Without `format`, a name in `.arpa` or `.lm` means the first, and one in `.bin` the last. A name that promises
+        another format, such as `.onnx`, is refused, and any other means `text`.
         """
-        format = format or _FORMAT_OF_SUFFIX.get(suffix_of(path), "text")
-        if format not in _FORMATS:
-            raise unknown("format", format, _FORMATS)
-        if os.fspath(path) == "-":
-            raise InputError("an export is written to a file, and not to standard output; name one")
-        check_writable(path)
-        if format != "arpa":
+        if (format := export_format(path, format)) != "arpa":
             write_vectors(path, self.word_vectors(), binary=format == "binary")
         elif arpa := self._task.arpa():
             write_arpa(path, arpa)
@@ -103,16 +101,31 @@ class Model:
 
 def labelled(task: Task[Any, Any], data: Data, options: Options) -> Iterator[Any]:
     """The examples that can be scored, of which there must be one."""
-    examples = (example for example in task.read_labelled(data, options) if not task.flaw(example))
+    reader = task.reader(options, task)
+    examples = (example for example in reader.examples(data) if not reader.flaw(example))
     if not (first := list(itertools.islice(examples, 1))):
         raise InputError("there are no examples to evaluate on")
-    return itertools.chain(first, examples)
+    return with_labels_checked(reader, itertools.chain(first, examples))
 
 
-def facts_of(task: Task[Any, Any], history: list[Epoch]) -> dict[str, Any]:
+def with_labels_checked(reader: Reader[Any], examples: Iterable[Any]) -> Iterator[Any]:
+    """After the last example, it tells of the labels that training never saw, and refuses data that has no others."""
+    tally = Counter[tuple[str, bool]]()
+    for example in examples:
+        tally.update(reader.labels(example))
+        yield example
+    if unseen := {label: count for (label, is_known), count in tally.most_common() if not is_known}:
+        shown = ", ".join(map(quoted, itertools.islice(unseen, 3))) + ", ..." * (len(unseen) > 3)
+        if len(unseen) == len(tally):
+            raise InputError(f"the model never saw any of the data's labels ({shown}); it has {reader.task.describe()}")
+        share = f"{sum(unseen.values()):,} of the {tally.total():,} labels"
+        logging.getLogger("plait").warning(f"The model never saw {share} ({shown}), so they count as mistakes.")
+
+
+def facts_of(task: Task[Any, Any], history: list[Epoch], digests: Digests) -> dict[str, Any]:
     """All that a model file holds beside the weights."""
-    options = dataclasses.asdict(task.settings)
-    return {"task": task.name, "options": options, "vocabularies": dict(task.vocabularies), "history": history}
+    facts = {"task": task.name, "options": dataclasses.asdict(task.settings), "vocabularies": dict(task.vocabularies)}
+    return facts | {"history": history, "digests": digests}
 
 
 def best_epoch(history: list[Epoch]) -> Epoch:
@@ -124,15 +137,18 @@ def load_model(path: Path, tasks: Mapping[str, type[Task[Any, Any]]]) -> Model:
     arrays, facts = storage.read(path)
     if facts["task"] not in tasks:
         raise InputError(f"{path}: this plait has no task {quoted(facts['task'])}; upgrade plait")
-    task_type = tasks[facts["task"]]
     try:
-        task = task_type(task_type.configure(facts["options"]), facts["vocabularies"])
+        return model_from(tasks[facts["task"]], arrays, facts)
     except MissingPackage:
         raise
     except InputError as error:
         raise InputError(f"{path}: a newer plait made this model, so upgrade plait ({error})") from None
+
+
+def model_from(task_type: type[Task[Any, Any]], arrays: Arrays, facts: Mapping[str, Any]) -> Model:
+    task = task_type(task_type.configure(facts["options"]), facts["vocabularies"])
     task.load_state_dict({name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)})
-    return Model(task, facts["history"])
+    return Model(task, facts["history"], facts.get("digests", {}))
 
 
 def printed_answers(model: Model, inputs: Data, options: Mapping[str, Any]) -> Iterator[str]:
@@ -147,24 +163,12 @@ def generated(model: Model, prompt: str, options: Mapping[str, Any]) -> Iterator
     return model._task.generate(prompt, options)
 
 
-def save_samples(model: Model, prompt: str, options: Mapping[str, Any], path: Path) -> None:
-    """A line for each or, for a name in `.svg`, a drawing of them all."""
-    suffix, draws = suffix_of(path), model.task == "handwriting"
-    if suffix in (".png", ".jpg", ".jpeg", ".pdf") or (suffix == ".svg" and not draws):
-        written = "a drawing in .svg, or strokes in .jsonl" if draws else "text"
-        raise InputError(f"{path}: a model for {model.task} writes {written}; name such a file")
-    check_writable(path)
-    samples = generated(model, prompt, options)
-    with replacing(path) as stream:
-        for text in [draw_ink(samples)] if suffix == ".svg" else samples:
-            stream.write(f"{text}\n".encode(errors="backslashreplace"))
-
-
 def summary(model: Model) -> dict[str, str]:
     """The lines of `plait info`."""
     lines = {
         "task": model.task,
         "vocabularies": model._task.describe(),
+        **({"reads": columns} if (columns := model._task.columns_read.describe()) else {}),
         "weights": f"{sum(array.size for array in model._task.state_dict().values()):,}",
     }
     if not model.history:  # It came from an ARPA file or a file of vectors.

@@ -97,6 +97,15 @@ class Options(Choices):
 @dataclass(frozen=True, kw_only=True)
 class SheetOptions(Options):
     header: bool | None = setting(None, "Whether a table has a row of names")
+    sheet: str | None = setting(None, "The name or number of a workbook's sheet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions(SheetOptions):
+    """Of a task whose texts come on lines, or in a column of a table."""
+
+    text: str | None = setting(None, "The name or number of the texts' column")
+    input: str | None = setting(None, "What a file holds, if that is not clear", choices=("lines", "table"))
 
 
 @dataclass(frozen=True, kw_only=True)

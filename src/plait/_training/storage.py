@@ -12,9 +12,10 @@ import safetensors.numpy
 
 from plait._arrays import Arrays
 from plait._errors import InputError
+from plait._training.migration import migrate
 from plait.formats._writing import drafting
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def is_foreign(path: Path) -> bool:
@@ -28,22 +29,31 @@ def is_foreign(path: Path) -> bool:
         return False
 
 
-def write(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
+def write(path: Path, arrays: Arrays, facts: Mapping[str, Any], like: Path | None = None) -> None:
+    """A new file gets the permissions of the one that it is `like`."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {name: json.dumps(fact) for name, fact in facts.items()}
     metadata |= {"format": "plait", "format_version": str(FORMAT_VERSION)}
     metadata["checksum"] = _checksum(arrays, metadata)
     try:
-        with drafting(path) as draft:
+        with drafting(path, like) as draft:
             safetensors.numpy.save_file(arrays, draft, metadata)
     except safetensors.SafetensorError as error:
         raise OSError(f"{path}: {error}") from None
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def glance(path: Path) -> dict[str, Any]:
+    """A model file's `task` and a checkpoint's `stride`, unchecked; or nothing, if that is not what is there."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        return {name: json.loads(metadata[name]) for name in ("task", "stride") if name in metadata}
+    except (OSError, ValueError, safetensors.SafetensorError):
+        return {}
 
 
 def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
-    """The arrays and the facts that `write` was given."""
+    """The arrays and the facts that `write` was given, in the present format."""
     try:
         path.open("rb").close()  # Python's message for a missing file or a folder is the clearer one.
         with safetensors.safe_open(path, "numpy") as file:
@@ -56,8 +66,10 @@ def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
         raise InputError(f"{path}: this is not a plait model, or it is damaged or cut short") from None
     if metadata.pop("checksum", None) != _checksum(arrays, metadata):
         raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or train it again")
-    del metadata["format"], metadata["format_version"]
-    return arrays, {name: json.loads(text) for name, text in metadata.items()}
+    del metadata["format"]
+    facts = {name: json.loads(text) for name, text in metadata.items()}
+    migrate(facts, facts.pop("format_version"))
+    return arrays, facts
 
 
 def _check_format(path: Path, metadata: Mapping[str, str]) -> None:

@@ -16,17 +16,18 @@ from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait._ranks import team
 from plait._training.fitted import Fitted
+from plait._training.reader import Data, Reader
 from plait._training.settings import Options, Settings, unknown
 from plait.formats import WordVectors
 from plait.formats._arpa import Arpa
-from plait.formats._text import FilePath
+from plait.formats._arrivals import groups_of
+from plait.formats._tables.sheet import Columns
 
 Example = TypeVar("Example")
 Answer = TypeVar("Answer")
 Result = TypeVar("Result")
 Learnt = TypeVar("Learnt", contravariant=True)
 
-Data = FilePath | Iterable[Any]
 Scores = dict[str, float]
 
 _GROUP_SIZE = 10_000
@@ -67,6 +68,7 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     name: ClassVar[str]
     architectures: ClassVar[Mapping[str, Mapping[str, Any]]]
     """For each `--arch`, the settings that differ from their fields' defaults, with `epochs`. The default is first."""
+    reader: ClassVar[type[Reader[Any]]]
     settings_type: ClassVar[type[Settings]] = Settings
     options_type: ClassVar[type[Options]] = Options
     unused: ClassVar[Mapping[str, Collection[str]]] = {}
@@ -89,24 +91,6 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         """Builds the untrained network. `vocabularies` is what it needs to know of the data, in JSON's types."""
         self.settings = settings
         self.vocabularies = UserDict(vocabularies)  # Module would search a plain dict's every word for parameters.
-
-    @classmethod
-    @abstractmethod
-    def read(cls, data: Data, options: Any) -> Iterable[Example]:
-        """The examples at a path, or those given as objects. Raises `InputError` for any that cannot be used."""
-
-    def read_labelled(self, data: Data, options: Any) -> Iterable[Example]:
-        """The examples to score on. A task may read them by what it learnt of the training data's layout."""
-        return self.read(data, options)
-
-    def read_inputs(self, data: Data, options: Any) -> Iterable[Any]:
-        """The inputs to predict for, read lazily. They look like examples unless a task says otherwise."""
-        return self.read(data, options)
-
-    @classmethod
-    def flaw(cls, example: Example) -> str | None:
-        """Why an example is skipped, if it is, in words such as `with no label`."""
-        return None
 
     @classmethod
     def collect(cls, examples: Iterable[Example]) -> list[Any]:
@@ -189,9 +173,9 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
         """What `plait predict` prints for an answer, less the last line feed."""
         return str(answer)
 
-    def printed(self, answered: Iterable[tuple[Any, Answer]], options: Any) -> Iterator[str]:
+    def printed(self, answered: Iterable[tuple[Any, Any]], options: Any) -> Iterator[str]:
         """All that `plait predict` prints, for a task that needs more than `write`, such as a heading."""
-        return (self.write(answer, options) for _, answer in answered)
+        return ("" if item is None else self.write(answer, options) for item, answer in answered)
 
     def generate(self, prompt: str, options: Mapping[str, Any]) -> Iterator[Any]:
         raise InputError(f"a model for {self.name} cannot generate; train one for lm or handwriting")
@@ -262,9 +246,14 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     def _fitted(self) -> dict[str, Fitted]:
         return {name: part for name, part in vars(self).items() if isinstance(part, Fitted)}
 
+    @property
+    def columns_read(self) -> Columns:
+        """Those of the training data, if that had columns."""
+        return Columns(**self.vocabularies.get("columns_read", {}))
+
     def choose(self, given: Mapping[str, Any]) -> Options:
         """The options of one call. One that is a setting too is, unless it is given, as it was in training."""
-        names = self.options_type.names() & self.settings.names()
+        names = self.options_type.names() & self.settings.names() - {"text", "label"}  # `columns_read` has those.
         return self.options_type.parse({**{name: getattr(self.settings, name) for name in names}, **given})
 
     def groups(self, inputs: Iterable[Any]) -> Iterator[list[Any]]:
@@ -296,12 +285,20 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
             plait.add_n([loss(item, random) for item in group]) for group in self.groups(batch)
         )
 
-    def answered(self, data: Data, options: Options) -> Iterator[tuple[Any, Answer]]:
-        """Each input, with its answer."""
-        for group in self.groups(self.read_inputs(data, options)):
+    def answered(self, data: Data, options: Options) -> Iterator[tuple[Any, Answer | None]]:
+        """Each input, with its answer, as soon as a group is full or nothing more has arrived."""
+
+        def inputs() -> Iterator[Any]:  # Opening the data waits for it too.
+            yield from self.reader(options, self).inputs(data)
+
+        def size(item: Any) -> int:
+            return 0 if item is None else self.size(item)
+
+        for group in groups_of(inputs(), self.group_length, size, _GROUP_SIZE):
             with plait.no_grad():
-                answers = self.predict(group, options)
-            yield from zip(group, answers, strict=True)
+                filled = [item for item in group if item is not None]
+                answers = iter(self.predict(filled, options) if filled else ())
+            yield from ((item, None if item is None else next(answers)) for item in group)
 
 
 def _snapshot(array: Array) -> Array:

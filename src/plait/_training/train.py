@@ -5,8 +5,10 @@ import json
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,17 @@ import numpy as np
 import plait
 from plait._errors import InputError
 from plait._ranks import Ranks, team, world
-from plait._training.checkpoint import Checkpoint, Run, checkpoint_path, fingerprint
+from plait._training.checkpoint import Checkpoint, Run, fingerprint
+from plait._training.destination import Destination
 from plait._training.loop import Budget, fit, reseed
-from plait._training.model import Model, facts_of
+from plait._training.model import Digests, Model, facts_of, with_labels_checked
+from plait._training.reader import Data, Reader
 from plait._training.reporter import Reporter, Silent
-from plait._training.settings import Settings
-from plait._training.task import Data, Task
+from plait._training.settings import Options, Settings
+from plait._training.task import Task
 from plait.formats import WordVectors, read_vectors
-from plait.formats._parallel import files_of
-from plait.formats._text import FilePath, suffix_of
-from plait.formats._writing import check_writable
+from plait.formats._text import FilePath, is_path, suffix_of
+from plait.formats._writing import FOREIGN_SUFFIXES, paths_in
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -51,15 +54,15 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(young, *older)
 
 
-@_collecting_seldom()
 def train_model(
     task_type: type[Task[Any, Any]],
     train: Data,
     dev: Data | None,
     *,
-    output: FilePath | None,
-    vectors: FilePath | WordVectors | None,
-    resume: bool,
+    output: FilePath | None = None,
+    vectors: FilePath | WordVectors | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
     choices: Mapping[str, Any],
     reporter: Reporter,
     open_vectors: Callable[[FilePath], WordVectors] = read_vectors,
@@ -71,65 +74,111 @@ def train_model(
     only_options = option_names - task_type.settings_type.names()
     options = task_type.options_type.parse({name: choices[name] for name in choices if name in option_names})
     given = {name: choices[name] for name in choices if name not in only_options}
-    settings = task_type.configure(given)
+    task_type.configure(given)
     if vectors is not None and not task_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
     if resume and output is None:
         raise InputError("resume needs output, since the checkpoint lies beside that file")
-    _check_files(output, [train, dev, vectors])
+    if ranks.count > 1 and any(os.fspath(path) == "-" for data in (train, dev, vectors) for path in paths_in(data)):
+        raise InputError("standard input reaches only one of the ranks, so name a file")
 
+    destination = None if output is None else Destination(Path(output), task_type.name, resume, overwrite)
+    sources = [train, dev, vectors, given.get("encoder"), choices.get("lm")]
+    with destination.reserved(sources) if destination else nullcontext(), _collecting_seldom():
+        data = _read(
+            task_type, train, dev, options, given, lambda: open_vectors(vectors) if is_path(vectors) else vectors
+        )
+        task = data.task
+        digests = data.digests() if destination or ranks.count > 1 else {}
+        data.vectors = None  # They can be large, and the network has its own copy.
+        lessons, dev_lessons = task.prepare(data.examples, data.held_out)
+        _check_ranks_alike(task, digests)
+        run = Run(task, task.learner())
+        beginning = destination.go_on(run, digests) if destination and resume else None
+        if isinstance(beginning, Model):
+            reporter.say(f"{output} is finished already, with this data and these settings.")
+            return beginning
+        for line in filter(None, [*data.remarks(), *_remarks(task, given), beginning]):
+            reporter.say(line)
+
+        run.seconds = run.seconds or ranks.agree(time.monotonic() - start)
+        budget, checkpoint = Budget(task.settings, run.seconds), None if output is None else Checkpoint(output, digests)
+        fit(run, lessons, dev_lessons, options=options, budget=budget, checkpoint=checkpoint, reporter=reporter)
+        was_held_out = dev is None and data.held_out and data.held_out is not data.examples
+        if conclusion := task.conclude(run.history, [*lessons, *dev_lessons] if was_held_out else None):
+            reporter.say(conclusion)
+        model = Model(task, run.history, digests)
+        if destination and ranks.is_first:
+            _save(model, destination, reporter)
+    ranks.gather("saved")
+    return model
+
+
+@dataclass
+class _Data:
+    """What was read for a run, and the untrained network that was made for it."""
+
+    task: Task[Any, Any]
+    examples: list[Any]
+    held_out: list[Any]
+    origin: str  # Words for where the dev examples come from.
+    skipped: Counter[str]
+    vectors: WordVectors | None
+
+    def digests(self) -> Digests:
+        read = {"training examples": self.examples, "dev examples": self.held_out, "word vectors": self.vectors or ()}
+        return {name: fingerprint(items) for name, items in read.items()}
+
+    def remarks(self) -> Iterator[str]:
+        dev = self.origin and f" and {self.origin}"
+        yield f"Read {self.task.tally(self.examples)} for training{dev}: {self.task.describe()}."
+        if columns := self.task.columns_read.describe():
+            yield f"It takes {columns}."
+        if self.skipped:
+            yield f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in self.skipped.items())}."
+
+
+def _read(
+    task_type: type[Task[Any, Any]],
+    train: Data,
+    dev: Data | None,
+    options: Options,
+    given: Mapping[str, Any],
+    open_vectors: Callable[[], Any],
+) -> _Data:
+    settings, reader, skipped = task_type.configure(given), task_type.reader(options), Counter[str]()
     random = reseed(settings.seed, epoch=0)
-    skipped: Counter[str] = Counter()
-    examples = task_type.collect(_usable(task_type, task_type.read(train, options), "training", skipped))
+    examples = task_type.collect(_usable(reader, train, "training", skipped))
     held_out: list[Any] = []
     origin = ""
     if dev is None and task_type.needs_dev(settings):
         examples, held_out, origin = _hold_out(task_type, examples, random)
-    if vectors is not None and not isinstance(vectors, WordVectors):
-        vectors = open_vectors(vectors)
-    settings = _settings_for(task_type, given, task_type.amount(examples))
-    task = task_type.create(settings, examples, vectors)
+    vectors = open_vectors()
+    task = task_type.create(_settings_for(task_type, given, task_type.amount(examples)), examples, vectors)
+    task.vocabularies["columns_read"] = reader.columns._asdict()
     if dev is not None:
-        held_out = list(_usable(task_type, task.read_labelled(dev, options), "dev", skipped))
+        reader = task_type.reader(options, task)
+        held_out = list(with_labels_checked(reader, _usable(reader, dev, "dev", skipped)))
         origin = f"{len(held_out):,} for dev"
-    lessons, dev_lessons = task.prepare(examples, held_out)
-    read = {"training examples": examples, "dev examples": held_out, "word vectors": vectors or ()}
-    sources = {name: fingerprint(items) for name, items in read.items() if output is not None or ranks.count > 1}
-    del vectors, read  # Vectors can be large, and the network has its own copy.
-    _check_ranks_alike(task, sources)
-    run = Run(task, task.learner())
+    return _Data(task, examples, held_out, origin, skipped, vectors)
 
-    checkpoint = None if output is None else Checkpoint(output, sources)
-    beginning = _begin(run, checkpoint, resume) if checkpoint else None
 
-    reporter.say(f"Read {task.tally(examples)} for training{origin and f' and {origin}'}: {task.describe()}.")
-    if skipped:
-        reporter.say(f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in skipped.items())}.")
-    if idle := [name for name in task_type.unused.get(settings.arch, ()) if given.get(name) is not None]:
-        reporter.say(f"The architecture {settings.arch} has no use for {', '.join(sorted(idle))}.")
-    if ranks.count > 1:
-        shared = f"{ranks.count} ranks share each batch of {settings.batch_size}."
-        reporter.say(
-            shared if task.descends(settings) else f"{task.settings.arch} has no optimiser, so more ranks gain nothing."
-        )
-    if beginning:
-        reporter.say(beginning)
-    run.seconds = run.seconds or ranks.agree(time.monotonic() - start)
-    budget = Budget(task.settings, run.seconds)
-    fit(run, lessons, dev_lessons, options=options, budget=budget, checkpoint=checkpoint, reporter=reporter)
-    everything = [*lessons, *dev_lessons] if dev is None and held_out and held_out is not examples else None
-    if conclusion := task.conclude(run.history, everything):
-        reporter.say(conclusion)
+def _remarks(task: Task[Any, Any], given: Mapping[str, Any]) -> Iterator[str]:
+    settings, ranks = task.settings, team.get().count
+    if idle := [name for name in task.unused.get(settings.arch, ()) if given.get(name) is not None]:
+        yield f"The architecture {settings.arch} has no use for {', '.join(sorted(idle))}."
+    if ranks > 1 and task.descends(settings):
+        yield f"{ranks} ranks share each batch of {settings.batch_size}."
+    elif ranks > 1:
+        yield f"{settings.arch} has no optimiser, so more ranks gain nothing."
 
-    model = Model(task, run.history)
-    if output is not None and ranks.is_first:
-        model.save(output)
-        checkpoint_path(output).unlink(missing_ok=True)
-        reporter.say(f"Saved {os.fspath(output)}.")
-        if suffix_of(output) in (".arpa", ".vec"):
-            reporter.say("It is a plait model, whatever its name; plait export writes files for other toolkits.")
-    ranks.gather("saved")
-    return model
+
+def _save(model: Model, destination: Destination, reporter: Reporter) -> None:
+    model.save(destination.path)
+    destination.checkpoint.unlink(missing_ok=True)
+    reporter.say(f"Saved {destination.path}.")
+    if suffix_of(destination.path) in {".arpa", ".vec", *FOREIGN_SUFFIXES} - {".safetensors"}:
+        reporter.say("It is a plait model, whatever its name; plait export writes files for other toolkits.")
 
 
 def use_threads(threads: int | None) -> None:
@@ -150,37 +199,17 @@ def _settings_for(task_type: type[Task[Any, Any]], given: Mapping[str, Any], amo
     return task_type.configure(choices | {"batch_size": choices.get("batch_size", settings.batch_size) * ranks}, amount)
 
 
-def _check_files(output: FilePath | None, inputs: list[Any]) -> None:
-    paths = [path for data in inputs for path in files_of(data)]
-    if team.get().count > 1 and any(os.fspath(path) == "-" for path in paths):
-        raise InputError("standard input reaches only one of the ranks, so name a file")
-    if output is not None and team.get().is_first:
-        check_writable(output, paths)
-        check_writable(checkpoint_path(output))
-
-
-def _check_ranks_alike(task: Task[Any, Any], sources: Mapping[str, str]) -> None:
+def _check_ranks_alike(task: Task[Any, Any], digests: Digests) -> None:
     ranks = team.get()
-    if ranks.count > 1 and len(set(ranks.gather(fingerprint([json.dumps([facts_of(task, []), sources])])))) > 1:
+    if ranks.count > 1 and len(set(ranks.gather(fingerprint([json.dumps(facts_of(task, [], digests))])))) > 1:
         raise InputError("the ranks differ in their data or settings; for each to train on its own, set PLAIT_MPI=0")
 
 
-def _begin(run: Run, checkpoint: Checkpoint, resume: bool) -> str | None:
-    """Restores the run if it should be, and returns any words on that."""
-    if not checkpoint.exists():
-        return "No checkpoint; starting afresh." if resume else None
-    if not resume:
-        return f"Starting afresh, which will replace {checkpoint.path}; --resume would go on from it."
-    checkpoint.restore(run)
-    epochs, steps = len(run.history), run.stride.steps
-    return f"Resuming after step {steps:,} of epoch {epochs + 1}." if steps else f"Resuming after epoch {epochs}."
-
-
-def _usable(task_type: type[Task[Any, Any]], read: Iterable[Any], purpose: str, skipped: Counter[str]) -> Iterator[Any]:
+def _usable(reader: Reader[Any], data: Data, purpose: str, skipped: Counter[str]) -> Iterator[Any]:
     """The examples with no flaw. The others are counted in `skipped`."""
     found, flaw = False, None
-    for example in read:
-        if flaw := task_type.flaw(example):
+    for example in reader.examples(data):
+        if flaw := reader.flaw(example):
             skipped[flaw] += 1
         else:
             found = True

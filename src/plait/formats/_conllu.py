@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from plait._errors import InputError
 from plait.formats._syntax import MOST_WORDS_DRAWN, dependency_diagram
-from plait.formats._text import MOST_WORDS, FilePath, emptiness, mistake, quoted, read_lines, too_many_words
+from plait.formats._text import MOST_WORDS, FilePath, Line, emptiness, mistake, quoted, read_lines, too_many_words
 
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})", re.ASCII)
 _EMPTY_NODE = re.compile(r"\d+\.\d+", re.ASCII)
 _NUMBER = re.compile(r"\d{1,9}", re.ASCII)
 _WORD_LINE = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}", re.ASCII)
 _TEXT = re.compile(r"#\s*text\s*=(.*)", re.DOTALL)
+_TEXT_INDEX = re.compile(r"# text_index = (\d+)", re.ASCII)
+_USUAL_COMMENT = re.compile(r"# ?(newdoc|newpar|sent_id|text =|global.columns)")
 
 
 class Word(NamedTuple):
@@ -92,6 +94,11 @@ class Sentence:
                 return match[1].strip()
         return "".join(token.form + " " * token.space_after for token in self.tokens).strip()
 
+    @property
+    def text_index(self) -> int | None:
+        """The place, from 0, of the text that it was found in, among the texts or the rows that a parser was given."""
+        return next((int(match[1]) for match in map(_TEXT_INDEX.fullmatch, self.comments) if match), None)
+
     def _repr_svg_(self) -> str | None:
         return dependency_diagram(self).svg() if len(self) <= MOST_WORDS_DRAWN else None
 
@@ -131,7 +138,14 @@ def is_word_line(line: str) -> bool:
     return bool(_WORD_LINE.fullmatch(line))
 
 
-def parse_lines(lines: Iterable[tuple[int, str]], path: FilePath, most_words: int = MOST_WORDS) -> Iterator[Sentence]:
+def starts_like_conllu(start: Iterable[Line]) -> bool:
+    """Whether the first of a file's lines that is no comment is a word's. A pipe may have brought only comments yet."""
+    lines = [line for _, line in start if line.strip()]
+    first = next((line for line in lines if not line.startswith("#")), None)
+    return any(map(_USUAL_COMMENT.match, lines)) if first is None else is_word_line(first)
+
+
+def parse_lines(lines: Iterable[Line], path: FilePath, most_words: int = MOST_WORDS) -> Iterator[Sentence]:
     draft, empty = _Draft(path), True
     for number, line in lines:
         if line and not line.isspace():
@@ -172,7 +186,7 @@ class _Draft:
         if len(columns) != 10:
             cause = f"expected the 10 columns of CoNLL-U, divided by tabs, but found {len(columns)} in {quoted(line)}"
             raise mistake(self.path, number, cause)
-        if not columns[1].strip():
+        if not columns[1]:
             raise mistake(self.path, number, "the word's form, in column 2, is empty")
 
         due = len(self.words) + 1

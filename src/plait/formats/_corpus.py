@@ -6,8 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from plait._errors import InputError
-from plait.formats._prose import check_prose, split_tokens
-from plait.formats._text import FilePath, composed, emptiness, mistake, read_lines, read_pieces
+from plait.formats._prose import IF_CONLLU, check_prose, split_tokens
+from plait.formats._tables.cells import cell_of
+from plait.formats._text import PIECE, FilePath, Line, TextFile, composed, emptiness, mistake
+from plait.formats._texts import TextColumn
 
 LINE_END = "\n"  # The token after a line's last. No text can spell it.
 LONGEST_WORD = 100_000
@@ -15,8 +17,6 @@ LONGEST_WORD = 100_000
 Passage = list[str]
 """The tokens of a line, and `LINE_END`. A long line makes several passages, and only the last has the end."""
 
-_IF_CONLLU = "give its text, a sentence a line"
-_PIECE = 4_096
 _SPACES = re.compile(r"\s+", re.ASCII)
 _LAST_WORD_BACKWARDS = re.compile(r"\s*\S*\s*", re.ASCII)
 
@@ -40,63 +40,51 @@ def as_line(item: object) -> str:
     """A line as Python gives it: a text, or a list of words."""
     if isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
         return " ".join(item)
-    if not isinstance(item, str):
+    if not isinstance(item, str) and cell_of(item):
         raise InputError(f"a line is a text or a list of words, not this {type(item).__name__}")
-    return item
+    return cell_of(item)
 
 
-def lines_of(items: Iterable[object]) -> Iterator[str]:
-    if hasattr(items, "columns"):
-        raise InputError("expected a list of lines, but this is a data frame; give its column of texts")
-    return map(as_line, items)
-
-
-def read_corpus(path: FilePath, encoding: str, by_characters: bool) -> Iterator[Passage]:
+def read_corpus(texts: TextFile | TextColumn, by_characters: bool) -> Iterator[Passage]:
     """Yields passages of composed tokens."""
+    if isinstance(texts, TextColumn):
+        passages = corpus_of((row[1] for row in texts.rows if row), by_characters)
+    else:
+        passages = _passages(_checked_pieces(texts.path, texts.pieces), by_characters, texts.path)
     empty = True
-    for passage in _passages(_checked_pieces(path, encoding), by_characters, path):
+    for passage in passages:
         empty = empty and passage == [LINE_END]
         yield passage
     if empty:
-        raise emptiness(path, "text")
-
-
-def read_queries(path: FilePath, encoding: str) -> Iterator[str]:
-    """Yields every line, since each is to be answered."""
-    number = 0
-    for number, line in read_lines(path, encoding):
-        check_prose(path, number, line, _IF_CONLLU)
-        yield line
-    if not number:
-        raise emptiness(path, "text")
+        raise emptiness(texts.path, "text")
 
 
 def corpus_of(lines: Iterable[object], by_characters: bool) -> Iterator[Passage]:
     pieces = (
-        (number, line[start : start + _PIECE])
-        for number, text in enumerate(lines_of(lines), 1)
+        (number, line[start : start + PIECE])
+        for number, text in enumerate(map(as_line, lines), 1)
         for line in (f"{line}\n" for line in text.removesuffix("\n").split("\n"))
-        for start in range(0, len(line), _PIECE)
+        for start in range(0, len(line), PIECE)
     )
     return _passages(pieces, by_characters, "the text")
 
 
-def _checked_pieces(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
-    for number, piece in read_pieces(path, encoding, _PIECE):
-        check_prose(path, number, piece, _IF_CONLLU)
+def _checked_pieces(path: FilePath, pieces: Iterable[Line]) -> Iterator[Line]:
+    for number, piece in pieces:
+        check_prose(path, number, piece, IF_CONLLU)
         if number < 10 and piece.strip() == "\\data\\":
             raise mistake(path, number, "this is an ARPA model, not plain text; give it in place of the model")
         yield number, piece
 
 
-def _passages(pieces: Iterable[tuple[int, str]], by_characters: bool, path: FilePath) -> Iterator[Passage]:
+def _passages(pieces: Iterable[Line], by_characters: bool, path: FilePath) -> Iterator[Passage]:
     text, starts = "", True
     for number, piece in pieces:
         text += piece
         if piece.endswith("\n"):
             yield [*tokens_of(composed(text), by_characters, starts=starts), LINE_END]
             text, starts = "", True
-        elif len(text) >= _PIECE:
+        elif len(text) >= PIECE:
             if cut := _cut(text, by_characters):
                 if tokens := tokens_of(composed(text[:cut]), by_characters, starts=starts, ends=False):
                     yield tokens

@@ -1,10 +1,11 @@
 """Folders of files, and folders of classes: a folder for each label, with a file for each example."""
 
+import logging
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from plait.formats._text import FilePath, composed, refusal, suffix_of
+from plait.formats._text import FilePath, composed, quoted, refusal, suffix_of
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx"}  # Hidden too, though their names do not say so.
 
@@ -29,8 +30,12 @@ def files_in(folder: FilePath) -> Iterator[Path]:
 
 
 def files_of_kind(folder: FilePath, suffixes: Collection[str], noun: str) -> list[Path]:
-    if not (names := [name for name in files_in(folder) if suffix_of(name) in suffixes]):
-        raise refusal(folder, f"there are no {noun}s in this folder, with names in {', '.join(sorted(suffixes))}")
+    files = list(files_in(folder))
+    if not (names := [name for name in files if suffix_of(name) in suffixes]):
+        raise refusal(folder, f"there are no {noun}s in this folder, whose first file is {quoted(files[0].as_posix())}")
+    if others := [name for name in files if suffix_of(name) not in suffixes]:
+        left_out = f"{len(others):,} of its files, such as {quoted(others[0].as_posix())}"
+        logging.getLogger("plait").warning(f"{os.fspath(folder)}: left out {left_out}, which are no {noun}s.")
     return names
 
 

@@ -1,5 +1,6 @@
 """Pictures as bytes of shape `[height, width, channels]`, from IDX files, image files and arrays."""
 
+import io
 import math
 import os
 import re
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from plait._arrays import Array
 from plait._errors import InputError, needs
+from plait.formats._arrivals import Arriving
 from plait.formats._text import FilePath, is_path, open_bytes, refusal, suffix_of
 
 Pixels = NDArray[np.uint8]  # With one channel for grey, or three for red, green and blue.
@@ -141,7 +143,8 @@ def read_labelled_idx(path: FilePath) -> Iterator[tuple[Pixels, str]]:
 
 def _read_idx(path: FilePath, ranks: tuple[int, ...], content: str) -> Iterator[Array]:
     """Yields the array's items. Its header is two zero bytes, a type, a rank, and each size in four bytes."""
-    with open_bytes(path) as stream:
+    with open_bytes(path) as file:
+        stream = io.BufferedReader(Arriving(file))
         magic = stream.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES or magic[3] not in ranks:
             found = "it is empty" if not magic else f"this is not an IDX file of {content}"

@@ -7,8 +7,7 @@ from xml.etree.ElementTree import Element
 
 from plait._errors import InputError
 from plait.formats._ink import Ink, Stroke, strokes_of
-from plait.formats._records import Line
-from plait.formats._text import FilePath, mistake, name_of, quoted, refusal
+from plait.formats._text import FilePath, Line, mistake, name_of, quoted, refusal
 
 _LABELS = ("truth", "transcription", "label", "text")
 _VALUE = re.compile(r"""([!'"]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[^\s!'"])""")

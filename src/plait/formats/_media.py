@@ -2,15 +2,17 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from plait._errors import InputError
 from plait.formats._folders import files_of_kind
 from plait.formats._prose import tidied
-from plait.formats._records import as_pair, cell_of
-from plait.formats._tables import Sheet, key_of, read_sheet, sheet_of
+from plait.formats._tables.cells import as_pair, cell_of
+from plait.formats._tables.header import Rows
+from plait.formats._tables.opening import open_sheet
+from plait.formats._tables.sheet import Columns, Hints, Sheet
 from plait.formats._text import FilePath, is_path, mistake, refusal, suffix_of
 
 Content = TypeVar("Content")
@@ -29,47 +31,25 @@ class Medium(NamedTuple, Generic[Content]):
         return suffix_of(os.fspath(cell).strip()) in self.suffixes
 
 
-def read_described(
-    data: Any, medium: Medium[Content], encoding: str, header: bool | None, text: str | None
-) -> list[tuple[Content, list[str]]]:
-    """Each file's content, with the texts of all the rows that name it. `data` may be pairs or a data frame too."""
-    if is_path(data):
-        if os.path.isdir(data) or medium.names_one(data):
-            raise refusal(data, f"expected a table, with a {medium.noun}'s name and its text on each row")
-        sheet, folder = _sheet(data, medium, encoding, header), Path(data).parent
-    elif hasattr(data, "to_dict"):
-        sheet, folder = sheet_of(data), Path()
-    else:
-        return _from_pairs(data, medium)
-    files = _file_column(sheet, medium)
-    texts = sheet.column(text, "--text") if text else _text_column(sheet, files)
+Described = list[tuple[Content, list[str]]]  # Each file's content, with the texts of all the rows that name it.
+
+
+def read_described(data: Any, medium: Medium[Content], hints: Hints) -> tuple[Described[Content], Columns]:
+    """From a table's path, or a data frame."""
+    if is_path(data) and (os.path.isdir(data) or medium.names_one(data)):
+        raise refusal(data, f"expected a table, with a {medium.noun}'s name and its text on each row")
+    sheet, folder = _opened(data, medium, hints)
+    files = _file_column(sheet, medium, hints)
+    texts = _text_column(sheet, files, hints)
     described: dict[Path, tuple[Content, list[str]]] = {}
-    for line, cells in sheet.rows:
-        if (path := _located(sheet, line, folder, cells[files])) not in described:
+    for line, (name, text) in sheet.rows([files, texts]):
+        if (path := _located(sheet, line, folder, name)) not in described:
             described[path] = _loaded(sheet, line, path, medium), []
-        described[path][1].append(tidied(cells[texts]))
-    return list(described.values())
+        described[path][1].append(tidied(text))
+    return list(described.values()), sheet.columns(file=files, text=texts)
 
 
-def read_undescribed(
-    data: Any, medium: Medium[Content], encoding: str, header: bool | None
-) -> Iterator[tuple[Content, str]]:
-    """From one file, a table or a list of names, or a folder. What is found in a folder comes with its name."""
-    if not is_path(data):
-        yield from ((medium.load(item), "") for item in data)
-    elif os.path.isdir(data):
-        names = files_of_kind(data, medium.suffixes, medium.noun)
-        yield from ((medium.load(Path(data, name)), name.as_posix()) for name in names)
-    elif medium.names_one(data):
-        yield medium.load(data), ""
-    else:
-        sheet = _sheet(data, medium, encoding, header)
-        files = _file_column(sheet, medium)
-        for line, cells in sheet.rows:
-            yield _loaded(sheet, line, _located(sheet, line, Path(data).parent, cells[files]), medium), ""
-
-
-def _from_pairs(pairs: Any, medium: Medium[Content]) -> list[tuple[Content, list[str]]]:
+def described_in(pairs: Iterable[Any], medium: Medium[Content]) -> Described[Content]:
     described: dict[object, tuple[Content, list[str]]] = {}
     for number, pair in enumerate(pairs):
         item, texts = as_pair(pair, f"a {medium.noun} and its text")
@@ -81,26 +61,42 @@ def _from_pairs(pairs: Any, medium: Medium[Content]) -> list[tuple[Content, list
     return list(described.values())
 
 
-def _sheet(path: FilePath, medium: Medium[Any], encoding: str, header: bool | None) -> Sheet:
-    def recognise(row: list[str]) -> bool | None:
+def read_undescribed(data: Any, medium: Medium[Content], hints: Hints) -> Iterator[tuple[Content, str] | None]:
+    """From one file, a table, or a folder. What is found in a folder comes with its name. An empty row is None."""
+    if is_path(data) and os.path.isdir(data):
+        names = files_of_kind(data, medium.suffixes, medium.noun)
+        yield from ((medium.load(Path(data, name)), name.as_posix()) for name in names)
+    elif is_path(data) and medium.names_one(data):
+        yield medium.load(data), ""
+    else:
+        sheet, folder = _opened(data, medium, hints)
+        for row in sheet.rows_to_answer([_file_column(sheet, medium, hints)]):
+            yield row and (_loaded(sheet, row[0], _located(sheet, row[0], folder, row[1][0]), medium), "")
+
+
+def _opened(data: Any, medium: Medium[Any], hints: Hints) -> tuple[Sheet, Path]:
+    """The table, and the folder from which its names start."""
+
+    def recognise(row: list[str], below: Rows) -> bool | None:
         if any(map(medium.names_one, row)):
             return False
-        return any(key_of(cell) in _FILE_NAMES for cell in row) or None
+        return (all(map(str.strip, row)) and any(map(medium.names_one, below[0] if below else ()))) or None
 
-    return read_sheet(path, encoding, header, recognise)
+    return open_sheet(data, hints, _FILE_NAMES, recognise), Path(data).parent if is_path(data) else Path()
 
 
-def _file_column(sheet: Sheet, medium: Medium[Any]) -> int:
+def _file_column(sheet: Sheet, medium: Medium[Any], hints: Hints) -> int:
+    trained = sheet.find(hints.trained.names["file"]) if "file" in hints.trained.names else None
     counts = [sum(medium.names_one(row[column]) for row in sheet.sample) for column in range(len(sheet.names))]
-    if max(counts):
+    if trained is None and max(counts):
         return counts.index(max(counts))
-    if (column := sheet.first_of(_FILE_NAMES)) is None:
+    if (column := sheet.column_for("file", hints, _FILE_NAMES)) is None:
         raise sheet.refusal(f"no column holds the names of {medium.noun}s", "name that column file")
     return column
 
 
-def _text_column(sheet: Sheet, files: int) -> int:
-    if (column := sheet.first_of(_TEXT_NAMES)) is not None and column != files:
+def _text_column(sheet: Sheet, files: int, hints: Hints) -> int:
+    if (column := sheet.column_for("text", hints, _TEXT_NAMES)) is not None and column != files:
         return column
     if len(others := [column for column in sheet.named_columns() if column != files]) != 1:
         raise sheet.refusal("there is no telling which column has the texts", "name it with --text")

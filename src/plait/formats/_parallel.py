@@ -1,76 +1,48 @@
 """Parallel text: a table of sources and targets, or two line-aligned files."""
 
-import itertools
-from collections.abc import Iterator
+import os
+import re
+import statistics
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from plait._errors import InputError
-from plait.formats._corpus import as_line, lines_of, read_queries
-from plait.formats._prose import tidied
-from plait.formats._records import as_pair
-from plait.formats._tables import Sheet, is_workbook, key_of, names_column, read_sheet, sheet_of
-from plait.formats._text import FilePath, is_path, mistake, name_of, suffix_of
+from plait.formats._corpus import as_line
+from plait.formats._languages import names_language
+from plait.formats._prose import each_text, tidied
+from plait.formats._tables.cells import as_pair, name_key
+from plait.formats._tables.delimited import GAPS
+from plait.formats._tables.header import Rows, holds_quantities
+from plait.formats._tables.opening import TABLE_SUFFIXES, open_sheet
+from plait.formats._tables.sheet import Columns, Hints, Sheet
+from plait.formats._text import FilePath, TextFile, mistake, name_of, suffix_of
 
-_NAMES = ("source", "target")
-_TABLES = (".csv", ".tsv", ".jsonl", ".xlsx", ".xlsm")
-_ADVICE = "name two columns source and target, or give a file of sources and, with --target, one of their translations"
+SOURCE_NAMES, _TARGET_NAMES = ("source", "src"), ("target", "tgt")
 
-_Line = tuple[FilePath, int, str]
+_SIDE = re.compile(r"input|output|original|translation|text|sentence|lemma|form|question|answer|trg|ref(erence)?|l[12]")
+_ATTRIBUTION = re.compile(r"CC[- ]?(BY|0)|https?://|©|Attribution|Copyright", re.IGNORECASE)
+_ADVICE = "name them with --text and --label, or give a file of sources and, with --target, one of their translations"
 
-
-def is_two_files(data: object) -> bool:
-    return isinstance(data, tuple) and len(data) == 2 and all(map(is_path, data))
-
-
-def files_of(data: Any) -> list[FilePath]:
-    return list(data) if is_two_files(data) else [data] if is_path(data) else []
+Side = tuple[FilePath, int, str]  # A text, after its file and its line.
 
 
-def read_parallel(
-    data: Any, encoding: str, header: bool | None, most: int, by_characters: bool
-) -> Iterator[tuple[str, str]]:
-    """From a table's path, a tuple of two paths, a data frame or pairs. A text may have `most` tokens."""
-    if is_two_files(data):
-        pairs = _aligned(data[0], data[1], encoding)
-    elif is_path(data):
-        pairs = _rows(read_sheet(data, encoding, header, _recognise))
-    elif hasattr(data, "to_dict"):
-        pairs = _rows(sheet_of(data))
-    else:
-        pairs = itertools.starmap(_pair, enumerate(data, 1))
-    for source, target in pairs:
-        yield _checked(source, most, by_characters), _checked(target, most, by_characters)
-
-
-def read_sources(data: Any, encoding: str, most: int, by_characters: bool) -> Iterator[str]:
-    """A text for every line; but a file that is named as a table, and has a column `source`, gives that column."""
-    lines: Iterator[_Line]
-    if not is_path(data):
-        lines = (("the data", number, line) for number, line in enumerate(lines_of(data), 1))
-    elif is_workbook(data) or names_column(data, encoding, "source"):
-        sheet = read_sheet(data, encoding, None, lambda row: "source" in map(key_of, row) or None)
-        column = sheet.column("source", "the texts to translate")
-        lines = ((data, number, cells[column]) for number, cells in sheet.rows)
-    else:
-        lines = _lines(data, encoding)
-    return (_checked(line, most, by_characters) for line in lines)
-
-
-def _checked(line: _Line, most: int, by_characters: bool) -> str:
-    text = tidied(line[2])
+def checked(side: Side, most: int, by_characters: bool) -> str:
+    text = tidied(side[2])
     if (len(text) if by_characters else text.count(" ") + 1) > most:
         unit = "characters" if by_characters else "words"
-        raise mistake(*line[:2], f"the text has more than the limit of {most:,} {unit}; divide it")
+        raise mistake(*side[:2], f"the text has more than the limit of {most:,} {unit}; divide it")
     return text
 
 
-def _lines(path: FilePath, encoding: str) -> Iterator[_Line]:
-    return ((path, number, line) for number, line in enumerate(read_queries(path, encoding), 1))
+def pairs_of(items: Iterable[Any]) -> Iterator[tuple[Side, Side]]:
+    for number, item in enumerate(items, 1):
+        source, target = map(as_line, as_pair(item, "a source and its target"))
+        yield ("the data", number, source), ("the data", number, target)
 
 
-def _aligned(first: FilePath, second: FilePath, encoding: str) -> Iterator[tuple[_Line, _Line]]:
+def read_aligned(first: FilePath, second: FilePath, encoding: str) -> Iterator[tuple[Side, Side]]:
     """Blank lines at the end do not count; nor do those at the start, if the files then agree."""
-    sides = [list(_lines(path, encoding)) for path in (first, second)]
+    sides = [[(path, *line) for line in each_text(TextFile(path, encoding)) if line] for path in (first, second)]
     filled = [[i for i, (_, _, text) in enumerate(side) if text.strip()] or [0] for side in sides]
     ends, spans = [places[-1] + 1 for places in filled], [places[-1] - places[0] for places in filled]
     if spans[0] == spans[1] and ends[0] != ends[1] and len(sides[0]) != len(sides[1]):
@@ -81,23 +53,42 @@ def _aligned(first: FilePath, second: FilePath, encoding: str) -> Iterator[tuple
     return (pair for pair in zip(*sides, strict=False) if pair[0][2].strip() or pair[1][2].strip())
 
 
-def _recognise(row: list[str]) -> bool | None:
-    """A row of two short texts looks like any header, so only the names themselves make one."""
-    return None if sum(bool(cell.strip()) for cell in row) < 2 else bool(set(_NAMES) & set(map(key_of, row)))
+def read_pairs(data: Any, hints: Hints) -> tuple[Iterator[tuple[Side, Side]], Columns]:
+    """From a table's path, or a data frame."""
+    sheet = open_sheet(data, hints, SOURCE_NAMES + _TARGET_NAMES, _recognise)
+    source, target = _columns(sheet, hints)
+    rows = sheet.rows([source, target])
+    pairs = (((sheet.source, number, cells[0]), (sheet.source, number, cells[1])) for number, cells in rows)
+    return pairs, sheet.columns(text=source, label=target)
 
 
-def _rows(sheet: Sheet) -> Iterator[tuple[_Line, _Line]]:
-    source, target = map(sheet.find, _NAMES)
-    filled = sheet.named_columns()
+def _recognise(row: list[str], below: Rows) -> bool | None:
+    """Two short texts look like any header. So it must name languages or sides, or be words over sentences."""
+    if len(names := [name_key(cell) for cell in row if cell.strip()]) < 2:
+        return None
+    known = {name for name in names if names_language(name) or _SIDE.fullmatch(name)}
+    if len(known) >= 2:
+        return True
+    lengths = [min(len(cell.split()) for cell in cells[:2]) for cells in below]
+    are_words = all(re.fullmatch(r"[\w-]+", name, re.ASCII) for name in names)
+    return are_words and len(lengths) > 1 and statistics.quantiles(lengths, n=50)[0] > 2
+
+
+def _columns(sheet: Sheet, hints: Hints) -> tuple[int, int]:
+    source, target = sheet.column_for("text", hints, SOURCE_NAMES), sheet.column_for("label", hints, _TARGET_NAMES)
     if source is None or target is None:
-        is_prose = sheet.delimiter in (",", ";") and not sheet.has_header and suffix_of(sheet.source) not in _TABLES
-        if len(filled) != 2 or is_prose:
+        texts = sheet.named_columns()
+        if len(texts) > 2:
+            texts = [i for i in texts if i in (source, target) or not _is_aside([row[i] for row in sheet.sample])]
+        is_prose = sheet.delimiter in (",", ";", GAPS) and not sheet.has_header and not hints.given
+        if len(texts) != 2 or (is_prose and suffix_of(os.fspath(sheet.source)) not in TABLE_SUFFIXES):
             raise sheet.refusal("there is no telling which texts are sources and which are targets", _ADVICE)
-        source, target = filled[::-1] if source == filled[1] or target == filled[0] else filled
-    for number, cells in sheet.rows:
-        yield (sheet.source, number, cells[source]), (sheet.source, number, cells[target])
+        source, target = texts[::-1] if source == texts[1] or target == texts[0] else texts
+    if source == target:
+        raise sheet.refusal("the sources and the targets are in one column", _ADVICE)
+    return source, target
 
 
-def _pair(number: int, item: Any) -> tuple[_Line, _Line]:
-    source, target = map(as_line, as_pair(item, "a source and its target"))
-    return ("the data", number, source), ("the data", number, target)
+def _is_aside(column: list[str]) -> bool:
+    """Whether it numbers or scores the pairs, or says where they come from."""
+    return holds_quantities(column) or all(_ATTRIBUTION.search(cell) for cell in column if cell.strip())

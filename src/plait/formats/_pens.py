@@ -9,8 +9,9 @@ from plait._errors import InputError
 from plait.formats._folders import files_of_kind
 from plait.formats._ink import Ink, strokes_of
 from plait.formats._inkml import read_inkml
-from plait.formats._records import Line, cell_of, json_objects
-from plait.formats._text import FilePath, emptiness, mistake, quoted, read_lines
+from plait.formats._tables.cells import cell_of
+from plait.formats._tables.objects import json_objects
+from plait.formats._text import FilePath, Line, emptiness, mistake, quoted, read_lines
 from plait.formats._unipen import read_unipen
 
 _SUFFIXES = (".inkml", ".xml", ".jsonl", ".dat", ".unp", ".unipen")
@@ -39,6 +40,6 @@ def _read_json_lines(path: FilePath, lines: Iterable[Line]) -> Iterator[Ink]:
         if not {"text", "strokes"} <= item.keys():
             raise mistake(path, number, f"expected the keys text and strokes, but found {quoted(', '.join(item))}")
         try:
-            yield Ink(cell_of(item["text"]), strokes_of(item["strokes"]))
+            yield Ink(str(cell_of(item["text"])), strokes_of(item["strokes"]))
         except InputError as error:
             raise mistake(path, number, str(error)) from None

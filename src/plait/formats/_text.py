@@ -12,15 +12,21 @@ from typing import TYPE_CHECKING, BinaryIO
 from xopen import xopen
 
 from plait._errors import InputError
+from plait.formats._arrivals import Arriving, sampled
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 FilePath = str | os.PathLike[str]
+Line = tuple[int, str]  # Its number, from 1, and its text.
 
 LONGEST_LINE = 16 * 2**20
+PIECE = 4_096
 MOST_WORDS = 100_000  # In a sentence.
 
+_BLOCK, _PIECES_SAMPLED = 2**16, 200
+_LONE_CR = re.compile(r"\r(?=[^\r\n])")
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAME_THE_ENCODING = "name its encoding with --encoding, such as cp1252 or utf-16"
 _STRAIGHT = str.maketrans("‘’‚“”„", "'''\"\"\"")
 
@@ -32,6 +38,10 @@ def is_path(data: object) -> "TypeIs[FilePath]":
 def name_of(path: FilePath) -> str:
     """What messages call the file."""
     return "standard input" if path == "-" else os.fspath(path)
+
+
+def is_frame(data: object) -> bool:
+    return hasattr(data, "columns")
 
 
 def suffix_of(path: FilePath) -> str:
@@ -60,6 +70,15 @@ def quoted(text: str) -> str:
     return repr(text[:40]) + ("..." if len(text) > 40 else "")
 
 
+def printable(text: str) -> str:
+    """With an escape such as `\\x1b` for each character that would command a terminal, and not be shown."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def on_one_line(text: str) -> str:
+    return printable(text).replace("\t", " ").replace("\n", " ")
+
+
 def first_places(words: Iterable[str], start: int = 0) -> dict[str, int]:
     """Each word's number. Of one that is listed twice, the first counts."""
     return {word: place for place, word in reversed(list(enumerate(words, start)))}
@@ -78,6 +97,8 @@ def straightened(text: str) -> str:
 @contextmanager
 def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Opens a file, compressed or not, or standard input for `-`. A failure to open or read it is an `InputError`."""
+    if is_frame(path):
+        raise InputError("this task does not read a data frame; give it a list, such as one of the frame's columns")
     try:
         with xopen(path, "rb", threads=0) as stream:
             if suffix_of(path) in (".zip", ".tar", ".tgz"):
@@ -92,37 +113,62 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
         raise refusal(path, cause) from error
 
 
-def read_pieces(
-    path: FilePath, encoding: str, longest: int, *, running: bool = False, if_undecodable: str = _NAME_THE_ENCODING
-) -> Iterator[tuple[int, str]]:
-    """Yields each line with its number and its LF, less any byte-order mark; one past `longest` comes in pieces.
-
-    Nothing but LF ends a line. So a file with CR alone is refused, unless its text is `running`, and it does not matter
-    where lines end.
-    """
+def read_pieces(path: FilePath, encoding: str, if_undecodable: str = _NAME_THE_ENCODING) -> Iterator[Line]:
+    """Yields each line with its number and its LF, less any byte-order mark. A long one comes in pieces."""
     with open_bytes(path) as stream:
+        buffered = io.BufferedReader(Arriving(stream), _BLOCK)
         try:
-            text = io.TextIOWrapper(stream, encoding, newline="\n")
+            text = io.TextIOWrapper(buffered, encoding, newline=_newline(buffered.peek().decode(encoding, "ignore")))
         except LookupError:
             raise InputError(f"{quoted(encoding)} is not an encoding; try utf-8, utf-16, cp1252 or latin-1") from None
-        number = 1
+        number, starts = 1, True
         try:
-            while piece := text.readline(longest):
-                if number == 1 and not running and not piece.endswith("\n") and "\r" in piece.strip():
-                    raise mistake(path, number, "the lines end in CR alone; save the file with LF or CRLF line ends")
-                yield number, piece.removeprefix("\ufeff")
-                number += piece[-1] == "\n"
+            while piece := text.readline(PIECE):
+                yield number, piece.removeprefix("\ufeff") if starts else piece
+                number += (starts := piece[-1] == "\n")
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):  # A block is decoded at once: count its lines before the fault.
-                number += error.object.count(b"\n", 0, error.start)
+                number += len(error.object[: error.start + 1].splitlines()) - 1
             raise mistake(path, number, f"the text is not {encoding}; {if_undecodable}") from None
 
 
-def read_lines(
-    path: FilePath, encoding: str, *, running: bool = False, if_undecodable: str = _NAME_THE_ENCODING
-) -> Iterator[tuple[int, str]]:
-    """Yields each line with its number, less its LF or CRLF."""
-    for number, line in read_pieces(path, encoding, LONGEST_LINE + 2, running=running, if_undecodable=if_undecodable):
-        if len(line) > LONGEST_LINE:
-            raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} characters")
-        yield number, line.removesuffix("\n").removesuffix("\r")
+def _newline(start: str) -> str | None:
+    """A CR alone ends a line only in a file where that is usual. Elsewhere it is a stray, and part of its line."""
+    return None if len(_LONE_CR.findall(start)) > start.count("\n") else "\n"
+
+
+def lines_in(pieces: Iterable[Line], path: FilePath) -> Iterator[Line]:
+    """Yields each whole line with its number, less its line end."""
+    number, held = 0, list[str]()
+    for number, piece in pieces:
+        if not piece.endswith("\n"):
+            held.append(piece)
+            if len(held) > LONGEST_LINE // PIECE:
+                raise mistake(path, number, f"the line is longer than the limit of {LONGEST_LINE:,} characters")
+        elif held:
+            yield number, "".join([*held, piece]).rstrip("\r\n")
+            held.clear()
+        else:
+            yield number, piece.rstrip("\r\n")
+    if held:
+        yield number, "".join(held).rstrip("\r")
+
+
+def read_lines(path: FilePath, encoding: str, *, if_undecodable: str = _NAME_THE_ENCODING) -> Iterator[Line]:
+    return lines_in(read_pieces(path, encoding, if_undecodable), path)
+
+
+class TextFile:
+    """A file or a pipe, whose `start` may be looked at before it is read, once, as `pieces` or as `lines()`."""
+
+    def __init__(self, path: FilePath, encoding: str) -> None:
+        self.path = path
+        sample, self.pieces = sampled(read_pieces(path, encoding), _PIECES_SAMPLED)
+        self.start = list(lines_in(sample, path))  # The last of them may be cut short.
+
+    def lines(self) -> Iterator[Line]:
+        return lines_in(self.pieces, self.path)
+
+    def first(self) -> Line:
+        """The first line that is not blank, stripped."""
+        return next(((number, line.strip()) for number, line in self.start if line.strip()), (1, ""))

@@ -1,90 +1,110 @@
-"""Texts with labels: in a table, as fastText's lines, or in folders of classes."""
+"""Texts, on lines or in a table's column; and their labels, in a table, as fastText's lines, or as folders' names."""
 
-import itertools
 import os
 import re
 from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 from plait.formats._folders import labelled_files
-from plait.formats._tables import Sheet, is_workbook, key_of, read_sheet
-from plait.formats._text import LONGEST_LINE, FilePath, composed, mistake, read_lines, refusal
+from plait.formats._tables.cells import Exact, label_key
+from plait.formats._tables.header import Recogniser, Rows, is_name_like
+from plait.formats._tables.opening import is_table, open_sheet, opened
+from plait.formats._tables.sheet import Columns, Hints, Sheet
+from plait.formats._text import LONGEST_LINE, FilePath, Line, TextFile, is_path, mistake, quoted, read_lines, refusal
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)")
+TEXT_NAMES = ("text", "sentence")
 
-_LABEL_NAMES, _TEXT_NAMES = ("label", "labels", "class"), ("text", "sentence")
-
-
-def read_labelled_texts(
-    path: FilePath, encoding: str, *, label: str | None, text: str | None, header: bool | None, known: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """Yields each text with its label, which may be empty. The labels that are `known` help to tell the layout."""
-    if os.path.isdir(path):
-        yield from ((read_document(file, encoding) if name else "", name) for file, name in labelled_files(path))
-        return
-    lines = None
-    if not is_workbook(path):
-        start = list(itertools.islice(lines := read_lines(path, encoding), 100))
-        lines = itertools.chain(start, lines)
-        if FASTTEXT_LABEL.search(next((line for _, line in start if line.strip()), "")):
-            yield from (_fasttext(path, number, line) for number, line in lines if line.strip())
-            return
-
-    def recognise(row: list[str]) -> bool | None:
-        keys = set(map(key_of, row))
-        if {key_of(label or "label"), key_of(text or "text")} <= keys and not (label or "").isdecimal():
-            return True
-        return False if len(row) > 1 and any(composed(cell.strip()) in known for cell in row) else None
-
-    yield from labelled_texts(read_sheet(path, encoding, header, recognise, lines), label, text, known)
+_LABEL_NAMES = ("label", "labels", "class")
 
 
-def labelled_texts(
-    sheet: Sheet, label: str | None, text: str | None, known: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    labels, texts = _columns(sheet, label, text, known)
-    return ((cells[texts], cells[labels]) for _, cells in sheet.rows)
+class TextColumn(NamedTuple):
+    """The texts of a table, each with its line. An empty row is None."""
+
+    path: FilePath
+    rows: Iterator[Line | None]
+    columns: Columns
+
+
+def open_texts(
+    data: Any, hints: Hints, names: Collection[str] = TEXT_NAMES, known_labels: Collection[str] = ()
+) -> TextColumn | TextFile:
+    """From a path or a data frame: its column of texts if it is a table, and otherwise the file."""
+    if not is_table(data := opened(data, hints), hints, names):
+        assert isinstance(data, TextFile)
+        return data
+    by_labels = _by_labels(known_labels)
+
+    def recognise(row: list[str], below: Rows) -> bool | None:
+        """A header that passed for a text would put every answer on the wrong row."""
+        if len(row) > 1:
+            return by_labels(row, below) if hints.trained.names else False if len(row) == hints.trained.width else None
+        return (bool(hints.name("text")) or is_name_like(row)) if all(len(cells) == 1 for cells in below) else None
+
+    sheet = open_sheet(data, hints, names, recognise)
+    column = sheet.column_for("text", hints, names)
+    if column is None and len(only := sheet.named_columns()) == 1:
+        column = (
+            only[0] if hints.header or not sheet.has_header or (sheet.of_objects and not hints.trained.names) else None
+        )
+    if column is None:
+        advice = "name the texts' column with --text" + ", or say --input lines" * isinstance(data, TextFile)
+        raise sheet.refusal(f"there is no column {quoted(hints.name('text') or next(iter(names), 'text'))}", advice)
+    rows = (row and (row[0], row[1][0]) for row in sheet.rows_to_answer([column]))
+    return TextColumn(sheet.source, rows, sheet.columns(text=column))
+
+
+def read_labelled_texts(data: Any, hints: Hints, known: Collection[str]) -> tuple[Iterator[list[str]], Columns]:
+    """Each text with its label, which may be empty. The keys of the labels that are `known` help to tell the layout."""
+    if is_path(data) and os.path.isdir(data):
+        files = labelled_files(data)
+        return ([read_document(file, hints.encoding) if name else "", Exact(name)] for file, name in files), Columns()
+    if isinstance(data := opened(data, hints), TextFile) and FASTTEXT_LABEL.search(data.first()[1]):
+        return (_fasttext(data.path, number, line) for number, line in data.lines() if line.strip()), Columns()
+    sheet = open_sheet(data, hints, (*TEXT_NAMES, *_LABEL_NAMES), _by_labels(known))
+    texts, labels = _columns(sheet, hints, known)
+    return (cells for _, cells in sheet.rows([texts, labels])), sheet.columns(text=texts, label=labels)
 
 
 def read_document(path: FilePath, encoding: str) -> str:
     lines, length = [], 0
-    for _, line in read_lines(path, encoding, running=True):
+    for _, line in read_lines(path, encoding):
         lines.append(line)
         if (length := length + len(line)) > LONGEST_LINE:
             raise refusal(path, f"the text is longer than the limit of {LONGEST_LINE:,} characters")
     return "\n".join(lines)
 
 
-def text_column(sheet: Sheet, text: str | None) -> int | None:
-    """The one that is named by the user, or by custom."""
-    return sheet.column(text, "--text") if text else sheet.first_of(_TEXT_NAMES)
+def _by_labels(known: Collection[str]) -> Recogniser:
+    """A row that has one of the model's labels is data."""
+    return lambda row, below: False if len(row) > 1 and any(label_key(cell) in known for cell in row) else None
 
 
-def _fasttext(path: FilePath, number: int, line: str) -> tuple[str, str]:
+def _fasttext(path: FilePath, number: int, line: str) -> list[str]:
     labels = list(dict.fromkeys(FASTTEXT_LABEL.findall(line)))
     if len(labels) > 1:
         raise mistake(path, number, f"the line has {len(labels)} labels, but classify learns one for each text")
-    return FASTTEXT_LABEL.sub("", line).strip(), "".join(labels)
+    return [FASTTEXT_LABEL.sub("", line).strip(), "".join(labels)]
 
 
-def _columns(sheet: Sheet, label: str | None, text: str | None, known: Collection[str]) -> tuple[int, int]:
-    """Those of the labels and of the texts."""
-    labels = sheet.column(label, "--label") if label else sheet.first_of(_LABEL_NAMES)
-    texts = text_column(sheet, text)
-    filled = sheet.named_columns()
-    others = [column for column in filled if column not in (labels, texts)]
-    if len(filled) < 2:
+def _columns(sheet: Sheet, hints: Hints, known: Collection[str]) -> tuple[int, int]:
+    """Those of the texts and of the labels."""
+    if len(filled := sheet.named_columns()) < 2:
         advice = "give a table of labels and texts, lines with __label__, or a folder for each class"
         raise refusal(sheet.source, f"there is only one column, so no labels; {advice}")
-    if len(filled) == 2 and others:
+    if len(filled) == 2:  # What they hold says more than where training had them.
+        hints = Hints(given=hints.given, trained=Columns(hints.trained.names))
+    labels, texts = sheet.column_for("label", hints, _LABEL_NAMES), sheet.column_for("text", hints, TEXT_NAMES)
+    if len(filled) == 2 and (others := [column for column in filled if column not in (labels, texts)]):
         others.sort(key=lambda column: _variety([row[column].strip() for row in sheet.sample], known))
         labels = others[0] if labels is None else labels
         texts = others[-1] if texts is None else texts
     if labels is None or texts is None or labels == texts:
         missing = "labels" if labels is None else "texts"
         raise sheet.refusal(f"there is no telling which column has the {missing}", "name them with --label and --text")
-    return labels, texts
+    return texts, labels
 
 
 def _variety(cells: list[str], known: Collection[str]) -> tuple[int, int, int]:
     """Labels have less of it than texts: they are known, or they repeat, or they are short."""
-    return -sum(composed(cell) in known for cell in cells), len(set(cells)), sum(map(len, cells))
+    return -sum(label_key(cell) in known for cell in cells), len(set(cells)), sum(map(len, cells))

@@ -97,7 +97,7 @@ def read_trees(path: FilePath, *, encoding: str = "utf-8") -> Iterator[Tree]:
 
     That bracket is dropped, and with it any `(ID name)` that it holds beside the tree.
     """
-    return _parse(read_lines(path, encoding, running=True), path)
+    return _parse(read_lines(path, encoding), path)
 
 
 @dataclass(slots=True)

@@ -96,6 +96,15 @@ def starts_like_vectors(start: bytes) -> bool:
     return bool(start) and _numbers_at_cut_end(start.splitlines()[0]) > 1
 
 
+def word2vec_format(start: bytes) -> str | None:
+    """`text` or `binary`, if a file starts as one that `write_vectors` wrote."""
+    if not (header := _HEADER.match(start)) or not (rows := start[header.end() :]):
+        return None
+    if _is_binary(rows[:4096]):
+        return "binary"
+    return "text" if _numbers_at_end(rows.splitlines()[0]) == int(header[2]) > 0 else None
+
+
 def _rows(stream: BinaryIO, path: FilePath) -> tuple[int | None, Iterable[Row]]:
     """The number of rows that the header promises, if there is one, and the rows."""
     start = stream.read(_BYTES_AT_ONCE).removeprefix(codecs.BOM_UTF8)

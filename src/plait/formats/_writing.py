@@ -1,41 +1,108 @@
-"""Writing a file so that a failure at any moment leaves the old one whole."""
+"""Writing a file without destroying an input, a file of another kind or, if writing fails, the old one."""
 
+import contextlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from xopen import xopen
 
-from plait.formats._text import FilePath, is_path, refusal
+from plait.formats._text import FilePath, is_path, name_of, open_bytes, refusal
+
+# A name in one of these promises a format that plait does not write under any name.
+FOREIGN_SUFFIXES = {
+    *(".onnx", ".pt", ".pth", ".ckpt", ".safetensors", ".gguf", ".ggml", ".h5", ".hdf5", ".keras", ".pb", ".tflite"),
+    *(".mlmodel", ".mlpackage", ".pmml", ".pkl", ".pickle", ".joblib", ".npy", ".npz", ".mat", ".kv", ".ftz", ".klm"),
+    *(".xlsx", ".xls", ".ods", ".parquet", ".feather", ".arrow", ".db", ".sqlite", ".zip", ".tar", ".tgz"),
+    *(".pdf", ".docx", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".wav", ".mp3"),
+}
 
 
-def check_writable(path: FilePath, sources: Iterable[object] = ()) -> None:
-    """Refuses a place where writing would fail, or would replace what is being read, before any work is done."""
-    path = Path(path)
-    if any(is_path(source) and Path(source).resolve() == path.resolve() for source in sources):
+def paths_in(data: object) -> list[FilePath]:
+    """The files that data names: one, two that are aligned, or none if it is objects."""
+    if isinstance(data, tuple) and len(data) == 2 and all(map(is_path, data)):
+        return list(data)
+    return [data] if is_path(data) else []
+
+
+def is_among(file: os.stat_result, sources: Iterable[object]) -> bool:
+    """Whether it is one of these, by any name or link. `-` is whatever standard input comes from."""
+    for source in (path for data in sources for path in paths_in(data)):
+        with contextlib.suppress(OSError, ValueError):
+            if os.path.samestat(file, os.fstat(0) if source == "-" else os.stat(source)):
+                return True
+    return False
+
+
+def check_replaceable(
+    path: FilePath, sources: Iterable[object], overwrite: bool, is_own_kind: Callable[[Path], bool] | None = None
+) -> None:
+    """Refuses to replace an input; and, without `overwrite`, any file but one of the kind that is to be written."""
+    path, sources = Path(path), list(sources)
+    if not path.is_file():
+        return
+    is_own = is_own_kind is not None and is_own_kind(path)
+    in_folder = not is_own and any(is_among(folder.stat(), sources) for folder in path.resolve().parents)
+    if is_among(file := path.stat(), sources) or in_folder:
         raise refusal(path, "this file is being read, and would be replaced; name another to write to")
-    try:
-        if path.exists() and not path.is_file():
-            raise refusal(path, "this is a folder or a device; name a file to write to")
-        with _hidden_folder(path):
-            pass
-    except OSError as error:
-        raise refusal(path, f"cannot write in the folder {path.absolute().parent}: {error.strerror}") from None
+    if not overwrite and not file.st_mode & stat.S_IWUSR:
+        raise refusal(path, "this file is read-only; name another to write to, or say --overwrite")
+    if not overwrite and not is_own and file.st_size:
+        raise refusal(path, "this file exists, and would be destroyed; name another to write to, or say --overwrite")
+
+
+def start_of(path: FilePath) -> bytes:
+    """The first bytes of a file, by which its kind is known."""
+    with open_bytes(path) as stream:
+        return stream.read(2**16)
 
 
 @contextmanager
-def drafting(path: FilePath) -> Iterator[Path]:
-    """Another place for the file. What is written there takes its place in one step, if all goes well."""
-    with _hidden_folder(Path(path)) as folder:
-        (draft := folder / Path(path).name).touch()
-        mode = draft.stat().st_mode  # That of any new file; safetensors would let only the owner read.
+def reserving(path: FilePath) -> Iterator[Path]:
+    """Keeps other runs from writing this file, and refuses at once a place where writing would fail.
+
+    It gives a hidden folder beside the file. Whatever a kill leaves there is cleared away by the next write.
+    """
+    import filelock  # It takes a while, and most commands write no file.
+
+    path = Path(path)
+    if path.exists() and not path.is_file():
+        raise refusal(path, "this is a folder or a device; name a file to write to")
+    folder = path.resolve().with_name(f".{path.resolve().name}.partial")
+    lock = filelock.FileLock(folder / f"{path.resolve().name}.lock", is_singleton=True)
+    try:
+        folder.mkdir(0o700, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise refusal(path, "another run is writing this file; wait for it to end, or name another") from None
+    except OSError as error:
+        raise refusal(path, f"cannot write in the folder {path.absolute().parent}: {error.strerror}") from None
+    try:
+        yield folder
+    finally:
+        if lock.lock_counter == 1:
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+
+
+@contextmanager
+def drafting(path: FilePath, like: FilePath | None = None) -> Iterator[Path]:
+    """Another place for the file. What is written there takes its place in one step, if all goes well.
+
+    It gets the permissions of the file that it replaces or, if there is none, of the file that it is `like`.
+    """
+    with reserving(path) as folder, naming(path):
+        (draft := folder / f"draft-{Path(path).name}").unlink(missing_ok=True)
+        draft.touch()  # For the permissions of any new file; safetensors would let only the owner read.
+        mode = next(os.stat(file) for file in (path, like, draft) if file and os.path.exists(file)).st_mode
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        draft.chmod(mode)
+        draft.chmod(stat.S_IMODE(mode))
         draft.replace(Path(path).resolve())
 
 
@@ -47,11 +114,9 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _hidden_folder(path: Path) -> Iterator[Path]:
-    """Whatever a kill leaves in it is cleared away by the next write."""
-    folder = path.resolve().with_name(f".{path.resolve().name}.partial")
-    folder.mkdir(exist_ok=True)
+def naming(path: FilePath) -> Iterator[None]:
+    """A failure to write, such as a full disk, names this file."""
     try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), name_of(path)) from None

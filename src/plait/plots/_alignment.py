@@ -77,7 +77,7 @@ def _of_caption(task: Caption, picture: Any, text: str, title: str | None) -> Fi
 
 
 def _of_transcript(task: Transcribe, sound: Any, title: str | None) -> Figure:
-    [recording] = task.read_inputs([sound], task.choose({}))  # type: ignore[arg-type]
+    [recording] = task.reader(task.choose({}), task).convert_inputs([sound])
     levels = features.levelled(recording.frames, task.bands)
     probabilities, seconds = plait.softmax(task(levels)).numpy(), len(levels) / 100
     figure = Figure((float(np.clip(2.5 * seconds, 5.6, 30)), 4.2))
@@ -94,7 +94,7 @@ def _of_transcript(task: Transcribe, sound: Any, title: str | None) -> Figure:
 
 
 def _of_handwriting(task: Handwriting, ink: Ink, title: str | None) -> Figure:
-    if task.flaw(ink) or len(ink.text) > MOST_TOKENS:
+    if not ink.strokes or not 0 < len(ink.text) <= MOST_TOKENS:
         raise InputError(f"expected strokes, and a text of 1 to {MOST_TOKENS} characters")
     path = task.path(ink)
     centres = task.follow(path)[1].numpy()[:, 0]

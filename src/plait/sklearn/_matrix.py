@@ -9,10 +9,10 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training.settings import Options, setting
+from plait._training.settings import setting
 from plait._training.task import Scores
 from plait.formats import WordVectors
-from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings
+from plait.tasks._classifier import ACTIVATIONS, Case, CaseReader, Classifier, ClassifierSettings
 
 
 class Problem(NamedTuple):
@@ -28,11 +28,17 @@ class MatrixSettings(ClassifierSettings):
     tol: float = setting(0.0, "A smaller fall in the loss on dev is no gain")
 
 
+class MatrixReader(CaseReader):
+    def read(self, source: Any) -> Iterable[Case]:
+        return list(source)
+
+
 class Matrix(Classifier):
     """An example's input is the `Problem` and the number of its row."""
 
     name = "matrix"
     architectures: ClassVar = {"mlp": {"epochs": 200}}
+    reader = MatrixReader
     settings_type = MatrixSettings
     settings: MatrixSettings
 
@@ -41,10 +47,6 @@ class Matrix(Classifier):
         self.matrix = problem.matrix
         sizes = [self.matrix.shape[1], *problem.hidden_sizes, self.targets.size]
         self.network = nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
-
-    @classmethod
-    def read(cls, data: Any, options: Options) -> Iterable[Case]:
-        return list(data)
 
     @classmethod
     def stratum(cls, example: Case) -> str | None:

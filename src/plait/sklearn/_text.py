@@ -61,8 +61,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Iterable[str]) -> Array:
         """For each text, the probability of each of `classes_`."""
         check_is_fitted(self)
-        answers, count = self.model_.predict(_texts(X), probabilities=True), len(self.classes_)
-        return np.reshape([[each[str(place)] for place in range(count)] for _, each in answers], (-1, count))
+        answers = self.model_.predict(_texts(X), probabilities=True)
+        rows = [[each[place] for place in sorted(each, key=int)] for _, each in answers]
+        return np.reshape(rows, (-1, len(self.classes_)))
 
     def predict(self, X: Iterable[str]) -> Array:
         """Each text's likeliest class."""

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from plait._engine.modes import own_seed_and_threads
 from plait._training.comparison import Comparison, compare_models
 from plait._training.model import Model
+from plait._training.reader import Data
 from plait._training.reporter import Reporter
-from plait._training.task import Data
 from plait._training.train import on_every_rank, train_model, use_threads
 from plait.formats import WordVectors
 from plait.formats._text import FilePath
@@ -23,12 +24,12 @@ def train(
     output: FilePath | None = None,
     vectors: FilePath | WordVectors | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     threads: int | None = None,
     **options: Any,
 ) -> Model:
     """Trains a model as `plait train` does, and returns its best epoch. Progress goes to the logger `plait`.
 
-    It calls `plait.seed`, and `plait.set_threads` if `threads` is given; their effects outlast the call.
     Under `mpiexec`, the ranks share the work; each gets the model, and the first saves it.
 
     Args:
@@ -37,7 +38,8 @@ def train(
         dev: The data that chooses the best epoch. Without it, a tenth of `train` is held out.
         output: Where to save the model, with a checkpoint beside it while training lasts.
         vectors: Pretrained word vectors, a file of them, or a model file that has embeddings.
-        resume: Go on from the checkpoint beside `output`, if there is one.
+        resume: Go on from the checkpoint beside `output`, if there is one. A finished model is returned as it is.
+        overwrite: Replace whatever is at `output`, and its checkpoint. Without it, only a model of this task is.
         threads: How many cores to use.
         options: `arch`, `epochs`, `minutes`, `seed`, `encoding`, `encoder`, `freeze`, and any key of `--set`.
 
@@ -45,7 +47,7 @@ def train(
         plait.InputError: The data or an option cannot be used.
         FloatingPointError: The loss stopped being finite.
     """
-    with on_every_rank():
+    with on_every_rank(), own_seed_and_threads():
         use_threads(threads)
         return train_model(
             find_task(task),
@@ -55,6 +57,7 @@ def train(
             vectors=vectors,
             open_vectors=open_vectors,
             resume=resume,
+            overwrite=overwrite,
             choices=options,
             reporter=Reporter(),
         )

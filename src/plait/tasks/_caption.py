@@ -1,6 +1,5 @@
 """The task `caption`: a text for each picture."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,13 +11,13 @@ import plait
 from plait import Tensor, nn
 from plait._errors import InputError
 from plait._training.settings import setting
-from plait._training.task import Data
 from plait.formats import WordVectors, _images
 from plait.formats._images import Pixels
-from plait.formats._media import Medium, read_described, read_undescribed
+from plait.formats._media import Medium
 from plait.formats._text import quoted
 from plait.tasks._image.augmentation import distorted
 from plait.tasks._image.layout import ImageReading, Layout
+from plait.tasks._media import MediaReader
 from plait.tasks._seq2seq.loops import most_repeats
 from plait.tasks._seq2seq.spelling import KINDS, Spelling
 from plait.tasks._seq2seq.task import (
@@ -81,11 +80,29 @@ class FeatureMap(nn.Module):
         return features.reshape(self.places.shape) + self.places
 
 
+class CaptionReader(MediaReader[Example]):
+    def medium(self) -> Medium[Pixels]:
+        return Medium("picture", _images.SUFFIXES, self._pixels)
+
+    def _pixels(self, item: Any) -> Pixels:
+        return _images.shrunk(item.source if isinstance(item, Example) else item, self.options.image_size)
+
+    def described(self, content: Pixels, texts: list[str]) -> Iterable[Example]:
+        return [Example(content, tuple(filter(None, texts)))]
+
+    def named(self, content: Pixels, name: str) -> Example:
+        return Example(content, name=name)
+
+    def flaw(self, example: Example) -> str | None:
+        return None if example.texts else "with no caption"
+
+
 class Caption(Writer):
     """Describe pictures."""
 
     name = "caption"
     architectures: ClassVar = {"gru": _SHARED, "lstm": _SHARED, "transformer": _SHARED | {"lr": 0.001, "warmup": 0.1}}
+    reader = CaptionReader
     settings_type = CaptionSettings
     options_type = CaptionOptions
     settings: CaptionSettings
@@ -94,19 +111,6 @@ class Caption(Writer):
         super().__init__(settings, vocabularies)
         self.layout = Layout(vocabularies)
         self.encoder = FeatureMap(self.layout.shape, settings.channels, settings.hidden_size, settings.dropout)
-
-    @classmethod
-    def read(cls, data: Data, options: CaptionOptions) -> Iterable[Example]:
-        described = read_described(data, _medium(options.image_size), options.encoding, options.header, options.text)
-        return (Example(pixels, tuple(filter(None, texts))) for pixels, texts in described)
-
-    def read_inputs(self, data: Data, options: CaptionOptions) -> Iterable[Example]:
-        found = read_undescribed(data, _medium(self.settings.image_size), options.encoding, options.header)
-        return (Example(pixels, name=name) for pixels, name in found)
-
-    @classmethod
-    def flaw(cls, example: Example) -> str | None:
-        return None if example.texts else "with no caption"
 
     @classmethod
     def create(cls, settings: CaptionSettings, examples: Sequence[Example], vectors: WordVectors | None) -> Self:
@@ -139,11 +143,3 @@ class Caption(Writer):
 
     def bounds(self, source: Pixels) -> tuple[int, int]:
         return self.vocabularies["longest"] + _SPARE_TOKENS, self.vocabularies["repeats"]
-
-
-def _medium(longest: int) -> Medium[Pixels]:
-    return Medium("picture", _images.SUFFIXES, functools.partial(_pixels, longest=longest))
-
-
-def _pixels(item: Any, longest: int) -> Pixels:
-    return _images.shrunk(item.source if isinstance(item, Example) else item, longest)

@@ -11,9 +11,11 @@ import plait
 from plait import Tensor
 from plait._arrays import Array
 from plait._training.descent import Descent, DescentSettings
+from plait._training.reader import Reader
 from plait._training.settings import Options, setting
 from plait._training.task import Evidence, Learner, Scores, Task
-from plait.formats._records import cell_of
+from plait.formats._tables.cells import cell_of, guarded, label_key
+from plait.formats._text import on_one_line
 from plait.tasks._mixture import Mixture
 from plait.tasks._targets import Classes, Judged, Quantity
 
@@ -58,8 +60,18 @@ class Lesson(NamedTuple):
 
 
 def label_of(value: Any) -> str:
-    """Labels are text, on one line."""
-    return " ".join(cell_of(value).split())
+    """Labels are text, on one line. Their kind of cell tells whether Python gave a number."""
+    cell = cell_of(value)
+    return type(cell)(" ".join(cell.split()))
+
+
+class CaseReader(Reader[Case]):
+    def flaw(self, example: Case) -> str | None:
+        return None if example.label else "with no label"
+
+    def labels(self, example: Case) -> Iterable[tuple[str, bool]]:
+        targets = self.task.targets
+        return [(example.label, targets.target(example.label) >= 0)] if isinstance(targets, Classes) else ()
 
 
 class Classifier(Task[Case, Any]):
@@ -98,12 +110,8 @@ class Classifier(Task[Case, Any]):
     # Training.
 
     @classmethod
-    def flaw(cls, example: Case) -> str | None:
-        return None if example.label else "with no label"
-
-    @classmethod
     def stratum(cls, example: Case) -> str | None:
-        return example.label
+        return label_key(example.label)
 
     def prepare(self, examples: Sequence[Case], dev: Sequence[Case]) -> tuple[list[Lesson], list[Lesson]]:
         return self._lessons(examples), self._lessons(dev)
@@ -153,12 +161,14 @@ class Classifier(Task[Case, Any]):
         ]
 
     def write(self, answer: Any, options: ClassifierOptions) -> str:
-        if isinstance(answer, float):
+        if isinstance(self.targets, Quantity):
             return f"{answer:.10g}"
-        fields = list(answer) if isinstance(answer, tuple) else [answer]
+        if not isinstance(answer, tuple):
+            return on_one_line(cell_of(answer))
+        fields = list(answer)
         if options.probabilities:
-            fields += [f"{label}={probability:.6f}" for label, probability in fields.pop().items()]
-        return "\t".join(field.replace("\t", " ").replace("\n", " ") for field in fields)
+            fields += [f"{cell_of(label)}={probability:.6f}" for label, probability in fields.pop().items()]
+        return "\t".join(guarded(cell_of(field)) for field in fields)
 
     def score(self, examples: Iterable[Case], options: ClassifierOptions) -> Scores:
         return self.targets.scores(self._judged(examples), options.positive)

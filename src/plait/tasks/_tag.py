@@ -11,17 +11,17 @@ import plait
 from plait import Tensor, nn
 from plait._errors import InputError
 from plait._training.descent import Descent
-from plait._training.settings import Options, setting
-from plait._training.task import Data, Evidence, Scores, Task
-from plait.formats import WordVectors, read_columns
-from plait.formats._columns import read_token_column
-from plait.formats._prose import read_tokenised, split_tokens
-from plait.formats._text import MOST_WORDS, composed, is_path, quoted
+from plait._training.reader import Reader, Source
+from plait._training.settings import TextOptions, setting
+from plait._training.task import Evidence, Scores, Task
+from plait.formats import WordVectors
+from plait.formats._columns import Tagged, TokenLines, read_tagged, read_token_lines
+from plait.formats._prose import each_text, split_tokens
+from plait.formats._tables.opening import is_named_as_table
+from plait.formats._text import MOST_WORDS, composed, is_path, quoted, suffix_of, too_many_words
 from plait.tasks._encoder import TRAINING, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._spans import SpanTally, find_scheme, is_span_tag, spans_of, tags_of, valid_steps
 from plait.tasks._tuning import TUNING, descent, starting_point
-
-Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
 
 _MOST_CRF_TAGS = 200  # A CRF scores every pair of tags at every token.
 _FORBIDDEN = -10_000.0
@@ -43,8 +43,49 @@ class TagSettings(_Columns, EncoderSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TagOptions(_Columns, Options):
-    input: str | None = setting(None, "What predict is given", choices=("columns", "tokens"))
+class TagOptions(_Columns, TextOptions):
+    input: str | None = setting(None, "What predict is given", choices=("columns", "tokens", "lines", "table"))
+
+
+class TagReader(Reader[Tagged]):
+    options: TagOptions
+
+    def read(self, source: Source) -> Iterable[Tagged]:
+        given = self.options.token_column, self.options.tag_column
+        sentences, self.columns = read_tagged(source, *given, self.options.encoding, self.columns)
+        return sentences
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Tagged]:
+        return map(_as_tagged, items)
+
+    def read_inputs(self, source: Source) -> Iterator[list[str] | None]:
+        options = self.options
+        if options.input == "columns" or not (options.input or options.text or _is_table(source)):
+            is_tag = None if options.input else self._is_tag
+            yield from read_token_lines(source, options.token_column, options.encoding, self.columns, is_tag)
+            return
+        for row in each_text(texts := self.open_texts(source), "the task parse reads that"):
+            tokens = row and split_tokens(row[1], keep_blanks=True)
+            if row and tokens and len(tokens) > MOST_WORDS:
+                raise too_many_words(texts.path, row[0], MOST_WORDS)
+            yield tokens
+
+    def convert_inputs(self, items: Iterable[Any]) -> Iterable[list[str]]:
+        return map(_as_tokens, items)
+
+    def labels(self, example: Tagged) -> Iterable[tuple[str, bool]]:
+        """Of spans, any scheme will do, and `O` says nothing of whether the data suits the model."""
+        if not self.task.scheme:
+            return ((tag, tag in self.task.tag_ids) for tag in _tags(example))
+        return ((tag, f"B{tag[1:]}" in self.task.tag_ids) for tag in _tags(example) if tag != "O" and is_span_tag(tag))
+
+    def _is_tag(self, text: str) -> bool:
+        return text in ("_", "O") or composed(text) in self.task.tag_ids or (is_span_tag(text) and len(text) > 2)
+
+
+def _is_table(source: Source) -> bool:
+    """Columns of tokens and tags are often named .tsv."""
+    return is_named_as_table(source) and not (is_path(source) and suffix_of(source) == ".tsv")
 
 
 class Tag(Task[Tagged, Tagged]):
@@ -52,6 +93,7 @@ class Tag(Task[Tagged, Tagged]):
 
     name = "tag"
     architectures: ClassVar = {"crf": _DEFAULTS, "softmax": _DEFAULTS}
+    reader = TagReader
     settings_type = TagSettings
     options_type = TagOptions
     unused: ClassVar = {"crf": ["target_noise"]}
@@ -76,25 +118,6 @@ class Tag(Task[Tagged, Tagged]):
             steps = self.crf.start_transitions, self.crf.transitions, self.crf.end_transitions
             for scores, valid in zip(steps, valid_steps(self.tags), strict=True):
                 scores.assign(np.where(valid, 0, _FORBIDDEN))
-
-    @classmethod
-    def read(cls, data: Data, options: TagOptions) -> Iterable[Tagged]:
-        if not is_path(data):
-            return map(_as_tagged, data)
-        return read_columns(
-            data, token_column=options.token_column, tag_column=options.tag_column, encoding=options.encoding
-        )
-
-    def read_inputs(self, data: Data, options: TagOptions) -> Iterable[list[str]]:
-        if not is_path(data):
-            return map(_as_tokens, data)
-        if options.input == "tokens":
-            lines = read_tokenised(data, options.encoding, "the task parse reads that", MOST_WORDS)
-            return (tokens for _, tokens in lines)
-        return read_token_column(data, options.token_column, options.encoding, None if options.input else self._is_tag)
-
-    def _is_tag(self, text: str) -> bool:
-        return text in ("_", "O") or composed(text) in self.tag_ids or (is_span_tag(text) and len(text) > 2)
 
     @classmethod
     def create(cls, settings: TagSettings, examples: Sequence[Tagged], vectors: WordVectors | None) -> Self:
@@ -160,8 +183,13 @@ class Tag(Task[Tagged, Tagged]):
         tags = [self.tags[i] for i in (self.crf.decode(emissions) if self.crf else emissions.numpy().argmax(axis=1))]
         return tags_of(spans_of(tags), len(tags), self.scheme) if self.scheme else tags
 
-    def write(self, answer: Tagged, options: TagOptions) -> str:
-        return "".join(f"{token}\t{tag}\n" for token, tag in answer)
+    def printed(self, answered: Iterable[tuple[Any, Tagged]], options: TagOptions) -> Iterator[str]:
+        """Each line of the input, with the tag after it."""
+        lines = TokenLines([])
+        for tokens, answer in answered:
+            lines = tokens if isinstance(tokens, TokenLines) else TokenLines(tokens or ())
+            yield "".join(f"{line}\n" for line in lines.with_tags(tag for _, tag in answer or ()))
+        yield from lines.after
 
     def score(self, examples: Iterable[Tagged], options: TagOptions) -> Scores:
         spans, right, tokens = SpanTally(), 0, 0
@@ -221,7 +249,7 @@ def _as_tagged(sentence: Any) -> Tagged:
 
 
 def _as_tokens(sentence: Any) -> list[str]:
-    items = split_tokens(sentence) if isinstance(sentence, str) else sentence
+    items = split_tokens(sentence, keep_blanks=True) if isinstance(sentence, str) else sentence
     tokens = [item[0] if _is_pair(item) else item for item in (items if isinstance(items, Iterable) else [items])]
     if len(tokens) > MOST_WORDS or not all(map(_is_field, tokens)):
         raise InputError(f"a sentence is a text or a list of up to {MOST_WORDS:,} tokens, not {sentence!r:.60}")

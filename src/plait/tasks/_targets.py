@@ -13,10 +13,13 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.settings import unknown
 from plait._training.task import Evidence, Scores
-from plait.formats._text import composed, quoted
+from plait.formats._tables.cells import label_key, value_of
+from plait.formats._text import composed, first_places, quoted
 from plait.tasks._measures import class_scores, regression_scores
 
 Judged = Iterable[tuple[Sequence[str], Array]]  # For each group of examples, their true labels and their outputs.
+
+_LABELS_LISTED = 5
 
 
 def log_probabilities(outputs: Array) -> Array:
@@ -31,25 +34,33 @@ def log_probabilities(outputs: Array) -> Array:
 class Classes:
     """Two classes have one output, under a sigmoid. More have one each, under a softmax."""
 
-    def __init__(self, labels: list[str]) -> None:
-        self.labels, self._ids = labels, {composed(label): i for i, label in enumerate(labels)}
+    def __init__(self, labels: list[str], values: list[Any] | None = None, spellings: Sequence[str] = ()) -> None:
+        """`values` are the labels as Python gave them. `spellings` are the others that training met for any of them."""
+        self.labels, self.values, self.spellings = labels, values or labels, spellings
+        self._ids, self._ids_by_key = first_places(map(composed, labels)), first_places(map(label_key, labels))
         self.size = 1 if len(labels) == 2 else len(labels)
 
     @staticmethod
     def gather(labels: Iterable[str]) -> dict[str, Any]:
-        """The vocabulary. A label keeps the spelling that it first has."""
-        spellings = {composed(label): label for label in reversed(dict.fromkeys(labels))}
-        if len(spellings) == 1:
-            raise InputError(f"every training example has the label {quoted(*spellings)}; give at least two classes")
-        return {"labels": [spellings[key] for key in sorted(spellings)]}
+        """The vocabulary. A class is written in its commonest spelling."""
+        classes, others = dict[str, str](), list[str]()
+        for label, _ in Counter(labels).most_common():
+            if composed(classes.setdefault(label_key(label), label)) != composed(label):
+                others.append(str(label))
+        chosen = sorted(classes.values(), key=composed)
+        if len(chosen) == 1:
+            raise InputError(f"every training example has the label {quoted(*chosen)}; give at least two classes")
+        return {"labels": list(map(str, chosen)), "values": list(map(value_of, chosen)), "spellings": others}
 
     def describe(self) -> str:
-        shown = ", ".join(map(quoted, self.labels[:5])) + ", ..." * (len(self.labels) > 5)
-        return f"{len(self.labels):,} classes ({shown})"
+        shown = list(map(quoted, self.labels[:_LABELS_LISTED])) + ["..."] * (len(self.labels) > _LABELS_LISTED)
+        merged = [f"{quoted(other)} as {quoted(self._spelling(other))}" for other in self.spellings[:_LABELS_LISTED]]
+        merged += [f"and {len(self.spellings) - _LABELS_LISTED:,} more"] * (len(self.spellings) > _LABELS_LISTED)
+        return f"{len(self.labels):,} classes ({', '.join(shown)}{'; it reads ' * bool(merged)}{', '.join(merged)})"
 
     def target(self, label: str) -> int:
         """-1 for a label that training never saw."""
-        return self._ids.get(composed(label), -1)
+        return self._ids.get(composed(label), self._ids_by_key.get(label_key(label), -1))
 
     def loss(self, outputs: Tensor, targets: Array, noise: float, random: np.random.Generator) -> Tensor:
         if self.size == 1:
@@ -58,18 +69,18 @@ class Classes:
 
     def answers(self, outputs: Array, probabilities: bool) -> list[Any]:
         logs = log_probabilities(outputs)
-        labels = [self.labels[i] for i in logs.argmax(axis=1).tolist()]
+        labels = [self.values[i] for i in logs.argmax(axis=1).tolist()]
         if not probabilities:
             return labels
         return list(
-            zip(labels, [dict(zip(self.labels, row, strict=True)) for row in np.exp(logs).tolist()], strict=True)
+            zip(labels, [dict(zip(self.values, row, strict=True)) for row in np.exp(logs).tolist()], strict=True)
         )
 
     def scores(self, judged: Judged, positive: str | None) -> Scores:
         """A label that training never saw is always a mistake. It has no probability, so `log_loss` leaves it out."""
         positive, confusions, surprisals = self._positive(positive), Counter[tuple[str, str]](), []
         for labels, outputs in judged:
-            confusions.update(zip(map(self._spelling, labels), self.answers(outputs, False), strict=True))
+            confusions.update(self._compared(labels, outputs))
             targets = np.array(list(map(self.target, labels)))
             surprisals += (-log_probabilities(outputs)[targets >= 0, targets[targets >= 0]]).tolist()
         return class_scores(confusions, positive) | {"log_loss": math.fsum(surprisals) / (len(surprisals) or 1)}
@@ -77,10 +88,14 @@ class Classes:
     def evidence(self, judged: Judged, positive: str | None) -> Evidence:
         positive, pairs = self._positive(positive), list[tuple[str, str]]()
         for labels, outputs in judged:
-            pairs += zip(map(self._spelling, labels), self.answers(outputs, False), strict=True)
+            pairs += self._compared(labels, outputs)
         if positive is None:
             return Evidence("accuracy", [(true == found, 1) for true, found in pairs])
         return Evidence("f1", [(2 * (pair == (positive, positive)), pair.count(positive)) for pair in pairs])
+
+    def _compared(self, labels: Sequence[str], outputs: Array) -> list[tuple[str, str]]:
+        found = log_probabilities(outputs).argmax(axis=1).tolist()
+        return [(self._spelling(label), self.labels[i]) for label, i in zip(labels, found, strict=True)]
 
     def _spelling(self, label: str) -> str:
         return self.labels[i] if (i := self.target(label)) >= 0 else composed(label)

@@ -10,11 +10,14 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training.settings import Settings, setting
-from plait._training.task import Data
+from plait._training.reader import Reader, Source
+from plait._training.settings import Settings, TextOptions, setting
 from plait.formats import WordVectors
-from plait.formats._parallel import read_parallel, read_sources
+from plait.formats._corpus import as_line
+from plait.formats._parallel import SOURCE_NAMES, Side, checked, pairs_of, read_aligned, read_pairs
+from plait.formats._prose import each_text
 from plait.formats._text import quoted
+from plait.formats._writing import paths_in
 from plait.tasks._seq2seq.layers import Tokens, encoder_layer
 from plait.tasks._seq2seq.loops import most_repeats
 from plait.tasks._seq2seq.spelling import KINDS, Spelling
@@ -48,8 +51,36 @@ class TranslateSettings(_Reading, WriterSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TranslateOptions(_Reading, WriterOptions):
-    pass
+class TranslateOptions(_Reading, TextOptions, WriterOptions):
+    label: str | None = setting(None, "The name or number of the translations' column")
+
+
+class PairReader(Reader[Example]):
+    def read(self, source: Source) -> Iterable[Example]:
+        pairs, self.columns = read_pairs(source, self.hints)
+        return self._examples(pairs)
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Example]:
+        """A tuple of two paths names aligned files."""
+        if files := paths_in(items):
+            return self._examples(read_aligned(files[0], files[1], self.options.encoding))
+        return self._examples(pairs_of(items))
+
+    def read_inputs(self, source: Source) -> Iterable[str]:
+        texts = self.open_texts(source, SOURCE_NAMES)
+        return (self._checked((texts.path, *row)) if row else "" for row in each_text(texts))
+
+    def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
+        return (self._checked(("the data", number, as_line(item))) for number, item in enumerate(items, 1))
+
+    def flaw(self, example: Example) -> str | None:
+        return None if example.source and example.texts[0] else "with an empty side"
+
+    def _examples(self, pairs: Iterable[tuple[Side, Side]]) -> Iterable[Example]:
+        return (Example(self._checked(source), (self._checked(target),)) for source, target in pairs)
+
+    def _checked(self, side: Side) -> str:
+        return checked(side, _MOST_TOKENS if self.task else MOST_TOKENS_LEARNT, self.options.tokens == "characters")
 
 
 class Translate(Writer):
@@ -61,6 +92,7 @@ class Translate(Writer):
         "lstm": _SHARED,
         "transformer": _SHARED | {"lr": 0.0015, "warmup": 0.1},
     }
+    reader = PairReader
     settings_type = TranslateSettings
     options_type = TranslateOptions
 
@@ -74,21 +106,6 @@ class Translate(Writer):
     def configure(cls, given: Mapping[str, Any], amount: int | None = None) -> Settings:
         """With few examples, a small network that takes many steps learns more than a large one does."""
         return super().configure({**_SMALL, **given} if amount and amount < _FEW_EXAMPLES else given, amount)
-
-    @classmethod
-    def read(cls, data: Data, options: TranslateOptions, most: int = MOST_TOKENS_LEARNT) -> Iterable[Example]:
-        pairs = read_parallel(data, options.encoding, options.header, most, options.tokens == "characters")
-        return (Example(source, (target,)) for source, target in pairs)
-
-    def read_labelled(self, data: Data, options: TranslateOptions) -> Iterable[Example]:
-        return self.read(data, options, _MOST_TOKENS)
-
-    def read_inputs(self, data: Data, options: TranslateOptions) -> Iterable[str]:
-        return read_sources(data, options.encoding, _MOST_TOKENS, options.tokens == "characters")
-
-    @classmethod
-    def flaw(cls, example: Example) -> str | None:
-        return None if example.source and example.texts[0] else "with an empty side"
 
     @classmethod
     def create(cls, settings: TranslateSettings, examples: Sequence[Example], vectors: WordVectors | None) -> Self:

@@ -14,10 +14,11 @@ from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import Descent, DescentSettings, summed
+from plait._training.reader import Reader, Source
 from plait._training.settings import Options, setting
-from plait._training.task import Data, Scores, Task
+from plait._training.task import Scores, Task
 from plait.formats import Tree, WordVectors, read_trees
-from plait.formats._text import composed, is_path
+from plait.formats._text import composed
 from plait.tasks._words import WordEmbedding
 
 State = tuple[Tensor, ...]  # A node's vector, then whatever else its parent needs.
@@ -69,6 +70,19 @@ class Recursive(nn.Module):
         return (functools.reduce(self.pair, vectors),)
 
 
+class TreeReader(Reader[Tree]):
+    def read(self, source: Source) -> Iterable[Tree]:
+        return read_trees(source, encoding=self.options.encoding)
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Tree]:
+        if isinstance(items, Tree):
+            raise InputError("expected a path or a list of trees, but this is one tree; put it in a list")
+        return map(_as_tree, items)
+
+    def labels(self, example: Tree) -> Iterable[tuple[str, bool]]:
+        return ((node.label, composed(node.label) in self.task.label_ids) for node in example.nodes())
+
+
 class Trees(Task[Tree, Tree]):
     """Label every node of a bracketed tree."""
 
@@ -77,6 +91,7 @@ class Trees(Task[Tree, Tree]):
         "treelstm": {"epochs": 10, "optimizer": "adagrad", "lr": 0.05},
         "recursive": {"epochs": 10, "optimizer": "adagrad", "lr": 0.02},
     }
+    reader = TreeReader
     settings_type = TreeSettings
     takes_vectors = True
     settings: TreeSettings
@@ -91,14 +106,6 @@ class Trees(Task[Tree, Tree]):
         self.encoder = encoder(self.words.size, settings.hidden_size, vocabularies["only_binary"])
         self.dropout = nn.Dropout(settings.dropout)
         self.classifier = nn.Linear(settings.hidden_size, len(self.labels))
-
-    @classmethod
-    def read(cls, data: Data, options: Options) -> Iterable[Tree]:
-        if is_path(data):
-            return read_trees(data, encoding=options.encoding)
-        if isinstance(data, Tree):
-            raise InputError("expected a path or a list of trees, but this is one tree; put it in a list")
-        return map(_as_tree, data)
 
     @classmethod
     def create(cls, settings: TreeSettings, examples: Sequence[Tree], vectors: WordVectors | None) -> Self:

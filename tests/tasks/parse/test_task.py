@@ -47,8 +47,9 @@ def test_it_learns_every_column_and_crossing_arcs(model):
 
 def test_raw_text_becomes_trees(model):
     first, second, third = model.predict([PROSE])
-    assert first.comments == ("# newpar", "# sent_id = 1", "# text = The old poets don't like Oslo, smiling.")
-    assert (second.comments, third.comments[0]) == (("# sent_id = 2", "# text = Ada sees the café!"), "# newpar")
+    assert first.text == "The old poets don't like Oslo, smiling."
+    assert first.comments == ("# newpar", "# sent_id = 1", "# text_index = 0", f"# text = {first.text}")
+    assert (second.comments[0], second.text, third.comments[0]) == ("# sent_id = 2", "Ada sees the café!", "# newpar")
     assert [word.form for word in first.tokens[3].words] == ["do", "n't"]
     assert first[2] == Word(3, "poets", "poet", "NOUN", "NO", "Number=Plur", 6, "nsubj")
     assert first[6].misc == "SpaceAfter=No"
@@ -63,11 +64,10 @@ def test_curly_quotes_are_read_as_straight_ones_and_written_as_they_came(model):
     assert conllu(parsed).translate(str.maketrans("“”’", '""\'')) == conllu(model.predict([straight]))
 
 
-@pytest.mark.parametrize("kind", ["conllu", "lines", "tokens"])
-def test_lines_that_end_in_cr_alone_are_refused(model, tmp_path, kind):
+@pytest.mark.parametrize("kind", ["lines", "tokens"])
+def test_lines_may_end_in_cr_alone(model, tmp_path, kind):
     (tmp_path / "old").write_bytes(b"Ada sees Omar .\rOmar sees Ada .\r")
-    with pytest.raises(plait.InputError, match="line 1: the lines end in CR alone"):
-        model.predict(tmp_path / "old", input=kind)
+    assert list(map(len, model.predict(tmp_path / "old", input=kind))) == [4, 4]
 
 
 def test_a_new_words_lemma_comes_from_a_script(model):
@@ -124,10 +124,10 @@ def test_conllu_gets_its_columns_filled_and_keeps_the_rest(model, tmp_path):
 
     extra = [(1, "1.1\tx\t_\tVERB\t_\t_\t_\t_\t0:root\t_")]
     given = [Sentence([noted(Word(*word[:2])) for word in DEV[0]], ["#odd  comment "], extra)]
-    expected = Sentence(list(map(noted, DEV[0])), given[0].comments, extra)
+    expected = Sentence([noted(word)._replace(deps="_") for word in DEV[0]], given[0].comments, extra)
     (tmp_path / "in.CoNLLU.gz").write_bytes(gzip.compress(conllu(given).encode()))
     assert command(model, tmp_path, "predict", tmp_path / "in.CoNLLU.gz") == str(expected)
-    assert command(model, tmp_path, "predict", "--input", "conllu", stdin=conllu(given)) == str(expected)
+    assert command(model, tmp_path, "predict", stdin=conllu(given)) == str(expected)
     assert model.predict([conllu(given)], input="conllu") == [expected]
 
 
@@ -145,7 +145,7 @@ def test_a_sentence_a_line(model, tmp_path, kind, tokens):
     ]
 
 
-@pytest.mark.parametrize("kind", [None, "tokens", "lines"])
+@pytest.mark.parametrize("kind", ["text", "tokens", "lines"])
 def test_conllu_given_as_text_is_pointed_out(model, tmp_path, kind):
     (tmp_path / "in.txt").write_text(conllu(DEV), encoding="utf-8")
     with pytest.raises(plait.InputError, match=r"in.txt, line 4: this is CoNLL-U.*--input conllu"):

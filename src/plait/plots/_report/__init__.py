@@ -8,11 +8,10 @@ from typing import Any
 import plait
 from plait._errors import InputError
 from plait._training.model import Model, labelled, summary
+from plait._training.reader import Data
 from plait._training.scores import sorted_out
-from plait._training.task import Data
-from plait.formats._parallel import files_of
 from plait.formats._text import FilePath, suffix_of
-from plait.formats._writing import check_writable, replacing
+from plait.formats._writing import check_replaceable, paths_in, replacing, reserving, start_of
 from plait.plots._learning import learning_curves
 from plait.plots._report import classifiers, markup, sentences, sequences, words
 from plait.plots._report.findings import Findings, Study
@@ -20,18 +19,31 @@ from plait.plots._report.findings import Findings, Study
 _STUDIES: dict[str, Study] = classifiers.STUDIES | sentences.STUDIES | sequences.STUDIES | words.STUDIES
 
 
-def report(model: Model | FilePath, data: Data, output: FilePath, **options: Any) -> None:
-    """Writes the page of `plait report` to `output`. The data and the options are those of `Model.evaluate`."""
+def report(model: Model | FilePath, data: Data, output: FilePath, *, overwrite: bool = False, **options: Any) -> None:
+    """Writes the page of `plait report` to `output`. The data and the options are those of `Model.evaluate`.
+
+    A file that is there, and is not a report, is replaced only with `overwrite`.
+    """
     if isinstance(model, Model):
-        return write_report(model, "A model", data, output, options)
-    return write_report(plait.load(model), Path(model).name, data, output, options)
+        return write_report(model, None, data, output, overwrite, options)
+    return write_report(plait.load(model), Path(model), data, output, overwrite, options)
 
 
-def write_report(model: Model, name: str, data: Any, output: FilePath, options: Mapping[str, Any]) -> None:
-    files = [Path(file) for file in files_of(data) if file != "-"]
+def write_report(
+    model: Model, model_file: Path | None, data: Any, output: FilePath, overwrite: bool, options: Mapping[str, Any]
+) -> None:
     if suffix_of(output) not in (".html", ".htm"):
         raise InputError(f"{os.fspath(output)}: a report is a web page, so its name must end in .html")
-    check_writable(output, files)
+    with reserving(output):
+        check_replaceable(output, [model_file, data], overwrite, lambda path: markup.starts_like_page(start_of(path)))
+        files = [Path(file) for file in paths_in(data) if file != "-"]
+        title = f"{model_file.name if model_file else 'A model'} for {model.task}"
+        page = markup.page(title + (f", on {files[0].resolve().name}" if files else ""), _body(model, data, options))
+        with replacing(output) as stream:
+            stream.write(page.encode(errors="backslashreplace"))
+
+
+def _body(model: Model, data: Any, options: Mapping[str, Any]) -> list[markup.Html]:
     task, chosen = model._task, model._task.choose(options)
     examples = list(labelled(task, data, chosen))
     with plait.no_grad():
@@ -45,7 +57,4 @@ def write_report(model: Model, name: str, data: Any, output: FilePath, options: 
     if findings.figures:
         body += [markup.heading("Pictures"), *map(markup.figure, findings.figures)]
     body += [markup.heading(findings.heading), markup.paragraph(findings.explanation), *findings.mistakes]
-    body += [markup.heading("The model"), markup.facts(summary(model).items())]
-    title = f"{name} for {task.name}" + (f", on {files[0].resolve().name}" if files else "")
-    with replacing(output) as stream:
-        stream.write(markup.page(title, body).encode(errors="backslashreplace"))
+    return [*body, markup.heading("The model"), markup.facts(summary(model).items())]

@@ -7,6 +7,7 @@ import numpy as np
 from plait._arrays import Array
 from plait._training.model import Model
 from plait._training.task import Scores
+from plait.formats._tables.dates import date_of
 from plait.plots._confusion import confusion
 from plait.plots._figure import COLOURS, Figure, chart, legend, task_of
 from plait.plots._filters import excitation, feature_maps, filters
@@ -92,6 +93,7 @@ def _mistake(case: Case, fields: dict[str, object]) -> markup.Html:
 def _cells(row: Row) -> str:
     layout = row.layout
     cells = dict(zip(layout.numbers, ("" if np.isnan(x) else f"{x:.10g}" for x in row.numbers), strict=True))
+    cells |= {column: date_of(float(cells[column])) for column in layout.dates if cells[column]}
     cells |= zip(layout.categories, row.categories, strict=True)
     return "; ".join(f"{layout.names[column] or column + 1}: {cells[column] or 'missing'}" for column in sorted(cells))
 

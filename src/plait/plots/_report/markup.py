@@ -42,6 +42,11 @@ def page(title: str, body: Iterable[Html]) -> str:
     return f"<!DOCTYPE html>\n{element('html', element('head', *head), element('body', main), lang='en')}\n"
 
 
+def starts_like_page(start: bytes) -> bool:
+    """Whether a file is a report. Each has the same head, up to its title."""
+    return start.startswith(page("", []).partition("<title>")[0].encode())
+
+
 def heading(text: str) -> Html:
     return element("h2", text)
 

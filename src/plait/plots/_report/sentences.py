@@ -11,6 +11,7 @@ from plait import Tensor
 from plait._training.model import Model
 from plait._training.task import Scores
 from plait.formats import Sentence, Tree
+from plait.formats._columns import Tagged
 from plait.formats._syntax import MOST_NODES_DRAWN, MOST_WORDS_DRAWN, dependency_diagram, tree_diagram
 from plait.formats._text import composed
 from plait.plots._confusion import confusion
@@ -19,7 +20,7 @@ from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
 from plait.plots._trees import dependencies, tree
 from plait.tasks._parse.task import Parse
-from plait.tasks._tag import Tag, Tagged
+from plait.tasks._tag import Tag
 from plait.tasks._targets import log_probabilities
 from plait.tasks._trees import Trees
 

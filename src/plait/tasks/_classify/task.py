@@ -12,9 +12,8 @@ from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import Settings, setting
-from plait._training.task import Data, Learner, Scores
+from plait._training.task import Learner, Scores
 from plait.formats import WordVectors
-from plait.formats._text import composed
 from plait.tasks._classifier import Case, Classifier, Lesson
 from plait.tasks._classify import inputs
 from plait.tasks._classify.adversary import adversarial_losses
@@ -69,6 +68,7 @@ class Classify(Classifier):
         **dict.fromkeys(["mlp", "cnn"], _NGRAM_KEYS),
         **{arch: {"activation", *_NGRAM_KEYS} for arch in ("lstm", "gru")},
     }
+    reader = inputs.TextReader
     settings_type = ClassifySettings
     options_type = ClassifyOptions
     takes_vectors = True
@@ -89,16 +89,6 @@ class Classify(Classifier):
         if kinds:
             committee = TunedCommittee if settings.encoder else Committee
             self.committee = committee(kinds, self.targets.size, settings, vocabularies["committee"])
-
-    @classmethod
-    def read(cls, data: Data, options: ClassifyOptions) -> Iterable[Case]:
-        return inputs.read_cases(data, options)
-
-    def read_labelled(self, data: Data, options: ClassifyOptions) -> Iterable[Case]:
-        return inputs.read_cases(data, options, set(map(composed, self.targets.labels)))
-
-    def read_inputs(self, data: Data, options: ClassifyOptions) -> Iterable[Case]:
-        return inputs.read_inputs(data, options)
 
     @classmethod
     def create(cls, settings: ClassifySettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:

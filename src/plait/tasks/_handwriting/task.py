@@ -11,14 +11,15 @@ import plait
 from plait import Tensor
 from plait._errors import InputError
 from plait._training.descent import Descent
+from plait._training.reader import Reader, Source
 from plait._training.sampling import Sampling
-from plait._training.settings import Options, setting
-from plait._training.task import Data, Evidence, Learner, Scores, Task
+from plait._training.settings import Options, TextOptions, setting
+from plait._training.task import Evidence, Learner, Scores, Task
 from plait.formats import Ink, WordVectors, read_ink
-from plait.formats._corpus import as_line, lines_of, read_queries
+from plait.formats._corpus import as_line
 from plait.formats._ink import strokes_of
 from plait.formats._prose import tidied
-from plait.formats._text import is_path, quoted
+from plait.formats._text import is_frame, quoted
 from plait.tasks._handwriting import pen
 from plait.tasks._handwriting.network import START, Hand, HandSettings, inputs_after
 from plait.tasks._handwriting.pen import Path
@@ -34,6 +35,25 @@ class HandSampling(Sampling):
     neatness: float = setting(1.0, "0 is as varied as the training data, and 5 very neat", below=100)
 
 
+class InkReader(Reader[Ink]):
+    def read(self, source: Source) -> Iterable[Ink]:
+        if is_frame(source):
+            return self.convert(source.to_dict("records"))
+        return (Ink(_checked(ink.text), ink.strokes) for ink in read_ink(source, encoding=self.options.encoding))
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Ink]:
+        return (Ink(_checked(ink.text), ink.strokes) for ink in map(_as_ink, items))
+
+    def read_inputs(self, source: Source) -> Iterable[str]:
+        return (_checked(row[1]) if row else "" for row in self.texts(source))
+
+    def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
+        return map(_checked, map(as_line, items))
+
+    def flaw(self, example: Ink) -> str | None:
+        return "with no text" if not example.text else None if example.strokes else "with no strokes"
+
+
 class Handwriting(Task[Ink, Ink]):
     """Write text by hand."""
 
@@ -43,7 +63,9 @@ class Handwriting(Task[Ink, Ink]):
         | {"weight_decay": 0.02, "max_grad_norm": 100.0, "patience": 300}
     }
     unused: ClassVar = {"lstm": ["target_noise"]}
+    reader = InkReader
     settings_type = HandSettings
+    options_type = TextOptions
     fewest_steps = 2_000
     fewest_held_out = 10
     settings: HandSettings
@@ -52,18 +74,6 @@ class Handwriting(Task[Ink, Ink]):
         super().__init__(settings, vocabularies)
         self.alphabet, self.step = Vocabulary(list(vocabularies["alphabet"])), vocabularies["step"]
         self.hand = Hand(self.alphabet.size, settings)
-
-    @classmethod
-    def read(cls, data: Data, options: Options) -> Iterable[Ink]:
-        inks = read_ink(data, encoding=options.encoding) if is_path(data) else map(_as_ink, data)
-        return (Ink(_checked(ink.text), ink.strokes) for ink in inks)
-
-    def read_inputs(self, data: Data, options: Options) -> Iterable[str]:
-        return map(_checked, read_queries(data, options.encoding) if is_path(data) else lines_of(data))
-
-    @classmethod
-    def flaw(cls, example: Ink) -> str | None:
-        return "with no text" if not example.text else None if example.strokes else "with no strokes"
 
     @classmethod
     def create(cls, settings: HandSettings, examples: Sequence[Ink], vectors: WordVectors | None) -> Self:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,14 +12,22 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
+from plait._training.reader import Source
 from plait._training.settings import setting
-from plait._training.task import Data
 from plait.formats import WordVectors, _images
 from plait.formats._folders import files_of_kind, labelled_files
 from plait.formats._images import Pixels
-from plait.formats._records import as_pair
+from plait.formats._tables.cells import Exact, as_pair
 from plait.formats._text import is_path
-from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierOptions, ClassifierSettings, label_of
+from plait.tasks._classifier import (
+    ACTIVATIONS,
+    Case,
+    CaseReader,
+    Classifier,
+    ClassifierOptions,
+    ClassifierSettings,
+    label_of,
+)
 from plait.tasks._image.augmentation import distorted
 from plait.tasks._image.layout import ImageReading, Layout
 from plait.tasks._image.networks import ConvNet
@@ -42,6 +50,34 @@ class ImageOptions(ImageReading, ClassifierOptions):
     pass
 
 
+class PictureReader(CaseReader):
+    def read(self, source: Source) -> Iterator[Case]:
+        if not is_path(source) or not os.path.isdir(source):
+            return self.convert(_images.read_labelled_idx(source))
+        files = labelled_files(source)
+        return self.convert((file if _images.is_picture(file) else None, Exact(label)) for file, label in files)
+
+    def convert(self, items: Iterable[Any]) -> Iterator[Case]:
+        for picture, label in (as_pair(item, "a picture and its label") for item in items):
+            yield Case(None if picture is None else self._pixels(picture), label_of(label))
+
+    def read_inputs(self, source: Source) -> Iterator[Case]:
+        if is_path(source) and os.path.isdir(source):
+            names = files_of_kind(source, _images.SUFFIXES, "picture")
+            return (Case(self._pixels(Path(source, name)), name=name.as_posix()) for name in names)
+        is_one = is_path(source) and _images.is_picture(source)
+        return self.convert_inputs([source] if is_one else _images.read_idx_images(source))
+
+    def convert_inputs(self, items: Iterable[Any]) -> Iterator[Case]:
+        return (item if isinstance(item, Case) else Case(self._pixels(item)) for item in items)
+
+    def flaw(self, example: Case) -> str | None:
+        return "of another kind than a picture" if example.input is None else super().flaw(example)
+
+    def _pixels(self, picture: Any) -> Pixels:
+        return _images.shrunk(picture, self.options.image_size)
+
+
 class Image(Classifier):
     """Label pictures."""
 
@@ -60,6 +96,7 @@ class Image(Classifier):
         "mlp": _SHARED | {"epochs": 8, "batch_size": 128, "lr": 0.003, "layers": 2, "hidden_size": 256},
     }
     unused: ClassVar = {"mlp": ["channels", "convolutions"]}
+    reader = PictureReader
     settings_type = ImageSettings
     options_type = ImageOptions
     fewest_steps = 500
@@ -80,32 +117,6 @@ class Image(Classifier):
             return ConvNet(self.layout.shape, settings.channels, settings.convolutions, activation, perceptron)
 
         self.networks = [network() for _ in range(settings.networks)]
-
-    @classmethod
-    def read(cls, data: Data, options: ImageOptions) -> Iterable[Case]:
-        pairs: Iterable[tuple[Any, Any]]
-        if not is_path(data):
-            pairs = (as_pair(item, "a picture and its label") for item in data)
-        elif os.path.isdir(data):
-            pairs = ((file if _images.is_picture(file) else None, label) for file, label in labelled_files(data))
-        else:
-            pairs = _images.read_labelled_idx(data)
-        for picture, label in pairs:
-            yield Case(None if picture is None else _images.shrunk(picture, options.image_size), label_of(label))
-
-    def read_inputs(self, data: Data, options: ImageOptions) -> Iterable[Case]:
-        size = self.settings.image_size
-        if not is_path(data):
-            return (item if isinstance(item, Case) else Case(_images.shrunk(item, size)) for item in data)
-        if os.path.isdir(data):
-            names = files_of_kind(data, _images.SUFFIXES, "picture")
-            return (Case(_images.shrunk(Path(data, name), size), name=name.as_posix()) for name in names)
-        pictures = [data] if _images.is_picture(data) else _images.read_idx_images(data)
-        return (Case(_images.shrunk(picture, size)) for picture in pictures)
-
-    @classmethod
-    def flaw(cls, example: Case) -> str | None:
-        return "of another kind than a picture" if example.input is None else super().flaw(example)
 
     @classmethod
     def create(cls, settings: ImageSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:

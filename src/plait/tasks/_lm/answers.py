@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from plait._errors import InputError
 from plait._training.sampling import Sampling
-from plait._training.settings import Options, setting
+from plait._training.settings import TextOptions, setting
 from plait.formats._arpa import SPACE_MARK
-
-_FORMULA = re.compile(r"=.|[-+@].*[(|!]")  # What a spreadsheet would run, and not show.
+from plait.formats._tables.cells import guarded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,10 +21,14 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LanguageOptions(Reading, Options):
+class LanguageOptions(Reading, TextOptions):
     words: bool = setting(False, "Whether to give each word's surprisal")
     next: int | None = setting(None, "How many of the likeliest next words to give", least=1)
     kenlm: bool = setting(False, "Whether an unknown word has the probability of all of them together, as in KenLM")
+
+    def __post_init__(self) -> None:
+        if self.words and self.next:
+            raise InputError("ask for each word's surprisal or for the next words, but not for both at once")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,26 +43,24 @@ class Surprisal(NamedTuple):
     unknown: bool
 
 
-def printed(answered: Iterable[tuple[str, Any]], options: LanguageOptions) -> Iterator[str]:
+def printed(answered: Iterable[tuple[str | None, Any]], options: LanguageOptions) -> Iterator[str]:
     for number, (line, answer) in enumerate(answered, 1):
-        if options.next:
-            yield "\t".join(f"{_visible(word)}\t{probability:.6g}" for word, probability in answer.items())
-        elif options.words:
-            heading = ["line\tposition\tword\tsurprisal\tunknown"] if number == 1 else []
-            rows = (
-                f"{number}\t{position}\t{_cell(word)}\t{bits:.4f}\t{unknown:d}"
-                for position, (word, bits, unknown) in enumerate(answer, 1)
-            )
-            yield "\n".join([*heading, *rows])
+        if options.words:
+            if number == 1:
+                yield "line\tposition\tword\tsurprisal\tunknown"
+            if answer:
+                yield "\n".join(_row(number, position, word) for position, word in enumerate(answer, 1))
+        elif line is None:
+            yield ""
+        elif options.next:
+            yield "\t".join(f"{_cell(word)}\t{probability:.6g}" for word, probability in answer.items())
         else:
-            yield f"{answer:.6f}\t" + re.sub(r"\s+", " ", line, flags=re.ASCII).strip(" ")
+            yield f"{answer:.6f}\t" + guarded(re.sub(r"\s+", " ", line, flags=re.ASCII).strip(" "))
 
 
-def _visible(token: str) -> str:
-    return SPACE_MARK if token == " " else token
+def _row(line: int, position: int, word: Surprisal) -> str:
+    return f"{line}\t{position}\t{_cell(word.word)}\t{word.surprisal:.4f}\t{word.unknown:d}"
 
 
 def _cell(token: str) -> str:
-    """As R, pandas and spreadsheets read it."""
-    token = "'" + token if _FORMULA.match(token) else _visible(token)
-    return '"' + token.replace('"', '""') + '"' if '"' in token else token
+    return SPACE_MARK if token == " " else guarded(token)

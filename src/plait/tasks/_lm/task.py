@@ -11,14 +11,13 @@ import numpy as np
 
 import plait
 from plait._arrays import Array, Arrays
-from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import Settings, setting
-from plait._training.task import Data, Evidence, Learner, Scores, Task
+from plait._training.task import Evidence, Learner, Scores, Task
 from plait.formats import WordVectors
 from plait.formats._arpa import END, HIGHEST_ORDER, MARKS, UNKNOWN, Arpa
-from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, lines_of, read_corpus, read_queries, tokens_of
-from plait.formats._text import composed, is_path
+from plait.formats._corpus import LINE_END, Passage, as_line, tokens_of
+from plait.formats._text import composed
 from plait.tasks._lm import answers
 from plait.tasks._lm.answers import LanguageOptions, LineSampling, Surprisal
 from plait.tasks._lm.blend import Blend, Predictor, pieces_of
@@ -27,6 +26,7 @@ from plait.tasks._lm.kneser_ney import estimate
 from plait.tasks._lm.lexicon import Lexicon
 from plait.tasks._lm.network import RECURRENT, Network, NetworkSettings
 from plait.tasks._lm.ngrams import NgramModel
+from plait.tasks._lm.reader import LineReader
 from plait.tasks._lm.spellings import Spellings
 from plait.tasks._lm.windows import batches_of
 
@@ -55,6 +55,7 @@ class LanguageModel(Task[Passage, Any]):
         "ngram": {"epochs", "patience", "carry", "mix", *_NETWORK_KEYS},
         **{arch: ["target_noise"] for arch in RECURRENT},
     }
+    reader = LineReader
     settings_type = LanguageSettings
     options_type = LanguageOptions
     fewest_steps = 500
@@ -79,23 +80,6 @@ class LanguageModel(Task[Passage, Any]):
         assert task.ngrams
         task.ngrams.adopt(arpa.tables)
         return task
-
-    @classmethod
-    def read(cls, data: Data, options: LanguageOptions) -> Iterable[Passage]:
-        by_characters = options.tokens == "characters"
-        passages = (
-            read_corpus(data, options.encoding, by_characters) if is_path(data) else corpus_of(data, by_characters)
-        )
-        return (list(map(sys.intern, passage)) for passage in passages)  # So a token takes only a pointer's memory.
-
-    def read_inputs(self, data: Data, options: LanguageOptions) -> Iterable[str]:
-        if options.words and options.next:
-            raise InputError("ask for each word's surprisal or for the next words, but not for both at once")
-        return read_queries(data, options.encoding) if is_path(data) else lines_of(data)
-
-    @classmethod
-    def flaw(cls, example: Passage) -> str | None:
-        return "with no words" if example == [LINE_END] else None
 
     @classmethod
     def needs_dev(cls, settings: LanguageSettings) -> bool:

@@ -10,7 +10,7 @@ import plait
 from plait import Tensor
 from plait._training.descent import Descent
 from plait._training.settings import setting
-from plait._training.task import Data, Evidence, Scores, Task
+from plait._training.task import Evidence, Scores, Task
 from plait.formats import Sentence, Token, Word, WordVectors
 from plait.tasks._encoder import TRAINING, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._parse import inputs, text
@@ -47,6 +47,7 @@ class Parse(Task[Sentence, Sentence]):
 
     name = "parse"
     architectures: ClassVar = {"biaffine": _DEFAULTS, "stacklstm": _DEFAULTS}
+    reader = inputs.SentenceReader
     settings_type = ParseSettings
     options_type = ParseOptions
     takes_vectors = True
@@ -77,13 +78,6 @@ class Parse(Task[Sentence, Sentence]):
             self.parser = parser(self.encoder.size, size, dropout, self.relations)
             self.columns |= {"head"} if self.relations.names == ["_"] else {"head", "deprel"}
         self._course: _Course | None = None
-
-    @classmethod
-    def read(cls, data: Data, options: ParseOptions) -> Iterable[Sentence]:
-        return inputs.read_treebank(data, options)
-
-    def read_inputs(self, data: Data, options: ParseOptions) -> Iterable[Sentence]:
-        return inputs.read_inputs(data, options, self.tokenizer)
 
     @classmethod
     def create(cls, settings: ParseSettings, examples: Sequence[Sentence], vectors: WordVectors | None) -> Self:
@@ -157,6 +151,7 @@ class Parse(Task[Sentence, Sentence]):
         columns |= self.morphology.tag(encoded, columns["form"])
         if self.parser:
             columns["head"], relations = self.parser.parse(encoded.upper)
+            columns["deps"] = ["_"] * len(sentence)  # The enhanced graph was that of the old heads.
             if "deprel" in self.columns:
                 columns["deprel"] = [self.relations.names[i] for i in relations]
         return Sentence(

@@ -47,8 +47,20 @@ def paragraphs_of(sentences: Iterable[Sentence]) -> list[list[list[Token]]]:
     for sentence in sentences:
         if not paragraphs or any(map(_NEW_PARAGRAPH.match, sentence.comments)):
             paragraphs.append([])
-        paragraphs[-1].append(_spaced_as_text(sentence.tokens, sentence.text))
-    return paragraphs
+        if tokens := _without_blanks(sentence.tokens):
+            paragraphs[-1].append(_spaced_as_text(tokens, sentence.text))
+    return list(filter(None, paragraphs))
+
+
+def _without_blanks(tokens: list[Token]) -> list[Token]:
+    """In running text, a token that is white space is only the space after the one before it."""
+    kept: list[Token] = []
+    for token in tokens:
+        if token.form.strip():
+            kept.append(token)
+        elif kept:
+            kept[-1] = kept[-1]._replace(space_after=True)
+    return kept
 
 
 def paragraphs_to_learn_from(sentences: Sequence[Sentence]) -> list[list[list[Token]]]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import plait
 from plait import Tensor, nn
 from plait.formats import Sentence
+from plait.formats._arrivals import groups_of
 from plait.formats._text import composed, straightened
 from plait.tasks._parse import text
 from plait.tasks._parse.text import Boundary
@@ -112,7 +113,7 @@ class Tokenizer(nn.Module):
     def _decided(self, paragraphs: Iterable[Iterable[str]]) -> Iterator[tuple[_Window, NDArray[np.intp]]]:
         """Each window, and the likeliest boundary that is allowed after each of its own letters."""
         windows = itertools.chain.from_iterable(map(_windows, paragraphs))
-        while group := list(itertools.islice(windows, _WINDOWS_AT_ONCE)):
+        for group in groups_of(windows, _WINDOWS_AT_ONCE):
             codes = [self._codes(window.letters) for window in group]
             with plait.no_grad():
                 tensors = [self(_features(each)) for each in codes]

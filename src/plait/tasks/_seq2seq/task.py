@@ -13,6 +13,7 @@ from plait import Tensor
 from plait._training.descent import Descent
 from plait._training.settings import SheetOptions, setting
 from plait._training.task import Evidence, Learner, Scores, Task
+from plait.formats._tables.cells import guarded
 from plait.tasks._seq2seq.decoder import Decoder
 from plait.tasks._seq2seq.layers import NetworkSettings
 from plait.tasks._seq2seq.scores import Answered, scorer, text_evidence, text_scores
@@ -123,8 +124,11 @@ class Writer(Task[Example, Any]):
 
     def printed(self, answered: Iterable[tuple[Any, Any]], options: WriterOptions) -> Iterator[str]:
         for item, answer in answered:
-            fields = [f"{text}\t{score:.4f}" for text, score in answer] if options.nbest else [answer]
-            yield "\t".join([item.name, *fields] if isinstance(item, Example) and item.name else fields)
+            name = [guarded(item.name)] if isinstance(item, Example) and item.name else []
+            if options.nbest:
+                yield "\t".join([*name, *(f"{guarded(text)}\t{score:.4f}" for text, score in answer or ())])
+            else:
+                yield "\t".join([*name, guarded(answer)]) if name else answer or ""
 
     def _answered(self, examples: Iterable[Example], options: WriterOptions) -> Answered:
         options = dataclasses.replace(options, nbest=None)

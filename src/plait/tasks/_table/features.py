@@ -8,25 +8,30 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array
-from plait.tasks._table.reading import Row
+from plait.formats._text import first_places
+from plait.tasks._table.reading import Row, category_key
 
 _ALL_KEPT, _MOST_KEPT = 100, 1_000  # Of a column with more values than the first, only frequent ones are told apart.
 _FARTHEST = 1e6  # In standard deviations.
+_PERIODS = (365.2425, 7)  # In days.
 
 
 class Columns:
     """A number is standardised. A missing one is the mean, with a mark if training met gaps in its column.
 
     A category has a feature for each of its values, and none is set for a value that training never saw.
+    A date is a number of days, and also a place on the circle of the year and on that of the week.
     """
 
-    def __init__(self, vocabulary: dict[str, Any]) -> None:
+    def __init__(self, vocabulary: dict[str, Any], dates: list[int]) -> None:
+        """`dates` are places among the numbers."""
+        self.dates = dates
         self.means, self.scales = np.array(vocabulary["means"]), np.array(vocabulary["scales"])
         self.gappy: list[int] = vocabulary["gappy"]
-        self.size = self.dense = len(self.means) + len(self.gappy)
+        self.size = self.dense = len(self.means) + len(self.gappy) + 2 * len(_PERIODS) * len(dates)
         self.ids = []
         for values in vocabulary["values"]:
-            self.ids.append({value: self.size + i for i, value in enumerate(values)})
+            self.ids.append(first_places(map(category_key, values), self.size))
             self.size += len(values)
 
     @staticmethod
@@ -47,9 +52,12 @@ class Columns:
 
     def encode(self, rows: Sequence[Row]) -> Array:
         """A compact form of each row: its dense features, and then which feature each of its categories sets."""
-        numbers = (np.array([row.numbers for row in rows]) - self.means) / self.scales
+        values = np.array([row.numbers for row in rows])
+        numbers = (values - self.means) / self.scales
+        angles = [2 * np.pi * values[:, self.dates] / period for period in _PERIODS]
+        seasons = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
         ids = [[ids.get(value, self.size) for ids, value in zip(self.ids, row.categories, strict=True)] for row in rows]
-        parts = [np.nan_to_num(numbers.clip(-_FARTHEST, _FARTHEST)), np.isnan(numbers[:, self.gappy]), ids]
+        parts = [np.nan_to_num(numbers.clip(-_FARTHEST, _FARTHEST)), np.isnan(numbers[:, self.gappy]), *seasons, ids]
         return np.hstack(parts).astype(np.float32)
 
     def vectors(self, xs: Sequence[Array]) -> Array:

@@ -1,6 +1,5 @@
 """The task `table`: a class or a number for each row of numbers and categories."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -13,18 +12,20 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.settings import setting
-from plait._training.task import Data, Learner
+from plait._training.task import Learner
 from plait.formats import WordVectors
-from plait.formats._text import is_path, quoted
+from plait.formats._tables.notation import Notation
+from plait.formats._text import quoted
 from plait.tasks._classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings, Lesson
 from plait.tasks._perceptron import Features, Hyperplanes, PerceptronLearner, verdict
 from plait.tasks._table import reading
 from plait.tasks._table.features import Columns
-from plait.tasks._table.reading import Layout, Row, TableOptions
+from plait.tasks._table.layout import Layout
+from plait.tasks._table.reading import Row, TableOptions
 from plait.tasks._targets import Classes, Quantity
 
 _HIDDEN_KEYS = {"layers", "hidden_size", "activation", "dropout"}
-_NAMES_LISTED = 5
+_NAMES_LISTED = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Table(Classifier):
         "linear": {"averaged", *_HIDDEN_KEYS},
         "perceptron": DESCENT_KEYS | _HIDDEN_KEYS,
     }
+    reader = reading.RowReader
     settings_type = TableSettings
     options_type = TableOptions
     fewest_steps = 4_000
@@ -62,7 +64,8 @@ class Table(Classifier):
 
     def __init__(self, settings: TableSettings, vocabularies: dict[str, Any]) -> None:
         super().__init__(settings, vocabularies)
-        self.layout, self.columns = Layout(**vocabularies["layout"]), Columns(vocabularies["columns"])
+        self.layout = Layout(**vocabularies["layout"] | {"notation": Notation(*vocabularies["layout"]["notation"])})
+        self.columns = Columns(vocabularies["columns"], list(map(self.layout.numbers.index, self.layout.dates)))
         self.is_perceptron = settings.arch == "perceptron"
         if self.is_perceptron:
             self.linear, self.calibrates = Hyperplanes(self.columns.size, self.targets.size, float), True
@@ -72,22 +75,8 @@ class Table(Classifier):
             self.network = nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
 
     @classmethod
-    def read(cls, data: Data, options: TableOptions) -> Iterable[Case]:
-        return reading.read_training(data, options)
-
-    def read_labelled(self, data: Data, options: TableOptions) -> Iterable[Case]:
-        return reading.read_by_layout(data, options, self.layout, labelled=True)
-
-    def read_inputs(self, data: Data, options: TableOptions) -> Iterable[Case]:
-        if not is_path(data) and not hasattr(data, "to_dict"):
-            data = list(data)
-            if all(isinstance(item, Case) for item in data):
-                return data
-        return reading.read_by_layout(data, options, self.layout, labelled=False)
-
-    @classmethod
     def stratum(cls, example: Case) -> str | None:
-        return None if example.input.layout.is_regression else example.label
+        return None if example.input.layout.is_regression else super().stratum(example)
 
     @classmethod
     def create(cls, settings: TableSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
@@ -111,11 +100,12 @@ class Table(Classifier):
             output = "a threshold" if self.is_perceptron else "a sigmoid" if self.targets.size == 1 else "a softmax"
             kind = f"classification ({output}) into"
         label = quoted(layout.names[layout.label]) if layout.has_header else f"{layout.label + 1} (there is no header)"
-        ignored = [f"{quoted(name)} ({why})" for name, why in itertools.islice(layout.ignored.items(), _NAMES_LISTED)]
-        ignored += [f"and {len(layout.ignored) - _NAMES_LISTED:,} more"] * (len(layout.ignored) > _NAMES_LISTED)
+        numbers = [column for column in layout.numbers if column not in layout.dates]
+        kinds = {"numbers": numbers, "dates": layout.dates, "categories": layout.categories}
+        read = [f"{kind} in {_listed(layout.names[i] for i in columns)}" for kind, columns in kinds.items() if columns]
         return (
-            f"{len(layout.numbers):,} columns of numbers and {len(layout.categories):,} of categories"
-            + (f", leaving out {', '.join(ignored)}" if ignored else "")
+            "; ".join(read)
+            + (f"; leaving out {_listed(layout.ignored, layout.ignored)}" if layout.ignored else "")
             + f". It predicts column {label} by {kind} {self.targets.describe()}, since {layout.reason}"
         )
 
@@ -145,3 +135,10 @@ class Table(Classifier):
 
     def conclude(self, history: Sequence[Mapping[str, Any]], everything: Sequence[Lesson] | None) -> str | None:
         return verdict(len(history), history[-1]["loss"]) if self.is_perceptron else None
+
+
+def _listed(names: Iterable[str], remarks: Mapping[str, str] | None = None) -> str:
+    shown = [quoted(name) + (f" ({remarks[name]})" if remarks else "") for name in names]
+    return ", ".join(shown[:_NAMES_LISTED]) + f", and {len(shown) - _NAMES_LISTED:,} more" * (
+        len(shown) > _NAMES_LISTED
+    )

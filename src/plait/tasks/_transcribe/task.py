@@ -1,6 +1,5 @@
 """The task `transcribe`: the text of each recording, spelt out by connectionist temporal classification (CTC)."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +13,16 @@ from plait._errors import InputError
 from plait._training.descent import Descent, DescentSettings
 from plait._training.model import Model
 from plait._training.settings import Options, SheetOptions, setting
-from plait._training.task import Data, Evidence, Learner, Scores, Task
+from plait._training.task import Evidence, Learner, Scores, Task
 from plait.formats import WordVectors, _sound
-from plait.formats._media import Medium, read_described, read_undescribed
+from plait.formats._media import Medium
 from plait.formats._prose import tidied
+from plait.formats._tables.cells import guarded
 from plait.formats._text import is_path
 from plait.tasks._lm.prefixes import Language
 from plait.tasks._lm.task import LanguageModel
 from plait.tasks._measures import edit_distance
+from plait.tasks._media import MediaReader
 from plait.tasks._transcribe import features
 from plait.tasks._transcribe.features import Frames
 from plait.tasks._transcribe.search import best_path, best_text
@@ -61,7 +62,28 @@ class Recording(NamedTuple):
     rate: int
     text: str = ""
     name: str = ""
-    crowded: bool = False
+
+
+class RecordingReader(MediaReader[Recording]):
+    def medium(self) -> Medium[Recording]:
+        return Medium("sound file", _sound.SUFFIXES, self._heard)
+
+    def _heard(self, item: Any) -> Recording:
+        if isinstance(item, Recording):
+            return item
+        sound = _sound.sound_of(item, _MOST_MINUTES if self.task else _MOST_MINUTES_LEARNT)
+        return Recording(features.log_mel(sound), sound.rate)
+
+    def described(self, content: Recording, texts: list[str]) -> Iterable[Recording]:
+        return [content._replace(text=text) for text in texts]
+
+    def named(self, content: Recording, name: str) -> Recording:
+        return content._replace(name=name or content.name)
+
+    def flaw(self, example: Recording) -> str | None:
+        if not self.task and features.length_levelled(example.frames) < _frames_for(example.text):
+            return "too short for their transcripts"
+        return None if example.text else "with no transcript"
 
 
 class Transcribe(Task[Recording, str]):
@@ -73,6 +95,7 @@ class Transcribe(Task[Recording, str]):
         | {"weight_decay": 0.1, "max_grad_norm": 20.0, "patience": 300}
     }
     unused: ClassVar = {"lstm": ["target_noise"]}
+    reader = RecordingReader
     settings_type = TranscribeSettings
     options_type = TranscribeOptions
     fewest_steps = 2_000
@@ -103,24 +126,6 @@ class Transcribe(Task[Recording, str]):
         sounds = self.dropout(self.convolutions(4 * levels - 1))
         states, _ = self.lstm(sounds)
         return self.out(plait.concat([sounds, self.dropout(states)], axis=1))
-
-    # Reading.
-
-    @classmethod
-    def read(cls, data: Data, options: TranscribeOptions) -> Iterable[Recording]:
-        for recording in _transcribed(data, options, _MOST_MINUTES_LEARNT):
-            yield recording._replace(crowded=features.length_levelled(recording.frames) < _frames_for(recording.text))
-
-    def read_labelled(self, data: Data, options: TranscribeOptions) -> Iterable[Recording]:
-        return _transcribed(data, options, _MOST_MINUTES)
-
-    def read_inputs(self, data: Data, options: TranscribeOptions) -> Iterable[Recording]:
-        found = read_undescribed(data, _medium(_MOST_MINUTES), options.encoding, options.header)
-        return (recording._replace(name=name or recording.name) for recording, name in found)
-
-    @classmethod
-    def flaw(cls, example: Recording) -> str | None:
-        return "too short for their transcripts" if example.crowded else None if example.text else "with no transcript"
 
     @classmethod
     def create(cls, settings: TranscribeSettings, examples: Sequence[Recording], vectors: WordVectors | None) -> Self:
@@ -187,7 +192,8 @@ class Transcribe(Task[Recording, str]):
         return plait.map(transcript, inputs)
 
     def printed(self, answered: Iterable[tuple[Recording, str]], options: TranscribeOptions) -> Iterator[str]:
-        return (f"{recording.name}\t{text}" if recording.name else text for recording, text in answered)
+        for recording, text in answered:
+            yield f"{guarded(recording.name)}\t{guarded(text)}" if recording and recording.name else text or ""
 
     def _errors(self, examples: Iterable[Recording], options: TranscribeOptions) -> list[tuple[int, int, int, int]]:
         """For each recording: the wrong words, the true words, and the same of characters."""
@@ -205,22 +211,6 @@ class Transcribe(Task[Recording, str]):
 
     def evidence(self, examples: Iterable[Recording], options: TranscribeOptions) -> Evidence:
         return Evidence("wer", [counts[:2] for counts in self._errors(examples, options)])
-
-
-def _medium(most_minutes: int) -> Medium[Recording]:
-    return Medium("sound file", _sound.SUFFIXES, functools.partial(_heard, most_minutes=most_minutes))
-
-
-def _heard(item: Any, most_minutes: int) -> Recording:
-    if isinstance(item, Recording):
-        return item
-    sound = _sound.sound_of(item, most_minutes)
-    return Recording(features.log_mel(sound), sound.rate)
-
-
-def _transcribed(data: Data, options: TranscribeOptions, most_minutes: int) -> list[Recording]:
-    described = read_described(data, _medium(most_minutes), options.encoding, options.header, options.text)
-    return [recording._replace(text=text) for recording, texts in described for text in texts]
 
 
 def _frames_for(text: str) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait.formats._corpus import LINE_END, Passage
+from plait.formats._writing import naming
 
 MOST_COUNTED = 5_000_000  # Different words. Past this, the rarer half of those seen so far is forgotten.
 STRETCH = 10_000  # Tokens.
@@ -38,11 +39,12 @@ class Corpus(list[Stretch]):
         for tokens in _joined(passages):
             numbers = np.fromiter(map(self._numbers.__getitem__, tokens), np.int32, len(tokens))
             self._count(numbers)
-            self._file.write(numbers.data)
+            with naming(f"a temporary file in {tempfile.gettempdir()} (TMPDIR names another folder)"):
+                self._file.write(numbers.data)
+                self._file.flush()
             checksum = zlib.crc32(" ".join(tokens).encode(errors="surrogatepass"))
             self.append(Stretch(start, len(numbers), int(np.count_nonzero(numbers)), checksum))
             start += len(numbers)
-        self._file.flush()
 
     def _count(self, numbers: Array) -> None:
         if (largest := int(numbers.max())) >= len(self._counts):

@@ -11,23 +11,54 @@ import numpy as np
 
 from plait._engine.modes import generator
 from plait._errors import InputError
-from plait._training.settings import Options, setting
-from plait._training.task import Data, Evidence, Learner, Scores, Task
+from plait._training.reader import Reader, Source
+from plait._training.settings import TextOptions, setting
+from plait._training.task import Evidence, Learner, Scores, Task
 from plait.formats import WordVectors
-from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus, read_queries
+from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus
 from plait.formats._questions import Question, read_questions
-from plait.formats._text import first_places, is_path
+from plait.formats._tables.cells import guarded
+from plait.formats._tables.opening import is_named_as_table
+from plait.formats._tables.sheet import Columns
+from plait.formats._text import first_places
 from plait.tasks._vectors import scores
 from plait.tasks._vectors.corpus import Corpus, Stretch
 from plait.tasks._vectors.space import Space
 from plait.tasks._vectors.word2vec import Lesson, VectorSettings, Word2Vec
 
+_QUERY_NAMES = ("word", "query", "text")
 _ANALOGY = re.compile(r"([^:]+):([^:]+)::([^:]+)(?::\s*\??)?")
 
 
 @dataclass(frozen=True, kw_only=True)
-class VectorOptions(Options):
+class VectorOptions(TextOptions):
     top: int = setting(10, "How many of the nearest words to give", least=1)
+
+
+class WordReader(Reader[Any]):
+    """It learns from a text, and is scored on questions."""
+
+    def read(self, source: Source) -> Iterable[Passage | Question]:
+        return (
+            read_questions(source, self.hints)
+            if self.task
+            else _with_words(read_corpus(self.open_texts(source), False))
+        )
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Passage | Question]:
+        return map(_as_question, items) if self.task else _with_words(corpus_of(items, False))
+
+    def read_inputs(self, source: Source) -> Iterable[str]:
+        """Any word may be asked for, so a first line is a header only in a file that is named as a table."""
+        self.columns = Columns()
+        return (row[1] if row else "" for row in self.texts(source, _QUERY_NAMES if is_named_as_table(source) else ()))
+
+    def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
+        return map(_as_query, items)
+
+
+def _with_words(passages: Iterable[Passage]) -> Iterable[Passage]:
+    return (passage for passage in passages if passage[0] != LINE_END)
 
 
 class Vectors(Task[Any, dict[str, float]]):
@@ -38,6 +69,7 @@ class Vectors(Task[Any, dict[str, float]]):
         "skipgram": {"epochs": 5, "patience": 300},
         "cbow": {"epochs": 5, "patience": 300, "lr": 0.05},
     }
+    reader = WordReader
     settings_type = VectorSettings
     options_type = VectorOptions
     fewest_steps = 250
@@ -55,17 +87,6 @@ class Vectors(Task[Any, dict[str, float]]):
         task = cls(settings, {"words": [vectors.words[row] for row in rows]})
         task.space.vectors = vectors.vectors if len(rows) == len(vectors.words) else vectors.vectors[rows]
         return task
-
-    @classmethod
-    def read(cls, data: Data, options: VectorOptions) -> Iterable[Passage]:
-        passages = read_corpus(data, options.encoding, False) if is_path(data) else corpus_of(data, False)
-        return (passage for passage in passages if passage[0] != LINE_END)
-
-    def read_labelled(self, data: Data, options: VectorOptions) -> Iterable[Question]:
-        return read_questions(data, options.encoding) if is_path(data) else map(_as_question, data)
-
-    def read_inputs(self, data: Data, options: VectorOptions) -> Iterable[str]:
-        return read_queries(data, options.encoding) if is_path(data) else map(_as_query, data)
 
     @classmethod
     def collect(cls, examples: Iterable[Passage]) -> Corpus:
@@ -133,7 +154,7 @@ class Vectors(Task[Any, dict[str, float]]):
         return rows if len(rows) == 3 else []
 
     def write(self, answer: dict[str, float], options: VectorOptions) -> str:
-        return "\t".join(f"{word.expandtabs(1)}\t{cosine:.4f}" for word, cosine in answer.items())
+        return "\t".join(f"{guarded(word)}\t{cosine:.4f}" for word, cosine in answer.items())
 
     def word_vectors(self) -> WordVectors:
         return WordVectors(list(self.space.words), self.space.vectors.copy())

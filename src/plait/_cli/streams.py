@@ -1,0 +1,46 @@
+"""Standard output and standard error. Nothing that a file says may command the terminal."""
+
+import logging
+import os
+import stat
+import sys
+from collections.abc import Iterable
+
+from plait._errors import InputError
+from plait._ranks import team
+
+
+def write(text: str) -> None:
+    """A line of a command's result, in UTF-8 whatever the locale. It is exact, unless a terminal is to show it."""
+    from plait.formats._text import printable
+    from plait.formats._writing import naming
+
+    with naming("standard output"):
+        shown = printable(text) if sys.stdout.isatty() else text
+        sys.stdout.buffer.write(f"{shown}\n".encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+
+
+def say(line: str) -> None:
+    from plait.formats._text import on_one_line
+
+    print(on_one_line(line), file=sys.stderr, flush=True)
+
+
+def check_apart_from(sources: Iterable[object]) -> None:
+    """Refuses to write to a file that is being read, as `predict in.txt >> in.txt` would without end."""
+    from plait.formats._writing import is_among
+
+    if stat.S_ISREG((output := os.fstat(1)).st_mode) and is_among(output, sources):
+        raise InputError("standard output goes to a file that is being read; send it to another")
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if team.get().is_first:
+            say(record.getMessage())
+
+
+def show_warnings() -> None:
+    """What a reader has to say of a file, such as that it left a row out."""
+    logging.getLogger("plait").handlers = [_Saying(logging.WARNING)]

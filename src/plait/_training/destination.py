@@ -1,0 +1,67 @@
+"""Where a run saves its model: what it may replace there, and what it goes on from."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from plait._errors import InputError
+from plait._ranks import team
+from plait._training import storage
+from plait._training.checkpoint import Run, checkpoint_path, differences, restore
+from plait._training.model import Digests, Model, model_from
+from plait.formats._writing import check_replaceable, reserving
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Every rank calls its methods, and only the first touches the files."""
+
+    path: Path
+    task: str
+    resume: bool
+    overwrite: bool
+
+    @property
+    def checkpoint(self) -> Path:
+        return checkpoint_path(self.path)
+
+    @contextmanager
+    def reserved(self, sources: Iterable[object]) -> Iterator[None]:
+        """Refuses, before any work, to destroy what is there; and keeps other runs away while this one lasts."""
+        if not team.get().is_first:
+            yield
+            return
+        with reserving(self.path), reserving(self.checkpoint):
+            check_replaceable(self.path, sources, self.overwrite, lambda path: self._kind(path) == "model")
+            is_stopped = self._kind(self.checkpoint) == "checkpoint"
+            if is_stopped and not self.resume and not self.overwrite:
+                advice = "say --resume to go on from it, or --overwrite to start afresh"
+                raise InputError(f"{self.checkpoint}: this is the checkpoint of a run that was stopped; {advice}")
+            check_replaceable(self.checkpoint, sources, self.overwrite, lambda path: is_stopped)
+            yield
+
+    def _kind(self, path: Path) -> str | None:
+        """That of a file of this task."""
+        facts = storage.glance(path)
+        return None if facts.get("task") != self.task else "checkpoint" if "stride" in facts else "model"
+
+    def go_on(self, run: Run, digests: Digests) -> Model | str:
+        """Returns the model, if it is finished. Otherwise it restores the run if it can, and returns words on that."""
+        ranks = team.get()
+        saved = [path for path in (self.checkpoint, self.path) if ranks.is_first and self._kind(path)]
+        found: Any = ranks.agree((saved[0], *storage.read(saved[0])) if saved else None)
+        if not found:
+            return "No checkpoint; starting afresh."
+        path, arrays, facts = found
+        if difference := differences(facts, run.task, digests):
+            if self.overwrite:
+                return f"Starting afresh, since {difference}."
+            cause = "cannot resume" if "stride" in facts else "this model is finished, and would be replaced"
+            raise InputError(f"{path}: {cause}, since {difference}; say --overwrite to start afresh")
+        if "stride" not in facts:
+            return model_from(type(run.task), arrays, facts)
+        restore(run, arrays, facts)
+        epochs, steps = len(run.history), run.stride.steps
+        return f"Resuming after step {steps:,} of epoch {epochs + 1}." if steps else f"Resuming after epoch {epochs}."

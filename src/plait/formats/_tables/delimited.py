@@ -1,0 +1,140 @@
+"""Lines of text as rows of cells, which a delimiter or aligned spaces divide."""
+
+import contextlib
+import functools
+import importlib.util
+import itertools
+import re
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from plait._errors import InputError
+from plait.formats._tables.cells import Record, is_filled, name_key
+from plait.formats._tables.numbers import is_number
+from plait.formats._text import LONGEST_LINE, FilePath, Line, mistake
+
+MOST_TITLE_ROWS = 10
+ONE_COLUMN, SPACES, GAPS = "", " ", "  "  # Beside single characters, these stand for delimiters.
+
+_SELDOM_QUOTED = ("\t", "|", ONE_COLUMN)
+_GAP = re.compile(r" {2,}")
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|([^ \t]+)')
+_RULE = re.compile(r"[-=+|: \t]*[-=]{3}[-=+|: \t]*")  # A line that is drawn under a header.
+_COMMA_BETWEEN_CELLS = re.compile(r"(?<!\d),|,(?!\d)")
+
+
+def find_delimiter(path: FilePath, sample: list[Line], names: Collection[str], single_spaces: bool) -> str:
+    """The one that divides the most rows evenly, of those that give a header one of the `names`, if any does."""
+
+    def rows_by(delimiter: str) -> list[list[str]]:
+        rows: list[list[str]] = []
+        with contextlib.suppress(InputError):  # The sample may end within a quoted cell.
+            rows.extend(cells for _, cells in delimited(path, sample, delimiter) if is_filled(cells))
+        return rows
+
+    tables = {delimiter: rows_by(delimiter) for delimiter in ["\t", ";", ",", "|", GAPS, *[SPACES] * single_spaces]}
+    evenness = {delimiter: _evenness(rows) for delimiter, rows in tables.items()}
+    if not any(_COMMA_BETWEEN_CELLS.search(line) for _, line in sample):  # They may all be decimal commas.
+        evenness[","] *= 0.999
+    if single_spaces:  # Any line of prose has them.
+        evenness[SPACES] *= 0.998 * any(map(is_number, itertools.chain.from_iterable(tables[SPACES])))
+    for spaces in GAPS, SPACES:
+        if evenness.get(spaces, 0) < 0.5:
+            evenness[spaces] = 0
+
+    def has_name(cells: list[str]) -> bool:
+        return not set(map(name_key, cells)).isdisjoint(names)
+
+    found = [delimiter for delimiter in tables if evenness[delimiter]]
+    named = [d for d in found if any(len(cells) > 1 and has_name(cells) for cells in tables[d][:MOST_TITLE_ROWS])]
+    if not named and any(map(has_name, rows_by(ONE_COLUMN)[:1])):
+        return ONE_COLUMN
+    return max(named or found, key=evenness.__getitem__, default=ONE_COLUMN)
+
+
+def _evenness(rows: list[list[str]]) -> float:
+    widths = Counter(map(len, rows))
+    return max((count for width, count in widths.items() if width > 1), default=0) / (len(rows) or 1)
+
+
+def delimited(path: FilePath, lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
+    if delimiter in ("|", SPACES, GAPS):
+        lines = (line for line in lines if not _RULE.fullmatch(line[1]))
+    if delimiter == GAPS:
+        return ((number, _GAP.split(line.strip())) for number, line in lines)
+    if delimiter == SPACES:
+        return ((number, [a.replace('""', '"') or b for a, b in _WORD.findall(line)]) for number, line in lines)
+    records = _quotable(path, lines, delimiter)
+    if delimiter == "|":
+        return ((number, [cell.strip(" ") for cell in cells]) for number, cells in records)
+    return records
+
+
+def _quotable(path: FilePath, lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
+    """A quoted cell may hold delimiters and line breaks.
+
+    But many a TSV has no quoting, so there a line that is a whole row as it stands may start a cell with a bare `"`.
+    """
+    source, ahead, width = iter(lines), deque[Line](), 0
+    separator = delimiter or "\0"
+
+    def take() -> Iterator[Line]:
+        while line := ahead.popleft() if ahead else next(source, None):
+            yield line
+
+    def goes_on() -> bool:
+        """Whether a quote that is open at the end of a line is that of a cell with a line break."""
+        if delimiter == ONE_COLUMN:
+            return True
+        while not any(text.strip() for _, text in ahead) and (following := next(source, None)):
+            ahead.append(following)
+        return any(text.count(separator) + 1 != width for _, text in ahead if text.strip())
+
+    for number, line in take():
+        cells = line.split(separator)
+        if '"' in line:
+            if not width and (len(cells) > 1 or delimiter == ONE_COLUMN):
+                width = len(cells)
+            is_whole = delimiter in _SELDOM_QUOTED and len(cells) == width
+            try:
+                unquoted = _cells([line], separator)
+                cells = cells if is_whole and len(unquoted) != width else unquoted
+            except _csv().Error as error:
+                if not is_whole or ("end of data" in str(error) and goes_on()):
+                    cells = _long_row(path, number, itertools.chain([line], (text for _, text in take())), separator)
+        if len(cells) > max(width, 1):
+            width = len(cells)
+        yield number, cells
+
+
+@functools.cache
+def _csv() -> Any:
+    """A copy of the module behind `csv`, so that the limit on a cell's length is raised for plait alone."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.field_size_limit(LONGEST_LINE)
+    return module
+
+
+def _cells(lines: Iterable[str], separator: str) -> list[str]:
+    texts = (line.replace("\r", " ") + "\n" for line in lines)
+    cells: list[str] = next(_csv().reader(texts, delimiter=separator, skipinitialspace=separator != "\t", strict=True))
+    return cells
+
+
+def cells_in(line: str, delimiter: str) -> list[str]:
+    """Those of one line, in which a quote that is not closed is text."""
+    try:
+        return _cells([line], delimiter)
+    except _csv().Error:
+        return line.split(delimiter)
+
+
+def _long_row(path: FilePath, number: int, lines: Iterable[str], separator: str) -> list[str]:
+    try:
+        return _cells(lines, separator)
+    except _csv().Error:
+        cause = 'a cell that starts with " does not end with one; put the whole cell in quotes, and double those in it'
+        raise mistake(path, number, cause) from None
