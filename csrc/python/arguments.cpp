@@ -7,7 +7,19 @@ namespace {
 
 constexpr int deepest_nesting = 32;
 
+bool is_numbers(PyObject* object, int depth) {
+    if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) return PyNumber_Check(object) && !is_handle(object);
+    const std::span items(PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object));
+    return depth < max_rank && std::ranges::all_of(items, [&](PyObject* item) { return is_numbers(item, depth + 1); });
+}
+
 }  // namespace
+
+bool is_list_of_numbers(PyObject* argument) {
+    const bool is_list = PyList_CheckExact(argument) && PyList_GET_SIZE(argument) > 0;
+    const bool is_long_tuple = PyTuple_CheckExact(argument) && PyTuple_GET_SIZE(argument) > max_rank;
+    return (is_list || is_long_tuple) && is_numbers(argument, 0);
+}
 
 NodeRef ids_from_list(PyObject* list) {
     const Py_ssize_t count = PyList_GET_SIZE(list);
@@ -32,6 +44,21 @@ Arguments::~Arguments() {
 void Arguments::add_input(Value& value) {
     inputs.push_back(&value);
     retain(value.node);
+}
+
+// Its guards tell one object from another, so the signature need only spread them out.
+void Arguments::add_object(PyObject* argument) {
+    objects.take(Py_NewRef(argument));
+    PyObject* function = PyMethod_Check(argument) ? PyMethod_GET_FUNCTION(argument) : argument;
+    const void* kind = Py_TYPE(function);
+    if (PyFunction_Check(function)) kind = PyFunction_GET_CODE(function);
+    mark(other, reinterpret_cast<std::uint64_t>(kind));
+}
+
+void Arguments::keep_first(std::size_t input_count, std::size_t integer_count) {
+    for (Value* input : inputs.span().subspan(input_count)) release(input->node);
+    inputs.resize(input_count);
+    integers.resize(integer_count);
 }
 
 void Arguments::add_tensor(Value& value) {
@@ -66,6 +93,7 @@ bool Arguments::add_items(Mark kind, PyObject* sequence, int depth) {
 }
 
 bool Arguments::add_other(PyObject* argument, int depth) {
+    if (keeps_lists && (PyRange_Check(argument) || is_list_of_numbers(argument))) return add_object(argument), true;
     if (PyLong_CheckExact(argument)) {
         int overflow;
         const long long number = PyLong_AsLongLongAndOverflow(argument, &overflow);
@@ -75,7 +103,7 @@ bool Arguments::add_other(PyObject* argument, int depth) {
             return true;
         }
     } else if (PyTuple_CheckExact(argument)) {
-        if (PyTuple_GET_SIZE(argument) <= max_rank || is_handle(PyTuple_GET_ITEM(argument, 0)))
+        if (keeps_lists || PyTuple_GET_SIZE(argument) <= max_rank || is_handle(PyTuple_GET_ITEM(argument, 0)))
             return add_items(tuple, argument, depth);
     } else if (PyFloat_CheckExact(argument)) {
         add_real(PyFloat_AS_DOUBLE(argument));
@@ -92,27 +120,33 @@ bool Arguments::add_other(PyObject* argument, int depth) {
             slice, nb::make_tuple(nb::handle(range->start), nb::handle(range->stop), nb::handle(range->step)).ptr(),
             depth);
     } else if (PyList_CheckExact(argument)) {
-        if (PyList_GET_SIZE(argument) == 0 || is_handle(PyList_GET_ITEM(argument, 0)))
+        if (keeps_lists || PyList_GET_SIZE(argument) == 0 || is_handle(PyList_GET_ITEM(argument, 0)))
             return add_items(list, argument, depth);
         if (const NodeRef ids = ids_from_list(argument)) {
             add_tensor(ids->outputs[0]);
             return true;
         }
+    } else if (PyFunction_Check(argument) || PyMethod_Check(argument)) {
+        return add_object(argument), true;
     }
-    const nb::object plain = nb::handle(configuration.coerce)(nb::handle(argument));
-    if (plain.ptr() != argument) return add(plain.ptr(), depth);
-    if (PyList_Check(argument)) return add_items(list, argument, depth);
+    if (!keeps_lists || !PyList_Check(argument)) {
+        const nb::object plain = nb::handle(configuration.coerce)(nb::handle(argument));
+        if (plain.ptr() != argument) return add(plain.ptr(), depth);
+    }
+    if (PyList_Check(argument)) {
+        add_static(reinterpret_cast<PyObject*>(Py_TYPE(argument)));
+        return add_items(list, argument, depth);
+    }
     if (PyDict_Check(argument)) {
-        const nb::dict items = nb::borrow<nb::dict>(argument);
-        add_static(nb::make_tuple(nb::handle(argument).type(), nb::tuple(items.keys())).ptr());
-        return add_items(list, items.values().ptr(), depth);
+        const nb::handle items = argument;  // its own methods give its own order
+        add_static(nb::make_tuple(items.type(), nb::tuple(items)).ptr());
+        return add_items(list, nb::tuple(items.attr("values")()).ptr(), depth);
     }
     if (PyTuple_Check(argument)) {  // perhaps a named one
         add_static(reinterpret_cast<PyObject*>(Py_TYPE(argument)));
         return add_items(tuple, argument, depth);
     }
-    add_static(argument);
-    return true;
+    return add_object(argument), true;
 }
 
 }  // namespace plait::python

@@ -10,15 +10,18 @@
 namespace plait::python {
 
 // A vector that allocates nothing while it is short.
-template <class T>
+template <class T, std::size_t room = 32>
 class ShortVector {
   public:
     ShortVector() {}
     ShortVector(const ShortVector&) = delete;
 
     void resize(std::size_t size) {
-        if (size > capacity_) grow(size);
+        reserve(size);
         size_ = size;
+    }
+    void reserve(std::size_t size) {
+        if (size > capacity_) grow(size);
     }
     void push_back(T item) {
         if (size_ == capacity_) grow(size_);
@@ -36,16 +39,29 @@ class ShortVector {
         data_ = (heap_ = std::move(larger)).get();
     }
 
-    T inline_[32];
+    T inline_[room];
     T* data_ = inline_;
-    std::size_t size_ = 0, capacity_ = 32;
+    std::size_t size_ = 0, capacity_ = room;
     std::unique_ptr<T[]> heap_;
+};
+
+// Python objects, each with a reference, or null.
+class Objects : public ShortVector<PyObject*, 128> {
+  public:
+    Objects() {}
+    ~Objects() {
+        for (PyObject* object : span()) Py_XDECREF(object);
+    }
+    void take(PyObject* object) { push_back(object); }
 };
 
 class Arguments {
   public:
-    // `statics` numbers the Python values that are part of a signature.
-    explicit Arguments(nb::handle statics) : statics_(statics) { integers.push_back(1); }
+    // `statics` numbers the Python values that are part of a signature. With `keeps_lists`, a list of
+    // numbers is one of the objects; without, it is a tensor.
+    Arguments(nb::handle statics, bool keeps_lists) : keeps_lists(keeps_lists), statics_(statics) {
+        integers.push_back(1);
+    }
     ~Arguments();
 
     // False if it finds a stand-in.
@@ -57,10 +73,14 @@ class Arguments {
     }
     void add_static(PyObject* argument);
     void add_input(Value& value);
+    void add_object(PyObject* argument);
+    void keep_first(std::size_t input_count, std::size_t integer_count);
 
+    bool keeps_lists;
     std::uint64_t signature = 0;
     ShortVector<Value*> inputs;  // each with a reference
     ShortVector<Index> integers;
+    Objects objects;  // the arguments that are left to a trace's guards
 
   private:
     enum Mark : std::uint64_t { integer = 1, real, tuple, list, slice, singleton, other };
@@ -73,6 +93,9 @@ class Arguments {
 
     nb::handle statics_;
 };
+
+// Whether it is a list or a long tuple of numbers or arrays, perhaps in further lists and tuples.
+bool is_list_of_numbers(PyObject* argument);
 
 // A leaf from a list of small ints, or null if the list holds anything else.
 NodeRef ids_from_list(PyObject* list);

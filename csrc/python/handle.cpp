@@ -7,6 +7,7 @@
 
 #include "../buffer.h"
 #include "gate.h"
+#include "watch.h"
 
 namespace plait::python {
 
@@ -61,10 +62,23 @@ PyObject* bounds(const Value& value) { return Py_BuildValue("ii", value.low, val
 PyObject* learns(const Value& value) { return PyBool_FromLong(value.requires_grad); }
 PyObject* ready(const Value& value) { return PyBool_FromLong(is_settled(value)); }
 
+// The lengths of a tensor that a trace captures are symbols, as those of its arguments are.
+PyObject* get_shape(PyObject* self, void* name) {
+    const Value* value = reinterpret_cast<Handle*>(self)->value;
+    if (!value || !value->type.lengths || !is_watching()) return get<shape>(self, name);
+    const Modes modes;
+    return modes.native() ? shape(*value) : PyObject_CallMethod(modes.interpreter().ptr(), "shape_of", "O", self);
+}
+
 #define PLAIT_PROPERTY(name) {"_" #name, get<name>, nullptr, nullptr, const_cast<char*>(#name)}
-PyGetSetDef properties[] = {
-    PLAIT_PROPERTY(shape),  PLAIT_PROPERTY(kind),   PLAIT_PROPERTY(role),  PLAIT_PROPERTY(lengths),
-    PLAIT_PROPERTY(bounds), PLAIT_PROPERTY(learns), PLAIT_PROPERTY(ready), {}};
+PyGetSetDef properties[] = {{"_shape", get_shape, nullptr, nullptr, const_cast<char*>("shape")},
+                            PLAIT_PROPERTY(kind),
+                            PLAIT_PROPERTY(role),
+                            PLAIT_PROPERTY(lengths),
+                            PLAIT_PROPERTY(bounds),
+                            PLAIT_PROPERTY(learns),
+                            PLAIT_PROPERTY(ready),
+                            {}};
 PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), READONLY, nullptr},
                          {"__weaklistoffset__", T_PYSSIZET, offsetof(Handle, weak_references), READONLY, nullptr},
                          {}};

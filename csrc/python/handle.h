@@ -31,6 +31,7 @@ class Modes {
     Modes();
     Recording recording() const { return {field(0) == Py_True, field(1) == Py_True}; }
     bool native() const { return field(2) == Py_None; }
+    nb::handle interpreter() const { return field(2); }
     nb::handle stream() const { return field(3); }
     nb::handle profile() const { return field(4); }
 

@@ -15,10 +15,12 @@
 #include "../weights.h"
 #include "arguments.h"
 #include "gate.h"
+#include "guards.h"
 #include "learners.h"
 #include "programs.h"
 #include "recorder.h"
 #include "trees.h"
+#include "watch.h"
 
 namespace plait::python {
 namespace {
@@ -232,6 +234,8 @@ NB_MODULE(_core, m) {
     nb::set_leak_warnings(false);  // cached programs last as long as the process
     add_handle_class(m);
     add_recorder_class(m);
+    add_guards_class(m);
+    add_watch(m);
     add_program_class(m);
     add_learners(m);
     add_trees(m);

@@ -1,71 +1,24 @@
 #include "recorder.h"
 
-#include <nanobind/stl/vector.h>
 #include <structmember.h>
 
-#include <unordered_map>
-
-#include "arguments.h"
-#include "programs.h"
+#include "variants.h"
 
 namespace plait::python {
 namespace {
-
-constexpr std::size_t most_variants = 1024;
-
-// Whether the items of a list, or the values of a dict, are these very objects.
-bool still_holds(PyObject* container, PyObject* held) {
-    const std::span<PyObject*> items(PySequence_Fast_ITEMS(held), PyTuple_GET_SIZE(held));
-    if (PyList_Check(container))
-        return std::ranges::equal(items, std::span(PySequence_Fast_ITEMS(container), PyList_GET_SIZE(container)));
-    Py_ssize_t position = 0;
-    PyObject* value;
-    for (PyObject* item : items)
-        if (!PyDict_Next(container, &position, nullptr, &value) || value != item) return false;
-    return !PyDict_Next(container, &position, nullptr, &value);
-}
-
-// One trace of a function.
-struct Variant {
-    ProgramRef program;
-    nb::tuple captured;  // parameters, which follow the arguments among the inputs
-    ProgramRef prelude;  // the work on weights alone, if any; its outputs come last
-    std::vector<int> prelude_inputs;
-    nb::object layout;  // of the result: an output's number, a tuple of layouts, or a function of all the outputs
-    std::vector<std::pair<nb::object, nb::tuple>> switches;  // lists and dicts, and what they held
-
-    bool switches_hold() const {
-        return std::all_of(switches.begin(), switches.end(),
-                           [](const auto& s) { return still_holds(s.first.ptr(), s.second.ptr()); });
-    }
-};
-
-struct Cache {
-    std::unordered_map<std::uint64_t, std::vector<Shared<Variant>>> variants;
-    std::size_t count = 0;
-    nb::dict statics;
-};
 
 struct Recorder {
     PyObject_HEAD
     vectorcallfunc call;
     PyObject* definition;
     PyObject* attributes;  // the name and docstring of the function
+    PyObject* weak_references;
     Cache* cache;
-    bool is_method;  // the first argument is always the same object, and is no part of a signature
+    bool is_method;    // each object has traces of its own
+    bool keeps_lists;  // its body gets a list of numbers as a list
 };
 
-Shared<Variant> read_variant(nb::handle compiled) {
-    Variant variant;
-    variant.program = nb::cast<ProgramRef>(compiled.attr("program"));
-    variant.captured = nb::cast<nb::tuple>(compiled.attr("captured"));
-    if (!compiled.attr("prelude").is_none()) variant.prelude = nb::cast<ProgramRef>(compiled.attr("prelude"));
-    variant.prelude_inputs = nb::cast<std::vector<int>>(compiled.attr("prelude_inputs"));
-    variant.layout = compiled.attr("layout");
-    for (nb::handle pair : compiled.attr("switches"))
-        variant.switches.emplace_back(pair[0], nb::cast<nb::tuple>(pair[1]));
-    return Shared(std::move(variant));
-}
+constexpr int most_attempts = 8;  // another thread may change what a trace has just read
 
 nb::object lay_out(nb::handle layout, Node& node) {
     if (PyLong_CheckExact(layout.ptr())) return wrap(node.outputs[PyLong_AsSize_t(layout.ptr())]);
@@ -82,19 +35,9 @@ nb::object lay_out(nb::handle layout, Node& node) {
     return result;
 }
 
-bool admits(const Variant& variant, Arguments& arguments, std::size_t given) {
-    const Program& program = *variant.program.program;
-    if (given + program.random != std::size_t(1 + program.variables) || !variant.switches_hold()) return false;
-    arguments.integers.resize(program.integer_count());
-    if (program.random) arguments.integers[given] = 0;
-    return program.admits(arguments.integers.data());
-}
-
 nb::object record(const Variant& variant, Arguments& arguments, const Modes& modes) {
     const auto& program = variant.program.program;
     if (program->random) arguments.integers[program->variables] = nb::cast<Index>(modes.stream().attr("draw")());
-    for (nb::handle parameter : variant.captured)
-        arguments.add_input(*reinterpret_cast<Handle*>(parameter.ptr())->value);
     if (variant.prelude.program) {
         ShortVector<Value*> weights;
         for (int input : variant.prelude_inputs) weights.push_back(arguments.inputs[input]);
@@ -113,13 +56,13 @@ struct Call {
 
     Py_ssize_t count() const { return positional + (names ? PyTuple_GET_SIZE(names) : 0); }
 
-    nb::object pass_to(nb::handle definition, const char* method) const {
+    nb::object pass_to(nb::handle definition, const char* method, const auto&... more) const {
         nb::list args;
         nb::dict kwargs;
         for (Py_ssize_t i = 0; i < positional; ++i) args.append(nb::handle(values[i]));
         for (Py_ssize_t i = positional; i < count(); ++i)
             kwargs[nb::handle(PyTuple_GET_ITEM(names, i - positional))] = nb::handle(values[i]);
-        return definition.attr(method)(nb::tuple(args), kwargs);
+        return definition.attr(method)(nb::tuple(args), kwargs, more...);
     }
 };
 
@@ -127,29 +70,27 @@ nb::object dispatch(Recorder& recorder, const Call& call) {
     const Modes modes;
     if (!modes.native()) return call.pass_to(recorder.definition, "interpret");
     Cache& cache = *recorder.cache;
+    PyObject* owner = recorder.is_method && call.positional ? call.values[0] : nullptr;
     Shared<Variant> traced;
-    for (;;) {
-        if (cache.count >= most_variants || cache.statics.size() > most_variants) std::exchange(cache, {});
-        const nb::object statics = cache.statics;
-        Arguments arguments(statics);
-        for (Py_ssize_t i = recorder.is_method; i < call.count(); ++i)
+    for (int attempt = 0; attempt <= most_attempts; ++attempt) {
+        const nb::object statics = cache.statics();
+        Arguments arguments(statics, recorder.keeps_lists);
+        if (owner) {
+            arguments.objects.take(Py_NewRef(owner));
+            arguments.signature = mix(0, reinterpret_cast<std::uint64_t>(owner));
+        }
+        for (Py_ssize_t i = owner != nullptr; i < call.count(); ++i)
             if (!arguments.add(call.values[i])) return call.pass_to(recorder.definition, "interpret");
         if (call.names) arguments.add_static(call.names);
-        const std::size_t given = arguments.integers.size();
-        const bool cache_is_current = statics.is(cache.statics);  // reading the arguments may have run Python code
-        if (traced) {
-            if (!admits(*traced, arguments, given) || traced->program.arguments != arguments.inputs.size())
-                throw nb::value_error(
-                    "an integer in this call is too large, or its arguments changed while it was traced");
-            if (cache_is_current) cache.variants[arguments.signature].push_back(traced), ++cache.count;
+        if (traced && traced->admits(arguments)) {
+            cache.add(traced, arguments, statics);
             return record(*traced, arguments, modes);
         }
-        if (const auto known = cache.variants.find(arguments.signature);
-            known != cache.variants.end() && cache_is_current)
-            for (const auto& variant : known->second)
-                if (admits(*variant, arguments, given)) return record(*Shared(variant), arguments, modes);
-        traced = read_variant(call.pass_to(recorder.definition, "compile"));
+        if (const Shared<Variant> known = cache.find(arguments, statics)) return record(*known, arguments, modes);
+        const nb::object history = cache.history(arguments.signature, owner);
+        traced = Shared(Variant(call.pass_to(recorder.definition, "compile", history)));
     }
+    throw nb::value_error("an integer in this call is too large, or what it reads kept changing while it was traced");
 }
 
 PyObject* vectorcall(PyObject* self, PyObject* const* values, std::size_t flags, PyObject* names) {
@@ -167,8 +108,8 @@ PyObject* vectorcall(PyObject* self, PyObject* const* values, std::size_t flags,
 
 PyObject* create(PyTypeObject* cls, PyObject* args, PyObject*) {
     PyObject* definition;
-    int is_method = 0;
-    if (!PyArg_ParseTuple(args, "O|p", &definition, &is_method)) return nullptr;
+    int is_method, keeps_lists;
+    if (!PyArg_ParseTuple(args, "Opp", &definition, &is_method, &keeps_lists)) return nullptr;
     auto cache = std::make_unique<Cache>();
     auto* recorder = reinterpret_cast<Recorder*>(cls->tp_alloc(cls, 0));
     if (!recorder) return nullptr;
@@ -176,6 +117,7 @@ PyObject* create(PyTypeObject* cls, PyObject* args, PyObject*) {
     recorder->definition = Py_NewRef(definition);
     recorder->cache = cache.release();
     recorder->is_method = is_method;
+    recorder->keeps_lists = keeps_lists;
     return reinterpret_cast<PyObject*>(recorder);
 }
 
@@ -184,7 +126,7 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(recorder->definition);
     Py_VISIT(recorder->attributes);
-    Py_VISIT(recorder->cache->statics.ptr());
+    Py_VISIT(recorder->cache->current_statics().ptr());
     return 0;
 }
 
@@ -192,6 +134,7 @@ void deallocate(PyObject* self) {
     auto* recorder = reinterpret_cast<Recorder*>(self);
     PyTypeObject* cls = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
+    if (recorder->weak_references) PyObject_ClearWeakRefs(self);
     Py_DECREF(recorder->definition);
     Py_XDECREF(recorder->attributes);
     delete recorder->cache;
@@ -209,6 +152,7 @@ PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
 PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
 PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Recorder, call), READONLY, nullptr},
                          {"__dictoffset__", T_PYSSIZET, offsetof(Recorder, attributes), READONLY, nullptr},
+                         {"__weaklistoffset__", T_PYSSIZET, offsetof(Recorder, weak_references), READONLY, nullptr},
                          {}};
 
 }  // namespace
@@ -229,6 +173,8 @@ void add_recorder_class(nb::module_& module) {
     PyObject* cls = PyType_FromSpec(&spec);
     if (!cls) throw nb::python_error();
     module.attr("Recorder") = nb::steal(cls);
+    module.def(
+        "is_list_of_numbers", [](nb::handle argument) { return is_list_of_numbers(argument.ptr()); }, nb::arg().none());
 }
 
 }  // namespace plait::python

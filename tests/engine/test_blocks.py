@@ -11,18 +11,17 @@ from comparing import assert_close
 from plait import nn
 
 
-def test_one_trace_and_one_step_serve_all_lengths_ids_and_numbers():
-    traces, table = [], nn.Embedding(9, 4)
+def test_one_trace_and_one_step_serve_all_lengths_ids_and_numbers(traces):
+    table = nn.Embedding(9, 4)
 
     @plait.block
     def encode(xs, word, scale, start):
-        traces.append(1)
         return plait.sum(xs[start:] * scale, axis=0) / xs.shape[0] + table(word)
 
     inputs = [plait.tensor(np.ones((n, 4))) for n in range(1, 8)]
     with plait.profile() as taken:
         outputs = [encode(xs, n, n / 2, n // 2) for n, xs in enumerate(inputs, 1)]
-    assert (len(traces), taken.nodes, taken.steps) == (1, 7, 1)
+    assert (traces.count("encode"), taken.nodes, taken.steps) == (1, 7, 1)
     for n, output in enumerate(outputs, 1):
         assert_close(output, (n - n // 2) / 2 + table.weight.numpy()[n])
 
@@ -66,14 +65,6 @@ def test_a_method_follows_its_object_its_mode_and_its_parameters():
     assert a(1.0).item() == Scale.__call__(b, 1.0).item() == 10
 
 
-def test_captured_python_values_are_frozen():
-    factor = 2
-    scale = plait.block(lambda x: x * factor)
-    assert scale(plait.ones(1)).item() == 2
-    factor = 3
-    assert scale(plait.ones(1)).item() == 2
-
-
 def test_no_grad_holds_inside_a_block():
     @plait.block
     def half_learning(x):
@@ -88,17 +79,15 @@ def test_no_grad_holds_inside_a_block():
 
 def test_what_a_block_cannot_do_is_a_clear_error():
     outside, escaped = plait.ones(2), []
-    with pytest.raises(RuntimeError, match="captured a tensor"):
-        plait.block(lambda x: x + outside)(outside)
     for ask in float, bool, lambda x: x.numpy(), lambda x: outside[outside > x]:
-        with pytest.raises(RuntimeError, match=r"no values inside a block|captured"):
+        with pytest.raises(RuntimeError, match=r"no values inside a block"):
             plait.block(ask)(outside[0])
     with pytest.raises(TypeError, match="at least one tensor"):
         plait.block(lambda x: escaped.append(x))(outside)
     with pytest.raises(RuntimeError, match="made inside a block"):
         escaped[0] + 1
-    with pytest.raises(TypeError, match="not a set"):
-        plait.block(lambda x: x.pop())({outside})
+    with pytest.raises(TypeError, match="expected a tensor"):
+        plait.tanh({outside})
 
 
 @pytest.mark.parametrize("first_mode", [plait.no_grad, plait.unbatched, plait.reference, plait.profile])
@@ -115,12 +104,11 @@ def test_the_mode_of_the_first_call_leaves_no_mark_on_a_trace(first_mode):
     assert (w.grad.tolist(), x.grad.tolist()) == ([20, 42], [[4, 9]])
 
 
-def test_the_cache_of_traces_is_bounded():
-    traces = []
-    pick = plait.block(lambda x, name: traces.append(name) or -x)
+def test_the_cache_of_traces_is_bounded(traces):
+    pick = plait.block(lambda x, name: -x)
     for name in [*map(str, range(1100)), "0"]:
         pick(plait.ones(1), name)
-    assert traces.count("0") == 2
+    assert traces.count("<lambda>") == 1101
 
 
 def test_a_fresh_lambda_is_not_traced_again_and_may_close_over_tensors():
@@ -130,6 +118,7 @@ def test_a_fresh_lambda_is_not_traced_again_and_may_close_over_tensors():
         shift = plait.ones(2) * n
         return plait.scan(lambda h, x: (h + shift * x + n + 0 * layer(h), h), plait.zeros(2), plait.ones(n, 2))
 
+    run(7), run(8)  # the second shows that `n` changes
     with plait.profile() as taken:
         results = [run(n) for n in range(5)]
     assert [line.split()[-4:-2] for line in str(taken).splitlines() if line.startswith("scan")] == [["5", "1"]]

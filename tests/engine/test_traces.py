@@ -12,15 +12,6 @@ import pytest
 import plait
 from comparing import assert_close
 from plait import nn
-from plait._engine import blocks
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """The name of each op and block that is traced."""
-    names, compile_call = [], blocks.compile_call
-    monkeypatch.setattr(blocks, "compile_call", lambda *call: names.append(call[1]) or compile_call(*call))
-    return names
 
 
 def assert_as_reference(run):
@@ -93,14 +84,14 @@ class Scaled(nn.Module):
 
 @pytest.mark.parametrize("kind", [float, int, np.float32, np.atleast_1d, plait.tensor])
 @pytest.mark.parametrize("bound", [False, True])
-def test_a_scan_follows_attributes_without_a_new_trace(kind, bound, traces):
+def test_a_scan_follows_attributes_without_a_trace_for_each_value(kind, bound, traces):
     m = Scaled()
     m.settings = SimpleNamespace()
-    for value in 2, 3, 4:
+    for value in 2, 3, 4, 5:
         m.settings.scale, m.by_name, m.unread = kind(value), OrderedDict(scale=kind(value)), str(value)
         last, _ = plait.scan(m.step if bound else lambda h, x: m.step(h, x), plait.zeros(1), plait.ones(5, 1))
         assert last.item() == 5 * value**2
-    assert traces.count("scan") == 1
+    assert traces.count("scan") <= 2
 
 
 def test_a_step_may_use_numpy_on_what_it_captures():

@@ -1,5 +1,9 @@
 """`map` and `profile`."""
 
+import queue
+import warnings
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -28,17 +32,9 @@ def test_map_nests():
 
 
 def test_the_calls_in_flight_are_bounded():
-    running, most = set(), []
-
-    def call(n):
-        running.add(n)
-        most.append(len(running))
-        answer = (plait.tensor(n) + 1).item()
-        running.remove(n)
-        return answer
-
-    assert plait.map(call, range(1000)) == list(range(1, 1001))
-    assert max(most) == 256
+    with plait.profile() as taken:
+        assert plait.map(lambda n: (plait.tensor(n) + 1).item(), range(1000)) == list(range(1, 1001))
+    assert taken.steps == 4  # of at most 256
 
 
 def test_each_call_has_its_own_modes_and_random_stream():
@@ -61,7 +57,7 @@ def test_each_call_has_its_own_modes_and_random_stream():
 
 
 def test_the_earliest_exception_comes_out_as_itself_and_the_rest_are_unwound():
-    unwound = []
+    unwound = queue.SimpleQueue()
 
     def call(n):
         try:
@@ -70,12 +66,132 @@ def test_the_earliest_exception_comes_out_as_itself_and_the_rest_are_unwound():
                 raise KeyError(n)
             halvings(1000)
         finally:
-            unwound.append(n)
+            unwound.put(n)
 
     with pytest.raises(KeyError, match="1"):
         plait.map(call, range(6))
-    assert sorted(unwound) == list(range(6))
+    assert sorted(unwound.get_nowait() for _ in range(6)) == list(range(6))
     assert plait.map(halvings, [4]) == [2]
+
+
+LAST = None
+
+
+class Decoder(nn.Module):
+    """Each method gives 2 n, by way of something that all its calls share."""
+
+    shared = None
+
+    def __init__(self):
+        self.inner, self.rows, self.table, self.buffer = SimpleNamespace(), [], {}, np.zeros(5000)
+        self.calls = 0
+
+    def attribute(self, n):
+        self.cache = n
+        return asked(n) + self.cache
+
+    def in_a_helper(self, n):
+        self.remember(n)
+        return asked(n) + self.inner.cache
+
+    def remember(self, n):
+        self.inner.cache = n
+
+    def class_attribute(self, n):
+        Decoder.shared = n
+        return asked(n) + self.shared
+
+    def a_global(self, n):
+        global LAST
+        LAST = n
+        return asked(n) + LAST
+
+    def a_list(self, n):
+        self.rows.append(plait.tensor(n))
+        return asked(n) + self.rows.pop().item()
+
+    def a_list_by_another_name(self, n):
+        rows = self.rows
+        rows.append(n)
+        return asked(n) + rows[-1]
+
+    def a_dict(self, n):
+        self.table["n"] = n
+        return asked(n) + self.table["n"]
+
+    def an_array(self, n):
+        self.buffer[4000] = n
+        return asked(n) + self.buffer[4000]
+
+    def counting(self, n):
+        self.calls += 1
+        return 2 * asked(n)
+
+
+def asked(n):
+    return (plait.tensor(n) + 0).item()
+
+
+def with_a_cell():
+    last = None
+
+    def call(n):
+        nonlocal last
+        last = n
+        return asked(n) + last
+
+    return call
+
+
+WAYS = [
+    "attribute",
+    "in_a_helper",
+    "class_attribute",
+    "a_global",
+    "a_list",
+    "a_list_by_another_name",
+    "a_dict",
+    "an_array",
+]
+
+
+@pytest.mark.parametrize("way", [*WAYS, "a_cell"])
+def test_calls_that_share_state_give_what_a_loop_does_or_raise(way):
+    call = with_a_cell() if way == "a_cell" else getattr(Decoder(), way)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="one at a time"):
+            assert plait.map(call, [1, 2, 3]) == [2, 4, 6]
+    with pytest.raises(RuntimeError, match="while others were under way"):
+        plait.map(lambda n: call(asked(n)), [4, 5, 6])
+
+
+def test_state_that_is_put_back_before_the_round_ends_is_noticed():
+    decoder = Decoder()
+    decoder.cache = 3
+    with pytest.raises(RuntimeError, match=r"changed decoder\.cache"):
+        plait.map(lambda n: decoder.attribute(asked(n)), [1, 2, 3])
+
+
+def test_state_may_be_shared_through_the_examples():
+    decoder = Decoder()
+    with pytest.raises(RuntimeError, match=r"\.cache"):
+        plait.map(lambda pair: pair[0].attribute(pair[1]), [(decoder, n) for n in range(3)])
+
+
+def test_counters_and_a_calls_own_objects_are_no_hindrance():
+    decoder = Decoder()
+    with warnings.catch_warnings(action="error"), plait.profile() as taken:
+        assert plait.map(decoder.counting, range(5)) == [0, 2, 4, 6, 8]
+        assert plait.map(lambda n: Decoder().attribute(n), range(5)) == [0, 2, 4, 6, 8]
+        assert plait.map(lambda own: own.a_list_by_another_name(2), [Decoder(), Decoder()]) == [4, 4]
+    assert (decoder.calls, taken.steps) == (5, 3)
+
+
+def test_a_profile_has_one_row_for_an_op_of_many_shapes():
+    with plait.profile() as taken:
+        _alive = [plait.tanh(np.ones(n)) for n in (1, 2, 3, 3)], plait.exp(np.ones(2))
+    rows = {line.split()[0]: line.split()[1:3] for line in str(taken).splitlines()[1:]}
+    assert rows == {"tanh": ["4", "3"], "exp([2])": ["1", "1"], "total": ["5", "4"]}
 
 
 def ask_each_time(x):

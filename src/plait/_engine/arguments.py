@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from plait import _core
 from plait._engine.leaves import coerce
@@ -11,28 +15,39 @@ from plait._engine.sizes import Unknown
 
 
 def replace_arguments(
-    args: Iterable[Any], kwargs: dict[str, Any], change: Callable[[Any], Any]
+    args: Iterable[Any], kwargs: dict[str, Any], change: Callable[[Any], Any], *, keeps_lists: bool = False
 ) -> tuple[list[Any], dict[str, Any]]:
-    """The arguments, with `change` applied to each tensor, int and float in them."""
-    return [_replaced(item, change) for item in args], _replaced(kwargs, change)
+    """The arguments, with `change` applied to each tensor, int, float and other object in them.
 
+    An array becomes a tensor, and so does a list of numbers, unless lists are kept: it is then one of the objects.
+    A container in which nothing changes is not copied.
+    """
 
-def _replaced(argument: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(argument, _core.Handle) or type(argument) is float:
-        return change(argument)
-    if type(argument) is int and -(2**63) <= argument < 2**63:
-        return change(argument)
-    if argument is None or argument is ... or isinstance(argument, bool | str | Unknown):
-        return argument
-    if isinstance(argument, slice):
-        return slice(*_replaced((argument.start, argument.stop, argument.step), change))
-    if (plain := coerce(argument)) is not argument:
-        return _replaced(plain, change)
-    if isinstance(argument, list | tuple):
-        return _like(argument, [_replaced(item, change) for item in argument])
-    if isinstance(argument, dict):
-        return {key: _replaced(item, change) for key, item in argument.items()}
-    return argument
+    def replaced(argument: Any) -> Any:
+        if isinstance(argument, Unknown):
+            is_kept = keeps_lists and not isinstance(argument, np.ndarray)
+            operand = argument if is_kept else argument.operand()
+            return argument if operand is argument else replaced(operand)
+        if isinstance(argument, _core.Handle) or type(argument) is float:
+            return change(argument)
+        if type(argument) is int and -(2**63) <= argument < 2**63:
+            return change(argument)
+        if argument is None or argument is ... or type(argument) in (bool, str):
+            return argument
+        if isinstance(argument, slice):
+            return slice(*map(replaced, (argument.start, argument.stop, argument.step)))
+        if keeps_lists and (isinstance(argument, range) or _core.is_list_of_numbers(argument)):
+            return change(argument)
+        is_kept = keeps_lists and isinstance(argument, list | tuple)
+        if not is_kept and (plain := coerce(argument)) is not argument:
+            return replaced(plain)
+        if not isinstance(argument, list | tuple | dict):
+            return change(argument)
+        items = list(argument.values() if isinstance(argument, dict) else argument)
+        new = list(map(replaced, items))
+        return argument if all(map(operator.is_, items, new)) else _like(argument, new)
+
+    return list(map(replaced, args)), {name: replaced(item) for name, item in kwargs.items()}
 
 
 def replace_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
@@ -41,7 +56,7 @@ def replace_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
         return _like(tree, [replace_leaves(item, change) for item in tree])
     if isinstance(tree, dict):
         changed = {key: replace_leaves(tree[key], change) for key in sorted(tree, key=repr)}  # whatever their order
-        return {key: changed[key] for key in tree}
+        return _like(tree, [changed[key] for key in tree])
     return change(tree)
 
 
@@ -58,7 +73,13 @@ def with_leaves(tree: Any, leaves: list[Any]) -> Any:
     return replace_leaves(tree, lambda leaf: None if leaf is None else next(remaining))
 
 
-def _like(sequence: Any, items: list[Any]) -> Any:
-    if hasattr(sequence, "_make"):
-        return sequence._make(items)
-    return items if isinstance(sequence, list) else tuple(items)
+def _like(container: Any, items: list[Any]) -> Any:
+    """One of the same type, with other items."""
+    if isinstance(container, tuple):
+        return tuple.__new__(container.__class__, items)
+    if container.__class__ is list:
+        return items
+    twin = copy.copy(container)
+    for key, item in zip(container if isinstance(container, dict) else range(len(items)), items, strict=True):
+        twin[key] = item
+    return twin

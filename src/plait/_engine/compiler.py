@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ from plait import _core
 from plait._engine.arguments import leaves_of, replace_arguments, replace_leaves
 from plait._engine.calls import calls_in, rewritten
 from plait._engine.encoding import encode
-from plait._engine.interpreter import Switch
 from plait._engine.modes import switched
+from plait._engine.places import is_data, snapshot
 from plait._engine.program import Program
 from plait._engine.rewrites import prune
-from plait._engine.sizes import is_constant, plain, simplified
+from plait._engine.sizes import is_constant, plain, simplified, value_of
 from plait._engine.tracer import Tracer
 from plait._engine.views import Kind, View
 from plait._engine.weights import output_roles, share_derived_weights, split_prelude
@@ -22,68 +22,130 @@ from plait._engine.weights import output_roles, share_derived_weights, split_pre
 
 class Variant(NamedTuple):
     program: _core.Program
-    captured: tuple[_core.Handle, ...]  # parameters, which follow the arguments among the inputs
     prelude: _core.Program | None  # the work on weights alone; its outputs are the last inputs
     prelude_inputs: list[int]
     layout: Any  # of the result: an output's number, a tuple of layouts, or a function of all the outputs
-    switches: list[tuple[Switch, tuple[Any, ...]]]
+    captures: object = None  # an op has none
 
 
-def compile_call(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Variant:
-    tensors: list[_core.Handle] = []
-    args, kwargs = replace_arguments(args, kwargs, lambda item: _noting(item, tensors))
-    try:
-        return _compile(function, name, args, kwargs)
-    except (IndexError, OverflowError):
-        # Ids that are still to be computed have only rough bounds, so look at their values before blaming them.
-        ids = [tensor for tensor in tensors if tensor._kind == Kind.INTEGER]
+class Body:
+    """A function, and the arguments of the call that is to be traced."""
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any], *, bound: int,
+        keeps_lists: bool,
+    ) -> None:  # fmt: skip
+        self.function, self.name, self._keeps_lists = function, name, keeps_lists
+        self.title = "the step of this scan" if name == "scan" else f"the block {name}"
+        self.objects = [("self", owner) for owner in args[:bound]]  # the arguments that are left to guards
+        self.tensors: list[_core.Handle] = []  # those that it has been seen to use
+        self._owners = args[:bound]
+        self._args, self._kwargs = replace_arguments(args[bound:], kwargs, self._noted, keeps_lists=keeps_lists)
+
+    def _noted(self, item: Any) -> Any:
+        if isinstance(item, _core.Handle):
+            self.tensors.append(item)
+        elif type(item) not in (int, float):
+            self.objects.append((f"its argument of type {type(item).__name__}", item))
+        return item
+
+    def trace(self, tracer: Tracer, substitutes: Mapping[int, Any] | None = None) -> Trace:
+        """Run it. The substitutes take the place of the objects with those numbers."""
+        numbers = iter(range(len(self._owners), len(self.objects)))
+
+        def stand_in(item: Any) -> Any:
+            if isinstance(item, _core.Handle) or type(item) in (int, float):
+                return tracer.stand_in(item)
+            return (substitutes or {}).get(next(numbers), item)
+
+        with switched(interpreter=tracer, gradients=True):  # one trace serves calls with gradients and without
+            args, kwargs = replace_arguments(self._args, self._kwargs, stand_in, keeps_lists=self._keeps_lists)
+            arguments, contents = len(tracer.inputs), _contents([args, *kwargs.values()])
+            try:
+                result = self.function(*self._owners, *args, **kwargs)
+            finally:
+                self.tensors += [operand for operand in tracer.operands if isinstance(operand, _core.Handle)]
+            if _contents([args, *kwargs.values()]) != contents:
+                raise RuntimeError(
+                    f"{self.title} changes a list or dict that it was given, but it is traced once for all its calls: "
+                    "change a copy, and return that"
+                )
+            result = replace_leaves(result, _as_result)
+            written = {call.out.register for call in calls_in(tracer.steps)}
+            tensors = [leaf for leaf in leaves_of(result) if isinstance(leaf, _core.Handle)]
+            outputs = [tracer.own_register(tracer.admit(tensor), written) for tensor in tensors]
+        if not outputs:
+            raise TypeError(f"a block must return at least one tensor, but {self.name} returned {result!r:.60}")
+        return Trace(self.name, tracer, arguments, result, outputs)
+
+    def measure_ids(self) -> bool:
+        """Ids that are still to be computed have only rough bounds. True if their values give better ones."""
+        ids = [tensor for tensor in self.tensors if tensor._kind == Kind.INTEGER]
         bounds = [tensor._bounds for tensor in ids]
         for tensor in ids:
             _core.measure_bounds(tensor)
-        if bounds == [tensor._bounds for tensor in ids]:
-            raise
-    return _compile(function, name, args, kwargs)
+        return bounds != [tensor._bounds for tensor in ids]
 
 
-def _noting(item: Any, tensors: list[_core.Handle]) -> Any:
-    if isinstance(item, _core.Handle):
-        tensors.append(item)
-    return item
+class _Held:
+    """Equal to another if it holds the very same object."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Held) and self._item is other._item
 
 
-def _compile(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Variant:
-    tracer = Tracer()
-    with switched(interpreter=tracer, gradients=True):  # one trace serves calls with gradients and without
-        args, kwargs = replace_arguments(args, kwargs, tracer.stand_in)
-        arguments = len(tracer.inputs)
-        result = replace_leaves(function(*args, **kwargs), _as_result)
-        written = {call.out.register for call in calls_in(tracer.steps)}
-        tensors = [leaf for leaf in leaves_of(result) if isinstance(leaf, _core.Handle)]
-        outputs = [tracer.own_register(tracer.admit(tensor), written) for tensor in tensors]
-    if not outputs:
-        raise TypeError(f"a block must return at least one tensor, but {name} returned {result!r:.60}")
-    steps = prune(tracer.steps, [view.register for view in outputs])
-    share_derived_weights(steps, tracer.inputs, tracer.roles)
-    tracer.unknowns.closed = True
-    program = Program(
-        f"{name}({', '.join(map(_describe, tracer.inputs[:arguments]))})",
-        tracer.unknowns,
-        list(map(_settled, tracer.inputs)),
-        arguments,
-        list(map(_settled, outputs)),
-        output_roles(steps, tracer.inputs, outputs, tracer.roles),
-        rewritten(steps, _settled),
-        random=tracer.key is not None,
-    )
-    prelude, prelude_inputs = (None, []) if program.reusable else split_prelude(program)
-    return Variant(
-        encode(program.complete()),
-        tuple(parameter for parameter, _ in tracer.captured.values()),
-        encode(prelude.complete()) if prelude else None,
-        prelude_inputs,
-        _layout(result),
-        list(tracer.switches.values()),
-    )
+def _contents(argument: Any) -> Any:
+    if issubclass(type(argument), dict):
+        return [(key, _contents(item)) for key, item in argument.items()]
+    return list(map(_contents, argument)) if issubclass(type(argument), list | tuple) else _Held(argument)
+
+
+class Trace(NamedTuple):
+    """One run of a body."""
+
+    name: str
+    tracer: Tracer
+    arguments: int  # how many of the tracer's inputs the caller passes
+    result: Any
+    outputs: list[View]
+
+    def summary(self) -> Any:
+        """Plain data, which is the same for two runs that computed the same."""
+        numbers: dict[object, int] = {view.register: number for number, view in enumerate(self.tracer.inputs)}
+
+        def of_view(view: View) -> Any:
+            sizes = list(map(value_of, (view.offset, *view.shape, *view.strides)))
+            return numbers.setdefault(view.register, len(numbers)), sizes, view.register.data
+
+        calls = calls_in(prune(self.tracer.steps, [view.register for view in self.outputs]))
+        return (
+            [(c.kind, c.function, [*map(value_of, c.arguments)], [*map(of_view, c.operands)]) for c in calls],
+            [id(operand) for operand in self.tracer.operands],
+            list(map(of_view, self.outputs)),
+            [snapshot(leaf) for leaf in leaves_of(self.result) if is_data(leaf)],
+        )
+
+    def compiled(self) -> Variant:
+        tracer, outputs = self.tracer, self.outputs
+        steps = prune(tracer.steps, [view.register for view in outputs])
+        share_derived_weights(steps, tracer.inputs, tracer.roles)
+        tracer.unknowns.closed = True
+        program = Program(
+            f"{self.name}({', '.join(map(_describe, tracer.inputs[: self.arguments]))})",
+            tracer.unknowns,
+            list(map(_settled, tracer.inputs)),
+            self.arguments,
+            list(map(_settled, outputs)),
+            output_roles(steps, tracer.inputs, outputs, tracer.roles),
+            rewritten(steps, _settled),
+            random=tracer.key is not None,
+        )
+        prelude, prelude_inputs = (None, []) if program.reusable else split_prelude(program)
+        encoded = encode(program.complete())
+        return Variant(encoded, encode(prelude.complete()) if prelude else None, prelude_inputs, _layout(self.result))
 
 
 def _as_result(leaf: Any) -> Any:

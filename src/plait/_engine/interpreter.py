@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from plait import _core
@@ -14,7 +14,6 @@ from plait._engine.sizes import Size
 from plait._engine.views import Kind, View, fresh
 
 LoopBody: TypeAlias = Callable[[list[View], list[View]], tuple[list[View], list[View]]]  # (states, rows) -> the same
-Switch: TypeAlias = list[Any] | dict[Any, Any]
 
 
 class Interpreter(ABC):
@@ -63,30 +62,12 @@ class Interpreter(ABC):
         """The interpreter for the body of an op or block."""
         return self
 
-    def depend_on(self, switch: Switch) -> None:  # noqa: B027
-        """Note that the body may have read a list or a dict whose items can change between calls."""
+    def shape_of(self, tensor: _core.Handle) -> tuple[Size, ...]:
+        """Of a tensor from outside a block, as the body sees it. The core asks, if some of its sizes are lengths."""
+        return self.admit(tensor).shape
 
 
 def current() -> Interpreter:
     interpreter = modes.get().interpreter
     assert interpreter, "views exist only inside ops"
     return interpreter
-
-
-def read_switch(switch: list[Any]) -> Any:
-    """The one item of a list. A block that reads it is traced again for each item that it holds."""
-    if interpreter := modes.get().interpreter:
-        interpreter.depend_on(switch)
-    return switch[0]
-
-
-def watch(objects: Iterable[Any]) -> None:
-    """Make the trace depend on the layers that any modules among these hold."""
-    for module in objects:
-        if hasattr(type(module), "_layer_lists"):
-            for switch in structure, *module._layer_lists():
-                current().depend_on(switch)
-
-
-# Every trace that uses a module or a parameter depends on this. It changes when a module's attribute is set to another.
-structure: list[object] = [object()]

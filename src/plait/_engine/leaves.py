@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,8 @@ def check_integers(low: Any, high: Any) -> None:
 
 def coerce(argument: Any) -> Any:
     """An argument of a block that is none of Python's plain values: as a number, as a tensor, or as it is."""
+    if isinstance(argument, Unknown):
+        return argument.operand()
     if isinstance(argument, np.generic):
         return argument.item()
     if isinstance(argument, int | float) and not hasattr(argument, "name"):  # an enum stays as it is
@@ -72,11 +73,6 @@ def coerce(argument: Any) -> Any:
         # A bare list or matrix of floats is likely to be a target or a mask, with an item for each word or pair.
         has_width = kind == Kind.INTEGER or (array.ndim == 1 and not is_sequence)
         return leaf(array, Kind.REAL if too_large else kind, has_width=has_width)
-    if not isinstance(argument, list | tuple | dict | Hashable):
-        raise TypeError(
-            f"an op or block takes tensors, numbers, arrays, lists, tuples or dicts of those, and hashable values, "
-            f"but not a {type(argument).__name__}"
-        )
     return argument
 
 

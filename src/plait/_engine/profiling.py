@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,13 +17,14 @@ class _Row:
     alone: bool = False
     forward_seconds: float = 0
     backward_seconds: float = 0
+    labels: set[str] = field(default_factory=set)  # the op with each of its shapes
     programs: set[int] = field(default_factory=set)
     signatures: set[int] = field(default_factory=set)
     batches: set[tuple[int, int]] = field(default_factory=set)  # (evaluation, signature): each could be one step
 
 
 class Profile:
-    """What `profile()` saw. Print it for a table with a row for each op and signature."""
+    """What `profile()` saw. Print it for a table with a row for each op."""
 
     def __init__(self, outer: Profile | None = None) -> None:
         self._outer = outer
@@ -44,7 +44,8 @@ class Profile:
     def _add(self, steps: list[tuple[str, int, int, int, bool, bool, float]]) -> None:
         self._evaluations += 1
         for label, program, signature, members, alone, is_backward, seconds in steps:
-            row = self._rows.setdefault(label, _Row())
+            row = self._rows.setdefault(label.partition("(")[0], _Row())
+            row.labels.add(label)
             if is_backward:
                 row.backward_seconds += seconds
                 continue
@@ -59,26 +60,25 @@ class Profile:
             self._outer._add(steps)
 
     def __str__(self) -> str:
-        shapes = Counter(label.partition("(")[0] for label in self._rows)
-        rows = sorted(self._rows.items(), key=lambda item: -item[1].forward_seconds - item[1].backward_seconds)
-        width = max([len("total"), *map(len, self._rows)])
+        rows = {min(row.labels) if len(row.labels) == 1 else op: row for op, row in self._rows.items()}
+        width = max([len("total"), *map(len, rows)])
         lines = [f"{'op':{width}}    nodes   steps  forward ms  backward ms  why not one step"]
-        for label, row in rows:
+        for label, row in sorted(rows.items(), key=lambda item: -item[1].forward_seconds - item[1].backward_seconds):
             times = f"{1000 * row.forward_seconds:11.2f} {1000 * row.backward_seconds:12.2f}"
-            reasons = _reasons(row, shapes[label.partition("(")[0]])
-            lines.append(f"{label:{width}} {row.nodes:8} {row.steps:7} {times}  {'; '.join(reasons)}".rstrip())
+            lines.append(f"{label:{width}} {row.nodes:8} {row.steps:7} {times}  {'; '.join(_reasons(row))}".rstrip())
         return "\n".join([*lines, f"{'total':{width}} {self.nodes:8} {self.steps:7}"])
 
     __repr__ = __str__
 
 
-def _reasons(row: _Row, shapes: int) -> list[str]:
+def _reasons(row: _Row) -> list[str]:
     if row.alone:
         return ["unbatched()"]
+    shapes = len(row.labels)
     rounds = len({evaluation for evaluation, _ in row.batches})
     reasons = {
         f"values were asked for {rounds} times": rounds > 1,
-        f"{len(row.programs)} traces, for different numbers or objects": len(row.programs) > 1,
+        f"{len(row.programs)} traces, for different numbers or objects": len(row.programs) > shapes,
         f"{len(row.signatures)} different weights or modes": len(row.signatures) > len(row.programs),
         f"the op has {shapes} shapes": shapes > 1,
         "nodes wait for their inputs": row.steps > len(row.batches),

@@ -72,11 +72,18 @@ class Unknowns:
         self.atoms: list[Atom] = []
         self.guards: list[tuple[str, Terms]] = []  # each is equal, unequal or at_most to zero
         self.solved: dict[int, Terms] = {}
+        self.key: int | None = None  # the atom for the random key, if there is one
         self.closed = False
 
     def variable(self, value: int, *, is_length: bool = False) -> Symbol:
+        self._check_open()
         self.atoms.append(Atom(value, is_length, None))
         return Symbol(self, {(len(self.atoms) - 1,): 1})
+
+    def variables(self) -> list[int]:
+        """The atoms that a call gives, in the order in which the core lists them: the random key comes last."""
+        numbers = [number for number, atom in enumerate(self.atoms) if atom.formula is None]
+        return sorted(numbers, key=lambda number: number == self.key)
 
     def derive(self, name: str, a: Size, b: Size, *, is_length: bool) -> Size:
         atom = Atom(FORMULAS[name](value_of(a), value_of(b)), is_length, (name, terms_of(a), terms_of(b)))
@@ -99,9 +106,12 @@ class Unknowns:
             expanded += term.items()
         return _sum(expanded)
 
-    def assume(self, relation: str, terms: Terms) -> None:
+    def _check_open(self) -> None:
         if self.closed:
             raise RuntimeError("a length or number from inside a block was used after the block had been traced")
+
+    def assume(self, relation: str, terms: Terms) -> None:
+        self._check_open()
         if (relation, terms) not in self.guards:
             self.guards.append((relation, terms))
         if relation == "equal":
@@ -166,6 +176,10 @@ class Unknown(ABC):
     @abstractmethod
     def fixed(self) -> float:
         """The value, on which the trace now depends."""
+
+    def operand(self) -> Any:
+        """What an op is given in its place."""
+        return self
 
     def __bool__(self) -> bool:
         return bool(self != 0)

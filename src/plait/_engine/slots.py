@@ -17,7 +17,7 @@ class Slots:
 
     def __init__(self, unknowns: Unknowns) -> None:
         self._atoms = unknowns.atoms
-        variables = [number for number, atom in enumerate(unknowns.atoms) if atom.formula is None]
+        variables = unknowns.variables()
         self._slots: dict[Hashable, int] = {atom: slot for slot, atom in enumerate(variables, 1)}
         self.variables = len(variables)
         self.formulas: list[tuple[str, Term, Term]] = []

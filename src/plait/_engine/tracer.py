@@ -5,40 +5,51 @@ from __future__ import annotations
 from typing import Any
 
 from plait import _core
+from plait._engine.arguments import replace_arguments
 from plait._engine.calls import Call, Step, copying
-from plait._engine.interpreter import Interpreter, LoopBody, Switch, structure
+from plait._engine.interpreter import Interpreter, LoopBody
 from plait._engine.loops import Turn, build_loop
-from plait._engine.modes import modes
+from plait._engine.modes import modes, switched
 from plait._engine.sizes import Real, Size, Unknowns, bits_of
 from plait._engine.views import Kind, Register, Role, View, fresh
 
 
 class Tracer(Interpreter):
-    def __init__(self) -> None:
+    def __init__(self, *, checks_steps: bool = False) -> None:
+        self.checks_steps = checks_steps  # a scan is to make sure that its step changes nothing
         self.unknowns = Unknowns()
         self.steps: list[Step] = []
-        self.inputs: list[View] = []  # the arguments, and then the captured parameters
+        self.inputs: list[View] = []  # the arguments, and then the tensors among the operands
         self.roles: dict[Register, Role] = {}
-        self.captured: dict[int, tuple[_core.Handle, View]] = {}
-        self.switches: dict[int, tuple[Switch, tuple[Any, ...]]] = {}
+        self.operands: list[Any] = []  # the tensors that it captured, and the sources of other open values
+        self._captured: dict[int, View] = {}
         self.key: Size | None = None
         self._masks = 0
         self._depth = 0
 
     def stand_in(self, argument: Any) -> Any:
-        """What the function gets in place of a tensor, an int or a float."""
-        if isinstance(argument, int):
+        """What the function gets in place of a tensor, an int or a float. Any other object stays as it is."""
+        if type(argument) is int:
             return self.unknowns.variable(argument)
-        if isinstance(argument, float):
+        if type(argument) is float:
             return Real(self.unknowns.variable(bits_of(argument)))
-        return self.wrap(self._add_input(argument))
+        if not isinstance(argument, _core.Handle):
+            return argument
+        with switched(gradients=True):  # the body may be under `no_grad()` now, and use the tensor again later
+            return self.wrap(self._add_input(argument))
+
+    def capture_value(self, source: object, value: Any) -> Any:
+        """The stand-in for a number, array or list that each call will add to its arguments, from this source."""
+        self.operands.append(source)
+        with switched(interpreter=None):
+            args, _ = replace_arguments([value], {}, lambda item: item)
+        return replace_arguments(args, {}, self.stand_in)[0][0]
 
     def _add_input(self, tensor: _core.Handle) -> View:
         kind, role, variable = Kind(tensor._kind), Role(tensor._role), self.unknowns.variable
-        shape = tuple(
-            variable(size, is_length=True) if tensor._lengths >> axis & 1 else size
-            for axis, size in enumerate(tensor._shape)
-        )
+        with switched(interpreter=None):  # or else the core would ask `shape_of`
+            sizes = tensor._shape
+        shape = tuple(variable(n, is_length=True) if tensor._lengths >> axis & 1 else n for axis, n in enumerate(sizes))
         low, high = tensor._bounds
         view = fresh(shape, kind, (variable(low), variable(high)) if kind == Kind.INTEGER else None)
         view.register.home, view.register.index = "input", len(self.inputs)
@@ -51,15 +62,15 @@ class Tracer(Interpreter):
         view: View | None = tensor._stand_in
         if view is not None and view.register.owner is self:
             return view
-        if view is not None or tensor._role != Role.PARAMETER:
+        if view is not None:
             raise RuntimeError(
-                f"a block or scan captured a tensor of shape {tensor._shape} that is not a Parameter: "
-                "pass it in as an argument, or make it inside"
+                f"a tensor of shape {view.shape} was kept from inside another block, a scan's step or reference(), "
+                "and has no value here: return it instead"
             )
-        if id(tensor) not in self.captured:
-            self.captured[id(tensor)] = tensor, self._add_input(tensor)
-            self.depend_on(structure)
-        return self.captured[id(tensor)][1]
+        if id(tensor) not in self._captured:
+            self._captured[id(tensor)] = self._add_input(tensor)
+            self.operands.append(tensor)
+        return self._captured[id(tensor)]
 
     def perform(self, call: Call) -> None:
         self.steps.append(call)
@@ -72,13 +83,10 @@ class Tracer(Interpreter):
 
     def random_key(self) -> tuple[Size, ...]:
         if self.key is None:
+            self.unknowns.key = len(self.unknowns.atoms)
             self.key = self.unknowns.variable(0)
         self._masks += 1
         return self.key, self._masks
-
-    def depend_on(self, switch: Switch) -> None:
-        for held in switch, structure:
-            self.switches.setdefault(id(held), (held, tuple(held.values() if isinstance(held, dict) else held)))
 
     def own_register(self, view: View, written: set[Register]) -> View:
         """The view itself if it is all of one of these registers, which it then takes; otherwise a copy."""

@@ -15,6 +15,7 @@ from plait._engine.interpreter import current
 from plait._engine.primitives import copy, view_of
 from plait._engine.sizes import fix
 from plait._engine.views import View, fresh
+from plait._engine.watching import unwatched
 from plait._ops.common import Operand, result
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def custom_op(
     def op(*inputs: Operand) -> Tensor:
         views = [view if view.is_dense else copy(view) for view in map(view_of, inputs)]
         if shape is None:
-            out = fresh(_tried_shape(name, forward, views))
+            out = fresh(unwatched(lambda: _tried_shape(name, forward, views)))
         else:
             out = fresh(tuple(shape(*(view.shape for view in views))))
         if any(size < 0 for size in out.shape):

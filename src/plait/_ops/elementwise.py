@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -184,7 +185,7 @@ def check_dropout(p: float) -> None:
 def dropout(x: Tensor, p: float = 0.5, *, training: bool) -> Tensor:
     """While training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
     check_dropout(p)
-    return _dropout(x, int(p * 2**24)) if training and p else unchanged(x)
+    return _dropout(x, math.floor(p * 2**24)) if training and p else unchanged(x)
 
 
 @block

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar
-
-import numpy as np
 
 from plait import _core
 from plait._engine.arguments import leaves_of, replace_leaves, with_leaves
-from plait._engine.blocks import Definition
-from plait._engine.closures import Closure
-from plait._engine.interpreter import current, watch
-from plait._engine.modes import modes
+from plait._engine.blocks import block
+from plait._engine.captures import run_step
+from plait._engine.interpreter import current
 from plait._engine.primitives import view_of
 from plait._engine.views import Kind, View
 from plait._ops.common import result
 
 State = TypeVar("State")
-
-_MOST_STEP_FUNCTIONS = 128
-_recorders: dict[Hashable, tuple[_core.Recorder, list[object]]] = {}
-_need_their_arrays: set[Hashable] = set()  # steps that do with a NumPy array what cannot be done with a tensor
 
 
 def scan(
@@ -31,52 +23,12 @@ def scan(
     """Run `step(state, x) -> (state, y)` down the rows of `xs`. Gives the last state, and `ys` in the order of `xs`.
 
     The state, `xs` and `y` are tensors, or tuples or dicts of them, and `y` may be None. `step` is traced as a block
-    is, but the tensors, arrays and numbers that it reads from variables and attributes may change between calls, and
-    a fresh lambda is not traced again. What does not depend on the state is computed for all the rows at once.
+    is, and a fresh lambda is not traced again. What does not depend on the state is computed for all the rows at once.
     """
-    interpreter = modes.get().interpreter
-    if interpreter and interpreter.in_block:
-        return _scan(step, state, xs, reverse)
-    closure = Closure(step, open_arrays=True)
-    if closure.key not in _need_their_arrays:
-        try:
-            return _record(closure, state, xs, reverse)
-        except (AttributeError, RuntimeError, TypeError):
-            if not any(isinstance(argument, np.ndarray) for argument in closure.arguments):
-                raise
-    last, ys = _record(Closure(step), state, xs, reverse)
-    _need_their_arrays.add(closure.key)
-    return last, ys
+    return _scan(step, state, xs, bool(reverse))
 
 
-def _record(closure: Closure, state: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
-    recorder, _ = _recorders.get(closure.key) or _remember(closure)
-    last, ys = recorder(closure, state, xs, bool(reverse), *closure.arguments)
-    return last, ys
-
-
-def _remember(closure: Closure) -> tuple[_core.Recorder, list[object]]:
-    """A trace is dropped when an object that it knows by identity dies; those that cannot say so are kept alive."""
-    key = closure.key
-    if len(_recorders) >= _MOST_STEP_FUNCTIONS:
-        _recorders.clear()
-        _need_their_arrays.clear()
-    held: list[object] = []
-    forget = _recorders.pop  # At exit, an object can outlive this module's globals.
-    for value in closure.objects:
-        try:
-            held.append(weakref.ref(value, lambda _: forget(key, None)))
-        except TypeError:
-            held.append(value)
-    entry = _recorders[key] = _core.Recorder(Definition(_scan_closure, "scan", is_method=True), True), held
-    return entry
-
-
-def _scan_closure(closure: Closure, state: Any, xs: Any, reverse: bool, *arguments: Any) -> tuple[Any, Any]:
-    watch(closure.objects)
-    return _scan(closure.with_arguments(arguments), state, xs, reverse)
-
-
+@block
 def _scan(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
     sequences = [view_of(x) for x in leaves_of(xs)]
     if not sequences or any(not x.rank or x.shape[0] != sequences[0].shape[0] for x in sequences):
@@ -87,7 +39,7 @@ def _scan(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reve
 
     def body(before: list[View], rows: list[View]) -> tuple[list[View], list[View]]:
         nonlocal layout_of_y
-        pair = step(with_leaves(state, list(map(result, before))), with_leaves(xs, list(map(result, rows))))
+        pair = run_step(step, with_leaves(state, list(map(result, before))), with_leaves(xs, list(map(result, rows))))
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise TypeError("the step of a scan must return a pair: the new state, and y")
         after = [view_of(leaf) for leaf in leaves_of(pair[0])]
@@ -102,5 +54,5 @@ def _scan(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reve
         ys = list(map(view_of, leaves_of(pair[1])))
         return [new.as_kind(old.kind) for old, new in zip(before, after, strict=True)], ys
 
-    last, ys = current().loop(body, states, sequences, bool(reverse))
+    last, ys = current().loop(body, states, sequences, reverse)
     return with_leaves(state, list(map(result, last))), with_leaves(layout_of_y, list(map(result, ys)))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from plait._engine.blocks import block
-from plait._engine.interpreter import read_switch
 from plait._ops.common import Operand
 from plait._ops.elementwise import check_dropout, dropout, relu
 from plait._ops.products import linear
@@ -58,19 +57,17 @@ class Dropout(Module):
     """`plait.dropout` in training mode, and nothing after `eval()`."""
 
     def __init__(self, p: float = 0.5) -> None:
-        self._p = [p]
         self.p = p
 
     @property
     def p(self) -> float:
-        """The probability of dropping an element. It may be set, and blocks follow it."""
-        return float(read_switch(self._p))
+        """The probability of dropping an element. It may be set."""
+        return self._p
 
     @p.setter
     def p(self, p: float) -> None:
         check_dropout(p)
-        if p != self._p[0]:
-            self._p[0] = p
+        self._p = float(p)
 
     def __call__(self, x: Tensor) -> Tensor:
         return dropout(x, self.p, training=self.training)

@@ -9,7 +9,6 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
-from plait._engine.interpreter import Switch, read_switch, structure
 from plait._ops.common import Operand
 from plait._ops.tensor import Parameter, Tensor
 
@@ -29,12 +28,8 @@ class Module:
     A subclass defines `__call__`, or `forward` as in PyTorch. It need not call `super().__init__()`.
     """
 
-    _training: list[bool]
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        module = super().__new__(cls)
-        vars(module)["_training"] = [True]
-        return module
+    training: bool = True
+    """True unless `eval()` has been called. Dropout looks at it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)  # type: ignore[attr-defined]
@@ -43,23 +38,12 @@ class Module:
         old = vars(self).get(name, value)
         if old is not value:
             _check_replacement(f"{type(self).__name__}.{name}", old, value)
-        if old is not value and (any(_found_in(name, old)) or any(_found_in(name, value))):
-            structure[0] = object()  # a block may have captured what was there
         super().__setattr__(name, value)
-
-    @property
-    def training(self) -> bool:
-        """True unless `eval()` has been called. Dropout looks at it."""
-        return bool(read_switch(self._training))
-
-    @training.setter
-    def training(self, mode: bool) -> None:
-        self._training[0] = bool(mode)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module, and all those in it, in training mode."""
         for _, module in self._modules():
-            module.training = mode
+            module.training = bool(mode)
         return self
 
     def eval(self) -> Self:
@@ -127,15 +111,6 @@ class Module:
             above = (*above, id(module))  # a module may refer to one that it is part of
             inner = [(name, m) for name, m in module._members() if isinstance(m, Module) and id(m) not in above]
             waiting += [(f"{prefix}{name}.", member, above) for name, member in reversed(inner)]
-
-    def _layer_lists(self) -> Iterator[Switch]:
-        """The lists and dicts within it that hold layers, or may come to. A block is traced again if one is edited."""
-        waiting = [value for _, module in self._modules() for value in vars(module).values()]
-        while waiting:
-            if isinstance(value := waiting.pop(), list | tuple | dict) and (not value or any(_found_in("", value))):
-                waiting += value.values() if isinstance(value, dict) else value
-                if not isinstance(value, tuple):
-                    yield value
 
     def _keyed_parameters(self) -> dict[str, Parameter]:
         members = ((prefix + name, member) for prefix, module in self._modules() for name, member in module._members())
