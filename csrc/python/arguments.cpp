@@ -146,7 +146,10 @@ bool Arguments::add_other(PyObject* argument, int depth) {
         add_static(reinterpret_cast<PyObject*>(Py_TYPE(argument)));
         return add_items(tuple, argument, depth);
     }
-    return add_object(argument), true;
+    // What plait's own blocks are given, but for functions, are settings that never change.
+    const bool is_hashable = Py_TYPE(argument)->tp_hash != PyObject_HashNotImplemented;
+    !keeps_lists && is_hashable && !PyCallable_Check(argument) ? add_static(argument) : add_object(argument);
+    return true;
 }
 
 }  // namespace plait::python

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ def replace_arguments(
 ) -> tuple[list[Any], dict[str, Any]]:
     """The arguments, with `change` applied to each tensor, int, float and other object in them.
 
-    An array becomes a tensor, and so does a list of numbers, unless lists are kept: it is then one of the objects.
+    An array becomes a tensor. A user's block keeps lists: a list of numbers is then one of the objects. In plait's own
+    it becomes a tensor, and hashable values other than functions are settings, which are part of the signature.
     A container in which nothing changes is not copied.
     """
 
@@ -42,7 +43,8 @@ def replace_arguments(
         if not is_kept and (plain := coerce(argument)) is not argument:
             return replaced(plain)
         if not isinstance(argument, list | tuple | dict):
-            return change(argument)
+            is_a_setting = not keeps_lists and isinstance(argument, Hashable) and not callable(argument)
+            return argument if is_a_setting else change(argument)
         items = list(argument.values() if isinstance(argument, dict) else argument)
         new = list(map(replaced, items))
         return argument if all(map(operator.is_, items, new)) else _like(argument, new)

@@ -28,8 +28,9 @@ class Definition:
         self._function = function
         self._bound = int(is_method)  # leading arguments that are never taken apart
         module = str(getattr(function, "__module__", None))
-        self._is_op = module.startswith("plait.") and author_of_module(module) == Author.LIBRARY
         self.keeps_lists = not module.startswith("plait.")
+        captures_nothing = inspect.isfunction(function) and function.__closure__ is None
+        self._is_op = not self.keeps_lists and (captures_nothing or author_of_module(module) == Author.LIBRARY)
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Variant:
         name = getattr(self._function, "__name__", type(self._function).__name__)
