@@ -82,7 +82,8 @@ ROWS = {
         ["ptb/test.txt.gz", "ptb/test.txt.gz --no-carry"],
     ),
     "translate/multi30k": Row(
-        f"translate {multi30k('train', '--target')} --dev {multi30k('val', '--dev-target')} --minutes 12",
+        f"translate {multi30k('train', '--target')} --dev {multi30k('val', '--dev-target')} "
+        "--tokens words --minutes 12",
         [multi30k("test_2016_flickr", "--target")],
     ),
     **{

@@ -89,7 +89,8 @@ def test_markup_stays_text(task, browser, tmp_path):
         pairs = list(zip(MARKUP, answers, strict=True))
         return [[pair] for pair in pairs] if task == "tag" else pairs
 
-    model = plait.train(task, examples(MARKUP) * 20, epochs=6, **SAMPLES[task].small)
+    whole_words = {"tokens": "words"} if task == "translate" else {}
+    model = plait.train(task, examples(MARKUP) * 20, epochs=6, **SAMPLES[task].small, **whole_words)
     plots.report(model, examples(MARKUP[1:] + MARKUP[:1]), tmp_path / "page.html")
     text = opened(browser, tmp_path / "page.html")
     assert all(piece in text for piece in MARKUP) and browser.title == f"A model for {task}"

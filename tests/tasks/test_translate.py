@@ -9,9 +9,11 @@ import sacrebleu
 import plait
 from fixtures import sequences
 from fixtures.samples import SMALL_WRITER
+from plait.tasks._seq2seq.kinds import suitable_kind
 from plait.tasks._seq2seq.loops import LoopGuard, most_repeats
 from plait.tasks._seq2seq.scores import text_scores
 from plait.tasks._seq2seq.spelling import END, KINDS, Spelling
+from plait.tasks._seq2seq.task import Example
 from plait.tasks._translate import Translate
 from running import run
 
@@ -125,11 +127,58 @@ def test_a_tag_is_one_character():
     assert spelling.divide("<V><1>a b<c") == ["<V>", "<1>", "a", " ", "b", "<", "c"]
 
 
+STEMS = ["".join(letters) for letters in itertools.permutations("abcde", 4)]
+HAN, HANGUL = (str.maketrans("abcde", letters) for letters in ("我喜欢喝茶", "나는학교에"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "pairs"),
+    [
+        ("subwords", TRAIN),
+        ("subwords", [(f"{stem} is a word", f"{stem} ist ein Wort") for stem in STEMS]),
+        ("subwords", [(" ".join(stem), stem.translate(HAN)) for stem in STEMS]),
+        ("subwords", [(f"is {stem} a word", "yes") for stem in STEMS]),
+        ("characters", [(f"{stem} V PST 1 PL", f"{stem}ten ab") for stem in STEMS]),
+        ("characters", [(stem, " ".join(stem.upper())) for stem in STEMS] * 3),
+        ("characters", [(stem, stem.translate(HAN)) for stem in STEMS]),
+        ("characters", [(stem.translate(HANGUL), stem.translate(HANGUL) + "다") for stem in STEMS]),
+    ],
+    ids=["phrases", "sentences", "Chinese", "labels", "inflection", "phonemes", "transliteration", "Korean"],
+)
+def test_the_default_tokens_suit_the_data(kind, pairs):
+    assert suitable_kind(*zip(*pairs, strict=True)) == suitable_kind(*list(zip(*pairs, strict=True))[::-1]) == kind
+
+
+def test_by_default_every_word_of_the_targets_can_be_written():
+    targets = [f"the word is {stem}{end}" for stem in STEMS for end in itertools.islice(STEMS, 20)]
+    settings = Translate.configure({"hidden_size": 8})
+    task = Translate.create(settings, [Example("was ist das", (target,)) for target in targets], None)
+    assert [task.spelling.text(task.spelling.ids(target)[:-1]) for target in targets] == targets
+
+
+def test_a_resumed_run_keeps_the_tokens_that_it_began_with(tmp_path, monkeypatch):
+    def train(**options):
+        return plait.train("translate", TRAIN[:30], epochs=2, output=tmp_path / "m.plait", **SMALL_WRITER, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Translate, "conclude", lambda *_: 1 / 0)
+        train(tokens="words")
+    with pytest.raises(plait.InputError, match="tokens was words and is now characters"):
+        train(resume=True, tokens="characters")
+    assert train(resume=True).options["tokens"] == "words"
+
+
+def test_a_target_of_too_many_tokens_is_refused():
+    with pytest.raises(plait.InputError, match="limit of 5,000 tokens"):
+        plait.train("translate", [("a", "b" * 5_001), ("c", "d")])
+
+
 def test_characters_inflect_words_that_training_never_saw():
     stems = ["".join(letters) for letters in itertools.permutations("abcfghi", 3)]
     pairs = [(f"<{tag}>{stem}", stem + end) for stem in stems for tag, end in [("PL", "s"), ("PST", "ed")]]
     seen = [pair for number, pair in enumerate(pairs) if number % 12 > 1]
-    model = plait.train("translate", seen, seen, tokens="characters", epochs=10, **SMALL_WRITER | {"hidden_size": 32})
+    model = plait.train("translate", seen, seen, epochs=10, **SMALL_WRITER | {"hidden_size": 32})
+    assert model.options["tokens"] == "characters"
     assert model.evaluate(pairs[::12] + pairs[1::12])["exact_match"] >= 85
 
 

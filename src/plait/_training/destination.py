@@ -1,6 +1,6 @@
 """Where a run saves its model: what it may replace there, and what it goes on from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,11 +47,19 @@ class Destination:
         facts = storage.glance(path)
         return None if facts.get("task") != self.task else "checkpoint" if "stride" in facts else "model"
 
+    def _saved(self) -> Path | None:
+        """The file that a resumed run goes on from. Only the first rank finds one."""
+        return next((path for path in (self.checkpoint, self.path) if team.get().is_first and self._kind(path)), None)
+
+    def saved_settings(self, names: Collection[str]) -> dict[str, Any]:
+        saved = self._saved()
+        settings: Any = team.get().agree(storage.glance(saved).get("options", {}) if saved else {})
+        return {name: settings[name] for name in names if name in settings}
+
     def go_on(self, run: Run, digests: Digests) -> Model | str:
         """Returns the model, if it is finished. Otherwise it restores the run if it can, and returns words on that."""
-        ranks = team.get()
-        saved = [path for path in (self.checkpoint, self.path) if ranks.is_first and self._kind(path)]
-        found: Any = ranks.agree((saved[0], *storage.read(saved[0])) if saved else None)
+        saved = self._saved()
+        found: Any = team.get().agree(saved and (saved, *storage.read(saved)))
         if not found:
             return "No checkpoint; starting afresh."
         path, arrays, facts = found

@@ -43,11 +43,11 @@ def write(path: Path, arrays: Arrays, facts: Mapping[str, Any], like: Path | Non
 
 
 def glance(path: Path) -> dict[str, Any]:
-    """A model file's `task` and a checkpoint's `stride`, unchecked; or nothing, if that is not what is there."""
+    """A model file's `task` and `options`, and a checkpoint's `stride`, unchecked; or nothing, if it is neither."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-        return {name: json.loads(metadata[name]) for name in ("task", "stride") if name in metadata}
+        return {name: json.loads(metadata[name]) for name in ("task", "options", "stride") if name in metadata}
     except (OSError, ValueError, safetensors.SafetensorError):
         return {}
 

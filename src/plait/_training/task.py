@@ -78,6 +78,8 @@ class Task(nn.Module, ABC, Generic[Example, Answer]):
     """The defaults that differ when the setting `encoder` names a pretrained one."""
     on_ranks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """For an `--arch` with no encoder, the defaults that differ on several ranks. `batch_size` is that of each."""
+    inferred: ClassVar[Collection[str]] = ()
+    """The settings that `create` chooses to suit the data, unless they are given. A resumed run keeps its own."""
     fewest_steps: ClassVar[int] = 0
     """A small data set gets more epochs by default, so that training takes about this many steps."""
     fewest_held_out: ClassVar[int] = 1

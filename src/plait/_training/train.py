@@ -85,6 +85,8 @@ def train_model(
     destination = None if output is None else Destination(Path(output), task_type.name, resume, overwrite)
     sources = [train, dev, vectors, given.get("encoder"), choices.get("lm")]
     with destination.reserved(sources) if destination else nullcontext(), _collecting_seldom():
+        if destination and resume:
+            given |= destination.saved_settings([name for name in task_type.inferred if given.get(name) is None])
         data = _read(
             task_type, train, dev, options, given, lambda: open_vectors(vectors) if is_path(vectors) else vectors
         )

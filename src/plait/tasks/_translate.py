@@ -1,5 +1,6 @@
 """The task `translate`: a text for each text."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from plait.formats._parallel import SOURCE_NAMES, Side, checked, pairs_of, read_
 from plait.formats._prose import each_text
 from plait.formats._text import quoted
 from plait.formats._writing import paths_in
+from plait.tasks._seq2seq.kinds import suitable_kind
 from plait.tasks._seq2seq.layers import Tokens, encoder_layer
 from plait.tasks._seq2seq.loops import most_repeats
 from plait.tasks._seq2seq.spelling import KINDS, Spelling
@@ -42,7 +44,9 @@ _FEW_EXAMPLES, _SMALL = 15_000, {"hidden_size": 128, "batch_size": 32}
 class _Reading:
     """Options that a model remembers."""
 
-    tokens: str = setting("words", "words, which spaces divide; characters; or subwords, for raw text", choices=KINDS)
+    tokens: str | None = setting(
+        None, "subwords, characters or words; without it, characters for single words, or else subwords", choices=KINDS
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +96,7 @@ class Translate(Writer):
         "lstm": _SHARED,
         "transformer": _SHARED | {"lr": 0.0015, "warmup": 0.1},
     }
+    inferred = ("tokens",)
     reader = PairReader
     settings_type = TranslateSettings
     options_type = TranslateOptions
@@ -110,14 +115,17 @@ class Translate(Writer):
     @classmethod
     def create(cls, settings: TranslateSettings, examples: Sequence[Example], vectors: WordVectors | None) -> Self:
         sources, targets = [example.source for example in examples], [example.texts[0] for example in examples]
-        source = Spelling.gather(sources, settings.tokens, settings.vocabulary_size)
-        target = Spelling.gather(targets, settings.target_tokens or settings.tokens, settings.vocabulary_size)
+        kind = settings.tokens or suitable_kind(sources, targets)
+        source = Spelling.gather(sources, kind, settings.vocabulary_size)
+        target = Spelling.gather(targets, settings.target_tokens or kind, settings.vocabulary_size)
         pairs = list(zip(map(Spelling(source).ids, sources), map(Spelling(target).ids, targets), strict=True))
+        for text, (_, ids) in zip(targets, pairs, strict=True):
+            _check_length(text, ids)
         growth = max(1, *((len(y) - _SPARE_TOKENS) / len(x) for x, y in pairs))
         repeats = max([2, *(n for x, y in pairs if (n := most_repeats(y)) > 2 and n > most_repeats(x))])
         longest = max(len(y) for _, y in pairs)
         facts = {"growth": growth, "longest": longest, "repeats": repeats}
-        return cls(settings, {"source": source, "target": target, **facts})
+        return cls(dataclasses.replace(settings, tokens=kind), {"source": source, "target": target, **facts})
 
     def describe(self) -> str:
         return f"from {self.source_spelling.describe()} to {self.spelling.describe()}"
@@ -131,8 +139,7 @@ class Translate(Writer):
         return 2 * length + length**2 // 100
 
     def numbered(self, source: str) -> list[int]:
-        if len(ids := self.source_spelling.ids(source)) > _MOST_TOKENS + 1:
-            raise InputError(f"the text {quoted(source)} has more than the limit of {_MOST_TOKENS:,} tokens; divide it")
+        _check_length(source, ids := self.source_spelling.ids(source))
         return ids
 
     def encode(self, source: list[int], random: np.random.Generator | None = None) -> Tensor:
@@ -151,3 +158,8 @@ class Translate(Writer):
         seen = self.vocabularies
         longest = min(math.ceil(seen["growth"] * len(source)), seen["longest"] + len(source)) + _SPARE_TOKENS
         return longest, max(seen["repeats"], most_repeats(source))
+
+
+def _check_length(text: str, ids: list[int]) -> None:
+    if len(ids) > _MOST_TOKENS + 1:
+        raise InputError(f"the text {quoted(text)} has more than the limit of {_MOST_TOKENS:,} tokens; divide it")
