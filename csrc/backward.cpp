@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <list>
 #include <map>
 #include <stdexcept>
 
@@ -21,7 +22,7 @@ struct Reached {
 
     const std::uint64_t visit = new_visit();
     std::vector<Entry> entries;
-    std::vector<Weights*> leaves;
+    std::vector<Value*> leaves;
     bool one_evaluation = true;
 
     explicit Reached(Value& root) {
@@ -62,7 +63,7 @@ struct Reached {
             }
         }
         for (Node* leaf : leaf_nodes) {
-            leaves.push_back(leaf->outputs[0].weights);
+            leaves.push_back(&leaf->outputs[0]);
             leaf->visit.store(0, std::memory_order_relaxed);  // it is not to be scheduled
         }
     }
@@ -156,8 +157,8 @@ void run_step(Members members, const Watch& watch) {
     for (std::size_t i = 0; i < members.size(); ++i) {
         look_ahead(members, i);
         for (Value& output : members[i]->outputs) {
-            if (output.weights) output.weights->close_lanes();
-            if (watch && output.reached && output.gradient) watch(output);
+            complete_gradient(output);
+            if (watch && live_outputs(*members[i]) & output_bit(&output - members[i]->outputs.data())) watch(output);
         }
     }
     members[0]->kind == Node::join ? run_joins(members) : run_calls(members);
@@ -170,11 +171,24 @@ void abandon(const Reached& reached) {
             if (output.weights) output.weights->abandon_lanes();
         drop_gradients(*entry.node);
     }
-    for (Weights* leaf : reached.leaves) {
-        leaf->abandon_lanes();
-        leaf->clear_gradient();
+    for (Value* leaf : reached.leaves) {
+        leaf->weights->abandon_lanes();
+        leaf->weights->clear_gradient();
     }
+    drop_subtotals();
 }
+
+// While it lasts a leaf starts from no gradient. Afterwards it has the one that it had.
+class GradientSetAside {
+  public:
+    explicit GradientSetAside(Value& leaf) : leaf_(leaf) { leaf_.weights->swap_gradient(keeper_); }
+    ~GradientSetAside() { leaf_.weights->swap_gradient(keeper_); }
+
+  private:
+    Value& leaf_;
+    Value value_{};
+    Weights keeper_{value_};
+};
 
 }  // namespace
 
@@ -183,6 +197,9 @@ void backward(Value& root, const float* seed, StepLog* log, const Watch& watch) 
     const Schedule plan = forward_steps(reached);
     const BufferRef buffer(make_buffer(root.size));
     std::copy_n(seed, root.size, buffer->data);
+    std::list<GradientSetAside> set_aside;
+    if (watch)
+        for (Value* leaf : reached.leaves) set_aside.emplace_back(*leaf);
     try {
         deliver(root, buffer->data, buffer.get());
         for (std::size_t i = plan.step_count(); i-- > 0;) {
@@ -191,7 +208,10 @@ void backward(Value& root, const float* seed, StepLog* log, const Watch& watch) 
             StepTimer timer(log, plan.step(i), true);
             run_step(plan.step(i), watch);
         }
-        for (Weights* leaf : reached.leaves) leaf->close_lanes();
+        for (Value* leaf : reached.leaves) {
+            complete_gradient(*leaf);
+            if (watch && leaf->gradient) watch(*leaf);
+        }
     } catch (...) {
         abandon(reached);
         throw;

@@ -66,7 +66,8 @@ class Evaluation {
 
 // Adds the gradient of `root`, which has been computed, to the leaves that it depends on. One thread at a time.
 // If it is interrupted, those leaves are left with no gradient rather than part of one.
-// `watch` is shown each computed value on the way, once its gradient is whole.
+// If there is a `watch` it is shown each value on the way, once its gradient is whole, and the leaves keep what they
+// had. An output that the gradient flows through only inside its node is shown with none.
 using Watch = std::function<void(const Value&)>;
 void backward(Value& root, const float* seed, StepLog* log, const Watch& watch);
 

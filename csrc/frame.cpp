@@ -11,6 +11,7 @@ namespace {
 
 constexpr double cache_floats = 64 * 1024;
 constexpr double loop_members = 64, loop_floats = 2 * 1024 * 1024;  // a loop wants members more than the cache
+constexpr std::size_t most_members = longest_product_chain;         // of a part: they may all add into one gradient
 
 void measure(const Instruction& instruction, const Index* integers, Space& space) {
     if (instruction.kind == Instruction::map)
@@ -114,7 +115,10 @@ void Frame::run(const Instruction& instruction) {
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
     if (is_take) context.matrix = places_[operands[1].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
-    const bool as_one = instruction.tall >= 0 && std::none_of(operands.begin(), operands.end(), scattered);
+    // Where a `put` sets its sums aside depends on all that it has put, and a value must not depend on other members.
+    const bool puts_values = instruction.kind == Instruction::put && !instruction.sources;
+    const bool as_one =
+        instruction.tall >= 0 && !puts_values && std::none_of(operands.begin(), operands.end(), scattered);
     if (!as_one && instruction.stacks && members_.size() > 1) return run_stacked(instruction, context);
     Space space;
     std::fill_n(space.planes, max_operands, nullptr);
@@ -201,7 +205,8 @@ Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), m
 }
 
 void Parts::each(const std::function<void(std::size_t, Members, int)>& run) const {
-    if (lanes_ == 1 && footprint_ <= footprint_of_a_part_) return run(0, members_, 0);
+    if (lanes_ == 1 && footprint_ <= footprint_of_a_part_ && members_.size() <= most_members)
+        return run(0, members_, 0);
     // A member belongs to the lane in which the middle of its work falls.
     std::vector<std::size_t> starts;
     double done = 0;
@@ -216,7 +221,8 @@ void Parts::each(const std::function<void(std::size_t, Members, int)>& run) cons
         const double even_footprint = footprint_ / lanes_ / std::ceil(footprint_ / lanes_ / footprint_of_a_part_);
         for (std::size_t begin = starts[lane], end = begin; begin < starts[lane + 1]; begin = end) {
             const bool whole = footprint_ <= footprint_of_a_part_ * lanes_;
-            for (double floats = 0; end < starts[lane + 1] && (whole || floats < even_footprint); ++end)
+            const std::size_t limit = std::min(starts[lane + 1], begin + most_members);
+            for (double floats = 0; end < limit && (whole || floats < even_footprint); ++end)
                 floats += double(pass_.footprint(members_[end]->integers));
             run(begin, members_.subspan(begin, end - begin), lane);
             poll();

@@ -11,6 +11,22 @@ namespace {
 
 constexpr Index worth_a_look = 8 << 20, floats_at_once = 1 << 18;
 
+Subtotals subtotals;  // there is one backward pass at a time
+
+// Setting aside is a pass over the whole gradient, where a member may add to one row of it.
+Index additions_between_subtotals(const Value& value) {
+    return std::clamp<Index>(value.size / 64, longest_chain, 32767);
+}
+
+// Call before adding to a gradient. Once the count has reached the period it stays at least that.
+void expect_addition(Value& value) {
+    if (++value.additions < longest_chain) return;
+    const Index period = additions_between_subtotals(value);
+    if (value.additions % period) return;
+    value.additions = std::uint16_t(period);
+    subtotals.set_aside(value.gradient, value.size);
+}
+
 bool is_leaf(const Value& value) { return value.node->kind == Node::leaf; }
 
 void adopt(Value& value, float* gradient, Buffer* buffer) {
@@ -38,13 +54,26 @@ Needs live_inputs(const Node& node, Outputs live) {
 
 void deliver(Value& value, float* gradient, Buffer* buffer) {
     if (is_leaf(value)) value.weights->touch_whole();
-    value.gradient ? add_into(value.gradient, gradient, value.size) : adopt(value, gradient, buffer);
+    if (!value.gradient) return adopt(value, gradient, buffer);
+    expect_addition(value);
+    add_into(value.gradient, gradient, value.size);
 }
+
+void complete_gradient(Value& value) {
+    if (value.weights) value.weights->close_lanes();
+    if (value.additions < additions_between_subtotals(value)) return;
+    subtotals.restore(value.gradient, value.size);
+    // A leaf's sum goes on in the next pass, whose first addition is to set it aside again.
+    value.additions = std::uint16_t(additions_between_subtotals(value) - 1);
+}
+
+void drop_subtotals() { subtotals.clear(); }
 
 void drop_gradients(Node& node) {
     for (Value& output : node.outputs) {
         if (output.gradient_buffer) unclaim(std::exchange(output.gradient_buffer, nullptr));
         output.gradient = nullptr;
+        output.additions = 0;
     }
 }
 
@@ -103,6 +132,7 @@ void InputGradients::allocate() {
         for (std::size_t i = 0; i < some.size(); ++i)
             target(port, i) = place(port, *some[i]->inputs[port], free_memory);
     });
+    if (!independent_) zero(0, members_.size());  // an earlier member may add into the memory of a later one
 }
 
 bool InputGradients::has_own_memory(std::size_t port, const Value& input) const {
@@ -133,11 +163,25 @@ void InputGradients::open_lanes(int lanes) const {
     });
 }
 
-void InputGradients::prepare(std::size_t first, std::size_t count) const {
+// Calls `each(target, input)` wherever one of these members adds in place to a gradient that the step does not share.
+template <class Each>
+void InputGradients::each_in_place(std::size_t first, std::size_t count, Each each) const {
     each_port([&](std::size_t port, Members) {
         if (ports_[port].shared || ports_[port].gradient == InputPort::whole) return;
-        for (std::size_t i = first; i < first + count; ++i)
-            if (target(port, i).needs_zeroing) std::fill_n(target(port, i).data, members_[i]->inputs[port]->size, 0.f);
+        for (std::size_t i = first; i < first + count; ++i) each(target(port, i), *members_[i]->inputs[port]);
+    });
+}
+
+void InputGradients::zero(std::size_t first, std::size_t count) const {
+    each_in_place(first, count, [](const Target& target, const Value& input) {
+        if (target.needs_zeroing) std::fill_n(target.data, input.size, 0.f);
+    });
+}
+
+void InputGradients::prepare(std::size_t first, std::size_t count) const {
+    if (independent_) return zero(first, count);
+    each_in_place(first, count, [](const Target& target, Value& input) {
+        if (!target.needs_zeroing) expect_addition(input);
     });
 }
 

@@ -20,7 +20,12 @@ Needs live_inputs(const Node& node, Outputs live);
 // Adds `gradient`, which lies in `buffer`, to a value's. The first to arrive is not copied but pointed at.
 void deliver(Value& value, float* gradient, Buffer* buffer);
 
+// Once nothing more will be added to a value's gradient, gathers the parts of it that were kept apart.
+void complete_gradient(Value& value);
+
 void drop_gradients(Node& node);
+// Of a backward pass that has been interrupted.
+void drop_subtotals();
 
 // Where the members of one step write the gradients of their inputs.
 class InputGradients {
@@ -52,6 +57,9 @@ class InputGradients {
 
     template <class Each>
     void each_port(Each each) const;
+    template <class Each>
+    void each_in_place(std::size_t first, std::size_t count, Each each) const;
+    void zero(std::size_t first, std::size_t count) const;
     void count_floats();
     Target& target(std::size_t port, std::size_t member) const { return targets_[port * members_.size() + member]; }
     bool has_own_memory(std::size_t port, const Value& input) const;

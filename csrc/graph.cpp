@@ -151,7 +151,8 @@ NodeRef make_leaf(const Type& type, bool requires_grad) {
 void measure_bounds(Value& value) {
     const auto [low, high] = std::minmax_element(value.data, value.data + value.size);
     const auto bound = [](float x) {
-        return std::int32_t(x < largest_id ? std::max(x, -float(largest_id)) : largest_id);
+        constexpr float limit = 2 * largest_id;  // an operand may be too large to be exact, and its bounds show that
+        return std::int32_t(x < limit ? std::max(x, -limit) : limit);
     };
     value.low = value.size ? bound(*low) : 0;
     value.high = value.size ? bound(*high) : -1;
@@ -177,7 +178,7 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
     if (new_axis ? type.rank == max_rank : type.rank == 0) return nullptr;
     const int first_alike = new_axis ? 0 : 1;
     Index first_axis = 0;
-    bool learning = false, all_weights = type.rank >= 2;
+    bool learning = false, bounded = true, all_weights = type.rank >= 2;
     std::int32_t low = parts[0]->low, high = parts[0]->high;
     for (const Value* part : parts) {
         const Type& other = part->type;
@@ -188,6 +189,7 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
         first_axis += new_axis ? 1 : other.shape[0];
         learning |= part->requires_grad;
         all_weights &= other.role != Role::ordinary;
+        bounded &= part->low <= part->high || part->size == 0;
         low = std::min(low, part->low);
         high = std::max(high, part->high);
     }
@@ -204,8 +206,8 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
     NodeRef node = make_node(Node::join, parts, 1, 0, 0);
     Value& output = node->outputs[0];
     set_type(output, type);
-    output.low = low;
-    output.high = high;
+    output.low = bounded ? low : 0;
+    output.high = bounded ? high : -1;
     node->training = output.requires_grad = learning && recording.gradients;
     submit(*node, output.type_hash, recording);
     return node;

@@ -31,7 +31,8 @@ struct Value {
     Weights* weights;         // if it is a leaf that learns, or was ever shared by a step
     std::int32_t low, high;   // bounds on the values of an integer tensor
     bool requires_grad;
-    bool reached;  // by the backward pass that last visited its node
+    bool reached;             // by the backward pass that last visited its node
+    std::uint16_t additions;  // to its gradient in that pass, by members that do not share it
     Type type;
 };
 

@@ -2,6 +2,7 @@
 // A program holds no pointer to any tensor, and no length: each node brings a table of integers.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <span>
@@ -87,7 +88,26 @@ struct Operand {
 struct Pass;
 
 struct Instruction {
-    enum Kind { map, product, take, put, top, number, count_up, dropout_mask, callback, loop } kind;
+    // plait/_engine/calls.py says what each does.
+    enum Kind {
+        map,
+        product,
+        take,
+        put,
+        top,
+        running_sum,
+        running_logsumexp,
+        running_rescaled_sum,
+        log_determinant,
+        invert,
+        check,
+        number,
+        count_up,
+        dropout_mask,
+        uniform,
+        callback,
+        loop
+    } kind;
     Write write;
     MapKernel function;
     std::vector<Term> sizes;  // of the loops, innermost first; at least three
@@ -100,6 +120,7 @@ struct Instruction {
     bool same_for_all;  // no size or stride depends on the member
     bool stacks;        // nor does any offset, and it is a map that leaves its third loop free for the members
     std::shared_ptr<Pass> body;
+    std::exception_ptr error;  // of a check
     std::function<void(std::span<float* const> operands, std::span<const Index> arguments)> call;
 };
 

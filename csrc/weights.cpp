@@ -12,6 +12,7 @@ constexpr Index tall_enough = 64;    // rows for which a product repays its pass
 constexpr Index worth_packing = 13;  // rows: fewer read the weights only once or twice
 constexpr Index most_waiting = 192;
 constexpr std::size_t most_packings = 64;
+constexpr Index work_of_a_call = 256;  // however little it adds
 
 }  // namespace
 
@@ -35,6 +36,7 @@ void Weights::changed() {
 }
 
 void Weights::open_lanes(int count) {
+    if (lanes_.empty()) lanes_.emplace_back().terms = earlier_terms_;
     if (int(lanes_.size()) < count) lanes_.resize(count);
 }
 
@@ -45,6 +47,26 @@ float* Weights::lane_gradient(int lane) {
         std::fill_n(own.data(), value_.size, 0.f);
     }
     return own.data();
+}
+
+void Weights::expect_terms(int lane, Index terms, Index work) {
+    Lane& own = lanes_[lane];
+    own.work += work + work_of_a_call;
+    // Setting aside is a pass over the whole gradient, so it waits until there has been more work than that.
+    if (own.terms && own.terms + terms > longest_product_chain && own.work > value_.size) {
+        own.subtotals.set_aside(lane ? own.gradient.data() : value_.gradient, value_.size);
+        own.terms = own.work = 0;
+    }
+    own.terms += terms;
+    own.all_terms += terms;
+}
+
+void Weights::expect_row(int lane, Index row, float* sum, Index count) {
+    touch_row(row);
+    Lane& own = lanes_[lane];
+    ++own.all_terms;
+    const bool is_long_already = earlier_terms_ > longest_product_chain && !own.subtotals.holds(sum, count);
+    if (own.subtotals.is_due() || is_long_already) own.subtotals.set_aside(sum, count);
 }
 
 void Weights::add_product(int lane, const Product& p) {
@@ -72,9 +94,11 @@ void Weights::add_product(int lane, const Product& p) {
 }
 
 void Weights::close_lanes() {
-    for (const Lane& lane : std::exchange(lanes_, {})) {
+    for (Lane& lane : std::exchange(lanes_, {})) {
         for (const WaitingProduct& waiting : lane.waiting)
             if (waiting.product.k) multiply(waiting.product);
+        lane.subtotals.restore_all();
+        if (has_gradient()) earlier_terms_ += lane.all_terms;
         if (lane.gradient.data()) add_into(value_.gradient, lane.gradient.data(), value_.size);
     }
 }
@@ -113,6 +137,17 @@ void Weights::forget_gradient() {
     for (Index row : rows_) is_touched_[row] = false;
     rows_.clear();
     touched_ = Touched::nothing;
+    earlier_terms_ = value_.additions = 0;
+}
+
+void Weights::swap_gradient(Weights& other) {
+    std::swap(value_.gradient, other.value_.gradient);
+    std::swap(value_.additions, other.value_.additions);
+    std::swap(leaf_gradient_, other.leaf_gradient_);
+    std::swap(touched_, other.touched_);
+    std::swap(rows_, other.rows_);
+    std::swap(is_touched_, other.is_touched_);
+    std::swap(earlier_terms_, other.earlier_terms_);
 }
 
 }  // namespace plait

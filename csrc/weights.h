@@ -9,6 +9,7 @@
 #include "backlog.h"
 #include "graph.h"
 #include "packing.h"
+#include "sums.h"
 #include "threads.h"
 
 namespace plait {
@@ -29,6 +30,10 @@ class Weights {
     // During a backward pass, each thread ("lane") adds into a gradient of its own. Lane 0 has the real one.
     void open_lanes(int count);
     float* lane_gradient(int lane);  // of a lane other than 0
+    // Call one of these before adding to a lane's gradient, so that long sums can be set aside: up to `terms` terms for
+    // an element and `work` in all, or one term for `count` floats of a row.
+    void expect_terms(int lane, Index terms, Index work);
+    void expect_row(int lane, Index row, float* sum, Index count);
     // Adds a product into a lane's gradient. Those of a few rows wait, and are then done as one.
     void add_product(int lane, const Product& product);
     // Completes the real gradient.
@@ -46,6 +51,7 @@ class Weights {
     void clear_gradient();
     // The same, for a caller that has zeroed it already.
     void forget_gradient();
+    void swap_gradient(Weights& other);
 
     // The steps that a table's rows have yet to take, if there are any. Catch up before reading the weights.
     std::unique_ptr<Backlog> backlog;
@@ -58,6 +64,9 @@ class Weights {
     struct Lane {
         Block gradient;
         std::vector<WaitingProduct> waiting;
+        Subtotals subtotals;
+        Index terms = 0, work = 0;  // since it was last set aside
+        Index all_terms = 0;
     };
     struct Free {
         void operator()(void* memory) const { std::free(memory); }
@@ -70,6 +79,7 @@ class Weights {
     SpinLock packing_;
     std::list<Packed> packed_;
     std::vector<Lane> lanes_;
+    Index earlier_terms_ = 0;  // in a leaf's gradient, from the backward passes since it was cleared
     std::unique_ptr<void, Free> leaf_gradient_;
     enum class Touched { nothing, rows, whole } touched_ = Touched::nothing;
     std::vector<std::int32_t> rows_;

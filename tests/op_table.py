@@ -4,6 +4,7 @@ An input is a shape, in which "n" and "m" are lengths that differ between the ex
 standard normal unless it is wrapped in one of the classes below.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -69,6 +70,29 @@ def top(x, k, axis=-1):
     return np.take_along_axis(x, positions, axis), positions
 
 
+def scattered(x, axis, index, src):
+    index, src = np.broadcast_arrays(index, src)
+    positions = list(np.indices(index.shape))
+    positions[axis] = index
+    out = x.astype(np.result_type(x, src))
+    np.add.at(out, tuple(positions), src)
+    return out
+
+
+def cosine(a, b, axis=-1):
+    return (a * b).sum(axis) / np.sqrt((a * a).sum(axis) * (b * b).sum(axis))
+
+
+def invertible(lib, x):
+    """Its determinant is positive, and its rows must be swapped to eliminate it."""
+    return (x @ x.T + lib.eye(x.shape[0]))[::-1, ::-1] + 2 * (x - x.T)
+
+
+def alike(name, op, *inputs):
+    """`op` takes plait or NumPy, in which it has the same name and arguments."""
+    return case(name, functools.partial(op, p), functools.partial(op, np), *inputs)
+
+
 def pooled(x, width, stride, padding, reduce, fill):
     x = np.pad(x, [(0, 0)] * (x.ndim - 3) + [(padding, padding)] * 2 + [(0, 0)], constant_values=fill)
     windows = np.lib.stride_tricks.sliding_window_view(x, (width, width), (-3, -2))
@@ -104,6 +128,24 @@ def two_states(scan):
     return lambda a, b, xs: scan(lambda s, x: ((s[1], s[0] * 0.5 + x), s[0] - s[1]), (a, b), xs)
 
 
+def in_scan(scan, step):
+    """The step works on the state, and on a row alone, which is done for all the rows at once."""
+    return lambda h, xs: scan(lambda h, x: (step(h * 0.5 + x) * 0.5, step(x)), h, xs)
+
+
+def many_ops(lib, scatter_add, logcumsumexp, logdet, inv):
+    def step(x):
+        square = invertible(lib, x)
+        totals = lib.cumsum(x, 0) + logcumsumexp(x, 1) + lib.sort(x) + logdet(square) * inv(square)
+        return lib.sin(scatter_add(totals, 0, np.array([[0, 1, 1], [0, 2, 1]]), x[1:]) / 4)
+
+    return step
+
+
+def logdet(x):
+    return np.log(np.linalg.det(x))
+
+
 outer_sine = p.custom_op(
     lambda a, b: np.outer(np.sin(a), b),
     lambda g, y, a, b: (np.cos(a) * (g @ b), np.sin(a) @ g),
@@ -120,6 +162,12 @@ UNARY = {
     "softplus": lambda x: np.log1p(np.exp(x)),
     "exp": np.exp,
     "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+    "erf": np.vectorize(math.erf),
+    "silu": lambda x: x * sigmoid(x),
+    "leaky_relu": lambda x: np.where(x > 0, x, 0.01 * x),
+    "log_sigmoid": lambda x: -np.logaddexp(0, -x),
 }
 BINARY = {
     "add": (lambda a, b: a + b, None),
@@ -139,7 +187,7 @@ PAIRS = {
     "rows, float": (ROWS, Number()),
     "int, vector": (Number(5), VECTOR),
 }
-REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min, "logsumexp": logsumexp}
+REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min, "logsumexp": logsumexp, "var": np.var}
 PRODUCTS = [
     ((70,), Weights((70, 67))),
     (Weights((67, 70)), (70,)),
@@ -158,6 +206,21 @@ PRODUCTS = [
     ((2, 1, "n", 7), (3, 7, 4)),
     (("n", 1), (1, "m")),
 ]
+EINSUMS = {
+    "ij,jk->ik": (("n", 9), Weights((9, 5))),
+    "ij,kj": (("n", 9), ("m", 9)),
+    "ihd,jhd->hij": (("n", 2, 4), ("m", 2, 4)),
+    "ia,lab,jb->ijl": (("n", 4), Weights((3, 4, 5)), ("m", 5)),
+    "iab,bja->ji": (("n", 3, 4), (4, "m", 3)),
+    "ia,ja,a->": (("n", 3), ("m", 3), (3,)),
+    "i,j->ij": (("n",), ("m",)),
+    "ii": (("n", "n"),),
+    "iji->ji": (("n", 3, "n"),),
+    "ijk->ki": (CUBE,),
+    "...a, ...ab -> b...": (("n", 1, 4), ("m", 4, 3)),
+    "ia,ja->i": (("n", 1), ("m", 3)),
+    ",i": ((), ("n",)),
+}
 KEYS = {
     "row": np.s_[0],
     "last row": np.s_[-1],
@@ -181,6 +244,10 @@ CASES = [
     *(case(f"{name} {shape}", getattr(p, name), f, shape) for name, f in UNARY.items() for shape in (ROWS, VECTOR)),
     case("log", p.log, np.log, Positive(ROWS)),
     case("sqrt", p.sqrt, np.sqrt, Positive(ROWS)),
+    case("log1p", p.log1p, np.log1p, Positive(ROWS)),
+    case("leaky_relu with a slope", p.leaky_relu, lambda x, a: np.where(x > 0, x, a * x), ROWS, Number()),
+    alike("clip", lambda lib, x, top: (lib.clip(x, -0.5, 1), lib.clip(x, 0, None), lib.clip(x, -1, top)), ROWS, (19,)),
+    alike("clip integers", lambda lib, i: (lib.clip(i, 2, 5), lib.clip(i, None, 2.5)), Ids(("n",), 9)),
     case("negative", lambda x: -x, None, ROWS),
     *(case(f"{name} {pair}", *ops, *inputs) for name, ops in BINARY.items() for pair, inputs in PAIRS.items()),
     case("divide", lambda a, b: (a / b, 2 / b, a / 3), None, ROWS, Positive((19,))),
@@ -196,6 +263,35 @@ CASES = [
     ),
     *(case(f"{name} of a vector", getattr(p, name), f, VECTOR) for name, f in REDUCTIONS.items()),
     case("keepdims", lambda x: (x.sum(1, keepdims=True), x.max(0, keepdims=True), x.mean(keepdims=True)), None, CUBE),
+    alike(
+        "var and std",
+        lambda lib, x: (lib.var(x, 1, ddof=1), lib.std(x, (0, 2), keepdims=True), lib.std(x, ddof=1)),
+        CUBE,
+    ),
+    case("norm", p.norm, np.linalg.norm, ROWS),
+    case(
+        "norm of each order",
+        lambda x: [p.norm(x, order, -1) for order in (0, 0.5, 1, 2, 3, np.inf, -np.inf)],
+        lambda x: [np.linalg.norm(x, order, -1) for order in (0, 0.5, 1, 2, 3, np.inf, -np.inf)],
+        CUBE,
+    ),
+    alike("cumsum", lambda lib, x: [lib.cumsum(x, axis) for axis in (None, 0, 1, -1)], CUBE),
+    alike("cumsum of many lines", lambda lib, x: (lib.cumsum(x, 0), lib.cumsum(x.T[::-2], 0)), ROWS),
+    alike("cumsum of integers", lambda lib, i: (lib.cumsum(i - 4), lib.cumsum(i > 4)), Ids(("n",), 9)),
+    case(
+        "logcumsumexp",
+        lambda x: [p.logcumsumexp(x, axis) for axis in (None, 0, 1, -1)],
+        lambda x: [np.log(np.cumsum(np.exp(x), axis)) for axis in (None, 0, 1, -1)],
+        CUBE,
+    ),
+    alike("sort", lambda lib, x: (lib.sort(x), lib.sort(x, 0), lib.sort(x, None)), CUBE),
+    alike("argsort", lambda lib, x: (lib.argsort(x), lib.argsort(x, 0), lib.argsort(x, None)), CUBE),
+    case(
+        "sort with ties",
+        lambda i: (p.argsort(i), p.argsort(i, descending=True), p.sort(i, descending=True)),
+        lambda i: (np.argsort(i, kind="stable"), np.argsort(-i, kind="stable"), -np.sort(-i)),
+        Ids(ROWS, 3),
+    ),
     case("argmax", lambda x: (x.argmax(), x.argmax(0), x.argmax(-1)), None, CUBE),
     case("topk", lambda x: p.topk(x, 4), lambda x: top(x, 4), ROWS),
     case("topk of a length", lambda x: p.topk(x, 1, axis=0), lambda x: top(x, 1, 0), ROWS),
@@ -213,6 +309,37 @@ CASES = [
         *[Weights((3, 5))] * 2,
     ),
     *(case(f"matmul {a} {b}", lambda a, b: a @ b, None, a, b) for a, b in PRODUCTS),
+    *(alike(f"einsum {s}", lambda lib, *xs, s=s: lib.einsum(s, *xs), *inputs) for s, inputs in EINSUMS.items()),
+    case("cosine_similarity", p.cosine_similarity, cosine, ROWS, Weights((19,))),
+    case(
+        "cosine_similarity of each pair",
+        lambda a, b: (p.cosine_similarity(a[:, None], b[None]), p.cosine_similarity(a.T, b[0, :, None], 0)),
+        lambda a, b: (cosine(a[:, None], b[None]), cosine(a, b[0])),
+        ROWS,
+        ("m", 19),
+    ),
+    case("logdet", lambda x: p.logdet(invertible(p, x)), lambda x: logdet(invertible(np, x)), ("n", "n")),
+    case("inv", lambda x: p.inv(invertible(p, x)), lambda x: np.linalg.inv(invertible(np, x)), ("n", "n")),
+    case(
+        "logdet and inv of several",
+        lambda x: (p.logdet(x + 4 * np.eye(3)), p.inv(p.transpose(x + 4 * np.eye(3), (0, 2, 1))[:, ::-1])),
+        lambda x: (logdet(x + 4 * np.eye(3)), np.linalg.inv(np.transpose(x + 4 * np.eye(3), (0, 2, 1))[:, ::-1])),
+        ("n", 3, 3),
+    ),
+    alike(
+        "tril and triu",
+        lambda lib, x, k: (lib.tril(x), lib.triu(x), lib.tril(x, -k), lib.triu(x, k)),
+        (2, "n", "m"),
+        Number(3),
+    ),
+    alike("tril of a mask", lambda lib, i: (lib.tril(i > 1), lib.triu(i, 1)), Ids(("n", "n"), 4)),
+    alike(
+        "diagonal",
+        lambda lib, x, k: (lib.diagonal(x), lib.diagonal(x, k), lib.diagonal(x, -k, 2, 0)),
+        ("n", "m", 4),
+        Number(3),
+    ),
+    alike("eye", lambda lib, x: (lib.eye(x.shape[0]), x * lib.eye(*x.shape, 1)), ("n", "m")),
     case("transposed weights", lambda x, w: x @ w.T + x @ (w * w).T, None, ROWS, Weights((7, 19))),
     case("sliced weights", lambda x, w: x @ w[1:20, :5], None, ROWS, Weights((23, 7))),
     case("product with itself", lambda x: x @ x.T, None, ROWS),
@@ -224,6 +351,77 @@ CASES = [
     case("index by ids", lambda x, ids: x[ids], None, ROWS, Ids(("m",), "n")),
     case("lookup", lambda w, ids, i: (w[ids], w[i]), None, Weights((11, 19)), Ids(("n",), 11), Number(11)),
     case("lookup by argmax", lambda w, x: w[x.argmax(-1)], None, Weights((19, 4)), ROWS),
+    alike("take_along_axis", lambda lib, x, i: lib.take_along_axis(x, i, -1), ROWS, Ids(("n", "m"), 19)),
+    alike(
+        "take_along_axis broadcast", lambda lib, x, i: lib.take_along_axis(x, -i - 1, 0), CUBE, Ids(("m", 1, 5), "n")
+    ),
+    alike(
+        "take_along_axis of weights", lambda lib, w, i: lib.take_along_axis(w, i, 0), Weights((7, 3)), Ids(("n", 3), 7)
+    ),
+    alike("take_along_axis by argsort", lambda lib, x, y: lib.take_along_axis(x, lib.argsort(y, 0), 0), ROWS, ROWS),
+    case(
+        "scatter_add",
+        lambda x, i, y: p.scatter_add(x, 1, i, y),
+        lambda x, i, y: scattered(x, 1, i, y),
+        ROWS,
+        Ids(("n", 7), 19),
+        ("n", 7),
+    ),
+    case(
+        "scatter_add of rows",
+        lambda x, i, y: (p.scatter_add(x, 0, i, y), p.scatter_add(p.zeros(x.shape), 0, i[:, None], y * y)),
+        lambda x, i, y: (scattered(x, 0, i[:, None], y), scattered(0 * x, 0, i[:, None], y * y)),
+        ROWS,
+        Ids(("m",), "n"),
+        ("m", 19),
+    ),
+    case(
+        "scatter_add to weights",
+        lambda w, i, y: p.scatter_add(w, 0, i, y),
+        lambda w, i, y: scattered(w, 0, i, y),
+        Weights((3,)),
+        Ids(("n",), 3),
+        (),
+    ),
+    case(
+        "scatter_add of integers",
+        lambda i, j: p.scatter_add(i, 0, j, 2),
+        lambda i, j: scattered(i, 0, j, 2),
+        Ids(("n",), 4),
+        Ids(("m",), "n"),
+    ),
+    case("one_hot", lambda i: p.one_hot(i, 5), lambda i: np.eye(5, dtype=int)[i], Ids(("n", 2), 5)),
+    alike(
+        "arange",
+        lambda lib, x, i: (
+            lib.arange(x.shape[0]),
+            lib.arange(i, x.shape[0], 2),
+            lib.arange(x.shape[0], -i, -3),
+            lib.arange(0, 1, 0.3),
+        ),
+        ROWS,
+        Number(4),
+    ),
+    alike("flip", lambda lib, x: (lib.flip(x), lib.flip(x, 0), lib.flip(x, (1, -1))), CUBE),
+    alike(
+        "pad",
+        lambda lib, x: (
+            lib.pad(x, 1),
+            lib.pad(x, [(0, 8 - x.shape[0]), (0, 0)]),
+            lib.pad(x, (2, 1), constant_values=0.5),
+        ),
+        ROWS,
+    ),
+    alike(
+        "pad in each mode",
+        lambda lib, x: (
+            lib.pad(x, 2, "edge"),
+            lib.pad(x, [(0, 0), (2, 3)], "reflect"),
+            lib.pad(x, [(1, 0), (2, 3)], "wrap"),
+        ),
+        ROWS,
+    ),
+    alike("pad integers", lambda lib, i: (lib.pad(i, (1, 0), constant_values=-1), lib.pad(i > 1, 1)), Ids(("n",), 4)),
     case("reshape", lambda x: (x.reshape(-1), x.reshape(-1, 15), x.reshape(x.shape[0], 5, -1)), None, CUBE),
     case("reshape of a transpose", lambda x: x.T.reshape(-1), None, ROWS),
     case("transpose", lambda x: p.transpose(x, (1, 2, 0)), lambda x: x.transpose(1, 2, 0), CUBE),
@@ -269,6 +467,14 @@ CASES = [
         ROWS,
         Positive(ROWS),
     ),
+    case("kl_div", p.kl_div, lambda x, t: (t * (np.log(t) - x)).sum(), ROWS, Positive(ROWS)),
+    case(
+        "kl_div of logarithms",
+        lambda x, t: p.kl_div(x, t, reduction="none", log_target=True),
+        lambda x, t: np.exp(t) * (t - x),
+        ROWS,
+        ROWS,
+    ),
     case("squared_error", p.squared_error, lambda a, b: ((a - b) ** 2).sum(), ROWS, ROWS),
     case("hinge_loss", p.hinge_loss, lambda x, y: np.maximum(0, 1 - (2 * y - 1) * x).sum(), ROWS, Ids(ROWS, 2)),
     case(
@@ -302,6 +508,13 @@ CASES = [
     case("scan in a scan", nested(p.scan, p.tanh), nested(loop, np.tanh), (5,), ("n", "m", 5), Weights((5, 5))),
     case("scan with two states", two_states(p.scan), two_states(loop), ("m", 2), ("m", 2), ("n", "m", 2)),
     case("scan over weights", two_states(p.scan), two_states(loop), (2,), Weights((2,)), Weights((5, 2))),
+    case(
+        "running totals, sorting, scattering and matrices in a scan",
+        in_scan(p.scan, many_ops(p, p.scatter_add, p.logcumsumexp, p.logdet, p.inv)),
+        in_scan(loop, many_ops(np, scattered, np.logaddexp.accumulate, logdet, np.linalg.inv)),
+        (3, 3),
+        ("m", 3, 3),
+    ),
     case("custom_op", outer_sine, lambda a, b: np.outer(np.sin(a), b), ("n",), Weights((3,))),
     case(
         "custom_op in a scan",

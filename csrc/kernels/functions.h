@@ -71,6 +71,36 @@ PLAIT_INLINE Floats logarithm(Floats x) {
     return x > 0 ? (x < infinity ? y : x) : edge;
 }
 
+PLAIT_INLINE Floats log1p(Floats x) { return absolute(x) < 0.5f ? log_one_plus(x) : logarithm(x + 1); }
+
+// Beyond the limits the sigmoid is zero or one, and they keep an infinity from meeting a zero.
+PLAIT_INLINE Floats silu(Floats x) { return at_least(x, -128) * sigmoid(x); }
+
+PLAIT_INLINE Floats silu_slope(Floats x) {
+    const Floats s = sigmoid(x);
+    return s * fused(at_most(at_least(x, -128), 128), 1 - s, splat(1));
+}
+
+// sin(x + quarters pi / 2). Whole quarter turns are taken off in double precision; a huge angle is left to the library.
+template <int quarters>
+Floats sine(Floats x) {
+    constexpr double quarter_high = 1.57079632673412561417,
+                     quarter_low = 6.07710050650619224932e-11;  // 33 bits, the rest
+    constexpr float huge = 1e5f;
+    const Floats magic = splat(12582912.f), shifted = fused(x, splat(0.63661977f), magic);
+    const Doubles whole = __builtin_convertvector(shifted - magic, Doubles);
+    const Doubles rest = __builtin_convertvector(x, Doubles) - whole * quarter_high - whole * quarter_low;
+    const Floats r = __builtin_convertvector(rest, Floats), square = r * r;
+    const Floats odd = fused(r * square, polynomial(square, -1.f / 6, 1.f / 120, -1.f / 5040, 1.f / 362880), r);
+    const Floats even = polynomial(square, 1.f, -1.f / 2, 1.f / 24, -1.f / 720, 1.f / 40320, -1.f / 3628800);
+    const Bits quadrant = Bits(shifted) + quarters;
+    Floats y = Floats(Bits((quadrant & 1) != 0 ? even : odd) ^ (quadrant >> 1 << 31));
+    if (fold(absolute(x), [](Floats a, Floats b) { return maximum(a, b); }) <= huge) return y;
+    for (int lane = 0; lane < lanes; ++lane)
+        if (__builtin_fabsf(x[lane]) > huge) y[lane] = quarters ? __builtin_cosf(x[lane]) : __builtin_sinf(x[lane]);
+    return y;
+}
+
 PLAIT_INLINE Floats softplus(Floats x) { return at_least(x, 0) + log_one_plus(exponential(-absolute(x))); }
 
 // The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
@@ -80,6 +110,14 @@ PLAIT_INLINE Floats normal_below(Floats x, Floats bell) {
     const Floats tail =
         0.5f * t * bell * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
     return x < 0 ? tail : 1 - tail;
+}
+
+// Near zero the distribution function would cancel against a half, so there it is Taylor's series.
+PLAIT_INLINE Floats error_function(Floats x) {
+    const Floats series =
+        polynomial(x * x, 1.f, -1.f / 3, 1.f / 10, -1.f / 42, 1.f / 216, -1.f / 1320, 1.f / 9360, -1.f / 75600);
+    const Floats tail = normal_below(-1.41421356f * absolute(x), exponential(-x * x));
+    return absolute(x) < 0.75f ? 1.12837917f * x * series : sign(x) * (1 - 2 * tail);
 }
 
 PLAIT_INLINE Floats gelu(Floats x) { return x * normal_below(x, exponential(-0.5f * x * x)); }

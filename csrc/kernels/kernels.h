@@ -89,6 +89,8 @@ struct Kernels {
     void (*drift)(const Drift&, float* weights, float* first, float* second, Index count);
     // Zero with probability threshold / 2^24, and elsewhere the value that keeps the mean at one.
     void (*dropout_mask)(float* mask, Index count, std::uint64_t key, Index threshold);
+    // Multiples of 2^-24, from zero up to but not including one.
+    void (*uniform)(float* values, Index count, std::uint64_t key);
     // A step of logistic regression that tells the first of `rows` from the others by their products with `input`.
     // It moves the rows, adds the move for the input to `change`, which may be the input itself, and returns the loss.
     float (*contrast)(const float* input, float* const* rows, int count, Index width, float rate, float* change);

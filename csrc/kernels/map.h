@@ -145,6 +145,11 @@ MapKernel find_map(const char* name) {
     PLAIT_MAP(relu, 1, at_least(a, 0))
     PLAIT_MAP(gelu, 1, gelu(a))
     PLAIT_MAP(softplus, 1, softplus(a))
+    PLAIT_MAP(silu, 1, silu(a))
+    PLAIT_MAP(sin, 1, sine<0>(a))
+    PLAIT_MAP(cos, 1, sine<1>(a))
+    PLAIT_MAP(erf, 1, error_function(a))
+    PLAIT_MAP(log1p, 1, log1p(a))
     PLAIT_MAP(finite_or_zero, 1, absolute(a) < infinity ? a : splat(0))
     PLAIT_MAP(add, 2, a + b)
     PLAIT_MAP(subtract, 2, a - b)
@@ -167,6 +172,7 @@ MapKernel find_map(const char* name) {
     PLAIT_MAP(sigmoid_slope, 2, (a * b * (1 - b)))
     PLAIT_MAP(relu_slope, 2, b <= 0 ? splat(0) : a)
     PLAIT_MAP(gelu_slope, 2, (a * gelu_slope(b)))
+    PLAIT_MAP(silu_slope, 2, (a * silu_slope(b)))
     PLAIT_MAP(exp_shifted_slope, 3, (a * exponential(b - c)))
     PLAIT_MAP(maximum_slope, 3, b < c ? splat(0) : (b == c ? a * 0.5f : a))
     PLAIT_MAP(add_of_product, 3, fused(a, b, c))
@@ -174,21 +180,6 @@ MapKernel find_map(const char* name) {
     PLAIT_MAP(sigmoid_slope_of_product, 3, (a * b * c * (1 - c)))
 #undef PLAIT_MAP
     return nullptr;
-}
-
-void dropout_mask(float* mask, Index count, std::uint64_t key, Index threshold) {
-    const auto scramble = [](Bits x) PLAIT_LAMBDA {
-        x = (x ^ (x >> 16)) * 0x85ebca6bu;
-        x = (x ^ (x >> 13)) * 0xc2b2ae35u;
-        return x ^ (x >> 16);
-    };
-    constexpr Index whole = 1 << 24;
-    const Floats kept = splat(threshold < whole ? float(double(whole) / double(whole - threshold)) : 0);
-    each_vector(count, [&](Index i, int width) PLAIT_LAMBDA {
-        const Bits position = Bits(lane_numbers()) + std::uint32_t(i);
-        const Bits draw = scramble(scramble(position + std::uint32_t(key)) ^ std::uint32_t(key >> 32));
-        store(mask + i, Ints(draw >> 8) < std::int32_t(threshold) ? splat(0) : kept, width);
-    });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "map.h"
 #include "multiply.h"
 #include "pool.h"
+#include "random.h"
 #include "sparse.h"
 #include "update.h"
 
@@ -12,7 +13,18 @@
 namespace plait::isa {
 
 extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA), lanes,  panel, find_map_or_pool, pack,     multiply,
-                           multiply_sparse,       update, drift, dropout_mask,     contrast, spin};
+const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA),
+                           lanes,
+                           panel,
+                           find_map_or_pool,
+                           pack,
+                           multiply,
+                           multiply_sparse,
+                           update,
+                           drift,
+                           dropout_mask,
+                           uniform,
+                           contrast,
+                           spin};
 
 }  // namespace plait::isa

@@ -30,6 +30,7 @@ constexpr int lanes = 4;
 #endif
 
 using Floats = float __attribute__((vector_size(4 * lanes)));
+using Doubles = double __attribute__((vector_size(8 * lanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
 using Bits = std::uint32_t __attribute__((vector_size(4 * lanes)));
 // A typedef, because Clang ignores the alignment in an alias declaration.

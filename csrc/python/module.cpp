@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cmath>
+#include <unordered_map>
 
 #include "../arithmetic.h"
 #include "../memory.h"
@@ -104,12 +105,46 @@ void run_backward(nb::handle tensor, Input seed, const Watch& watch) {
 auto watch_backward(nb::handle tensor, Input seed, Index shown) {
     std::vector<std::tuple<std::uint64_t, Index, double, std::vector<float>>> seen;
     run_backward(tensor, seed, [&](const Value& value) {
+        if (!value.gradient) return;
         double squares = 0;
         for (const double x : std::span(value.gradient, value.size)) squares += x * x;
         seen.emplace_back(value.node->serial, &value - value.node->outputs.data(), std::sqrt(squares),
                           std::vector(value.gradient, value.gradient + std::min(shown, value.size)));
     });
     return seen;
+}
+
+// Why a value's gradient cannot be told from another's; null if it can.
+const char* entanglement(const Value& value) {
+    const Node& node = *value.node;
+    if (node.twins)
+        return "the same lookup was written more than once, and its results are one tensor: to tell their gradients "
+               "apart, write the lookups under plait.unbatched(), or look up a list of ids at once";
+    const std::size_t output = std::size_t(&value - node.outputs.data());
+    for (std::size_t k = 0; k < node.outputs.size(); ++k)
+        if (k != output && node.outputs[k].reached && node.program->outputs[k].outputs & output_bit(output))
+            return "the block that returned this tensor made another of its results from it, and keeps that share of "
+                   "its gradient inside: compute that result outside the block, or work under plait.reference()";
+    return nullptr;
+}
+
+// Writes the gradient of each of `tensors` to its array, and says which of them have one.
+std::vector<bool> read_gradients(nb::handle root, Input seed, const std::vector<nb::handle>& tensors,
+                                 const std::vector<Output>& arrays) {
+    std::unordered_multimap<const Value*, std::size_t> places;
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+        check_size(arrays.at(i).size(), value_of(tensors[i]));
+        places.emplace(&value_of(tensors[i]), i);
+    }
+    std::vector<bool> found(tensors.size());
+    run_backward(root, seed, [&](const Value& value) {
+        for (auto [place, end] = places.equal_range(&value); place != end; ++place) {
+            if (const char* reason = entanglement(value)) throw std::runtime_error(reason);
+            if (value.gradient) std::copy_n(value.gradient, value.size, arrays[place->second].data());
+            found[place->second] = value.gradient;
+        }
+    });
+    return found;
 }
 
 nb::tuple origin(nb::handle tensor) {
@@ -260,6 +295,7 @@ NB_MODULE(_core, m) {
     m.def("measure_bounds", [](nb::handle tensor) { measure_bounds(computed(tensor)); });
     m.def("backward", [](nb::handle tensor, Input seed) { run_backward(tensor, seed, nullptr); });
     m.def("watch_backward", watch_backward);
+    m.def("read_gradients", read_gradients, "root"_a, "seed"_a, "tensors"_a, "arrays"_a.noconvert());
     m.def("origin", origin);
     m.def("step", [](nb::handle tensor) { return computed(tensor).node->step(); });
     m.def("gradient_form", gradient_form);

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "../threads.h"
 
@@ -85,12 +86,22 @@ decltype(Instruction::call) callback(nb::handle function) {
     };
 }
 
+// The exception that becomes this one again on its way back to Python.
+std::exception_ptr error(nb::handle exception) {
+    const std::string message = nb::str(exception).c_str();
+    if (nb::isinstance(exception, PyExc_OverflowError)) return std::make_exception_ptr(std::overflow_error(message));
+    if (nb::isinstance(exception, PyExc_IndexError)) return std::make_exception_ptr(std::out_of_range(message));
+    return std::make_exception_ptr(std::invalid_argument(message));
+}
+
 Pass pass(nb::handle p);
 
 Instruction instruction(nb::handle i) {
     Instruction result{};
-    result.kind = named<Instruction::Kind>(i.attr("kind"), {"map", "product", "take", "put", "top", "number",
-                                                            "count_up", "dropout_mask", "callback", "loop"});
+    result.kind = named<Instruction::Kind>(
+        i.attr("kind"),
+        {"map", "product", "take", "put", "top", "running_sum", "running_logsumexp", "running_rescaled_sum",
+         "log_determinant", "invert", "check", "number", "count_up", "dropout_mask", "uniform", "callback", "loop"});
     result.write = named<Write>(i.attr("write"), {"assign", "add", "max"});
     result.sizes = each(i.attr("sizes"), term);
     result.operands = each(i.attr("operands"), operand);
@@ -104,6 +115,7 @@ Instruction instruction(nb::handle i) {
     if (result.sizes.size() > max_loops) throw nb::value_error("this op needs more than 16 nested loops");
     const nb::object detail = i.attr("detail");
     if (result.kind == Instruction::loop) result.body = std::make_shared<Pass>(pass(detail));
+    if (result.kind == Instruction::check) result.error = error(detail);
     if (result.kind == Instruction::callback) result.call = callback(detail);
     if (result.kind == Instruction::map) result.function = kernels->find_map(nb::cast<const char*>(detail));
     if (result.kind == Instruction::map && !result.function) throw nb::value_error("unknown function in a program");

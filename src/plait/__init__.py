@@ -13,25 +13,62 @@ from plait._engine.reference import reference
 from plait._engine.weave import map
 from plait._errors import InputError
 from plait._ops.custom import custom_op
+from plait._ops.einsum import einsum
 from plait._ops.elementwise import (
     abs,
+    clip,
+    cos,
     dropout,
+    erf,
     exp,
     gelu,
+    leaky_relu,
     log,
+    log1p,
+    log_sigmoid,
     maximum,
     minimum,
     relu,
     sigmoid,
+    silu,
+    sin,
     softplus,
     sqrt,
     tanh,
     where,
 )
-from plait._ops.losses import binary_cross_entropy_with_logits, cross_entropy, ctc_loss, hinge_loss, squared_error
-from plait._ops.reductions import argmax, layer_norm, log_softmax, logsumexp, max, mean, min, softmax, sum, topk
+from plait._ops.gathering import one_hot, scatter_add, take_along_axis
+from plait._ops.gradients import grad
+from plait._ops.losses import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    ctc_loss,
+    hinge_loss,
+    kl_div,
+    squared_error,
+)
+from plait._ops.matrices import diagonal, eye, inv, logdet, tril, triu
+from plait._ops.products import cosine_similarity
+from plait._ops.random import bernoulli, categorical, rand, randn
+from plait._ops.reductions import (
+    argmax,
+    cumsum,
+    layer_norm,
+    log_softmax,
+    logcumsumexp,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    softmax,
+    std,
+    sum,
+    var,
+)
 from plait._ops.scanning import scan
-from plait._ops.shapes import add_n, chunk, concat, ones, stack, transpose, zeros
+from plait._ops.shapes import add_n, arange, chunk, concat, flip, ones, pad, stack, transpose, zeros
+from plait._ops.sorting import argsort, sort, topk
 from plait._ops.tensor import Parameter, Tensor, tensor
 from plait._ops.windows import avg_pool2d, max_pool2d
 
@@ -43,12 +80,15 @@ if TYPE_CHECKING:
     from plait.tasks import compare, load, train
 
 __all__ = [
-    "InputError", "Parameter", "Tensor", "abs", "add_n", "argmax", "avg_pool2d", "binary_cross_entropy_with_logits",
-    "block", "check_gradients", "chunk", "compare", "concat", "cross_entropy", "ctc_loss", "custom_op", "dropout",
-    "exp", "gelu", "hinge_loss", "layer_norm", "load", "log", "log_softmax", "logsumexp", "map", "max", "max_pool2d",
-    "maximum", "mean", "min", "minimum", "nn", "no_grad", "ones", "optim", "profile", "reference", "relu", "scan",
-    "seed", "set_threads", "sigmoid", "softmax", "softplus", "sqrt", "squared_error", "stack", "sum", "tanh", "tensor",
-    "topk", "train", "transpose", "unbatched", "where", "zeros",
+    "InputError", "Parameter", "Tensor", "abs", "add_n", "arange", "argmax", "argsort", "avg_pool2d", "bernoulli",
+    "binary_cross_entropy_with_logits", "block", "categorical", "check_gradients", "chunk", "clip", "compare", "concat",
+    "cos", "cosine_similarity", "cross_entropy", "ctc_loss", "cumsum", "custom_op", "diagonal", "dropout", "einsum",
+    "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss", "inv", "kl_div", "layer_norm", "leaky_relu", "load",
+    "log", "log1p", "log_sigmoid", "log_softmax", "logcumsumexp", "logdet", "logsumexp", "map", "max", "max_pool2d",
+    "maximum", "mean", "min", "minimum", "nn", "no_grad", "norm", "one_hot", "ones", "optim", "pad", "profile", "rand",
+    "randn", "reference", "relu", "scan", "scatter_add", "seed", "set_threads", "sigmoid", "silu", "sin", "softmax",
+    "softplus", "sort", "sqrt", "squared_error", "stack", "std", "sum", "take_along_axis", "tanh", "tensor", "topk",
+    "train", "transpose", "tril", "triu", "unbatched", "var", "where", "zeros",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -75,6 +75,9 @@ def measure_bounds(tensor: Handle, /) -> None:
     """Compute an integer tensor, and make its bounds exact."""
 
 def backward(tensor: Handle, seed: NDArray[Any], /) -> None: ...
+def read_gradients(
+    root: Handle, seed: NDArray[Any], tensors: list[Handle], arrays: list[NDArray[Any]]
+) -> list[bool]: ...
 def watch_backward(tensor: Handle, seed: NDArray[Any], shown: int, /) -> list[tuple[int, int, float, list[float]]]:
     """`backward`, giving for each computed value its node and output, and its gradient's norm and first elements."""
 

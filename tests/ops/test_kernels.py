@@ -12,6 +12,7 @@ from op_table import UNARY
 FUNCTIONS = UNARY | {
     "log": np.log,
     "sqrt": np.sqrt,
+    "log1p": np.log1p,
     "softplus": lambda x: np.logaddexp(0, x),
     "gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
 }
@@ -24,7 +25,7 @@ def test_kernels_are_accurate_over_the_whole_range(name):
     with np.errstate(all="ignore"):
         expected = FUNCTIONS[name](x.astype(float)).astype(np.float32)
     np.testing.assert_allclose(
-        getattr(plait, name)(x).numpy(), expected, rtol=2e-6, atol=1e-6 if name == "gelu" else 1e-37
+        getattr(plait, name)(x).numpy(), expected, rtol=2e-6, atol={"gelu": 1e-6, "silu": 1e-35}.get(name, 1e-37)
     )
 
 

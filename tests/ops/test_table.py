@@ -32,7 +32,7 @@ def draw(spec, lengths, random):
     return plait.tensor(values, requires_grad=True)
 
 
-def batch_for(case):
+def batch_for(case, examples=LENGTHS):
     random = np.random.default_rng(0)
     shared = [draw(spec, {}, random) if isinstance(spec, Weights) else None for spec in case.inputs]
     return [
@@ -40,7 +40,7 @@ def batch_for(case):
             draw(spec, lengths, random) if weights is None else weights
             for spec, weights in zip(case.inputs, shared, strict=True)
         ]
-        for lengths in LENGTHS
+        for lengths in examples
     ]
 
 
@@ -85,6 +85,22 @@ def test_the_core_agrees_with_the_reference_executor(case, as_block):
     with plait.unbatched(), plait.no_grad():
         for alone, batched in zip(flat([op(*inputs) for inputs in batch]), values, strict=True):
             np.testing.assert_array_equal(alone.numpy(), batched)
+
+
+def with_lengths(x, spec):
+    """`plait.tensor` takes the last axis for a width, where an op would know that it is a length."""
+    if isinstance(spec, Number | Weights):
+        return x
+    lengths = sum(1 << axis for axis, size in enumerate(getattr(spec, "shape", spec)) if isinstance(size, str))
+    return _core.leaf(None, x.numpy().astype(np.float32), x._kind, 0, lengths, False)
+
+
+@every_case
+def test_examples_of_different_lengths_share_their_steps(case):
+    batch = batch_for(case, [{"n": 6, "m": 2}, {"n": 7, "m": 3}, {"n": 8, "m": 2}])
+    outputs = [flat(case.op(*map(with_lengths, inputs, case.inputs))) for inputs in batch]
+    for alike in zip(*outputs, strict=True):
+        assert len(set(map(_core.step, alike))) == 1
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if learners(batch_for(c))], ids=lambda case: case.name)

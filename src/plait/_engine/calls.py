@@ -18,9 +18,17 @@ CallKind: TypeAlias = Literal[
     "put",  # table[ids] += values; the same arguments
     "pool",  # find_winners, take_winners or put_winners; the arguments are the window's (size, stride), twice
     "top",  # the positions of the k largest; the arguments are the size and stride of the searched axis, and k
+    # These three run along lines. The arguments are the lines' length, and each operand's stride along them.
+    "running_sum",
+    "running_logsumexp",
+    "running_rescaled_sum",  # of g and y: the sum of g[j] exp(y[i] - y[j]) over j up to i
+    "log_determinant",  # of dense square matrices; the argument is their size
+    "invert",  # likewise; a second argument says whether a singular one is an error, rather than NaN
+    "check",  # out = the first input, but it raises the call's error if the second is ever false
     "number",  # an integer of the call; the second argument says whether it is the bits of a float
     "count_up",  # 0, 1, 2...
     "dropout_mask",  # the arguments are a key, a salt, and the probability of zero times 2**24
+    "uniform",  # random numbers from 0 to 1; the arguments are a key and a salt
     "callback",  # Python code; the arguments are the operands' sizes, and then its own
 ]
 
@@ -44,6 +52,7 @@ class Call:
     accumulate: bool = False  # add to what the output holds
     learns: bool = False  # a gradient passes back through it
     callback: Callback | None = None
+    error: IndexError | OverflowError | ValueError | None = None
 
     @property
     def out(self) -> View:
@@ -60,6 +69,10 @@ class Call:
     @property
     def writes(self) -> list[Register]:
         return [self.out.register]
+
+    @property
+    def is_random(self) -> bool:
+        return self.kind in ("dropout_mask", "uniform")
 
     def rewritten(self, change: Callable[[View], View]) -> Call:
         return replace(self, operands=tuple(map(change, self.operands)))
@@ -139,3 +152,14 @@ def copying(out: View, source: View, *, accumulate: bool = False) -> Call:
 
 def filling(out: View, value: float) -> Call:
     return copying(out.compact(), constant(value))
+
+
+def running(kind: CallKind, operands: Sequence[View]) -> Call:
+    """A call that runs along the operands' last axis."""
+    starts = tuple(view.without([view.rank - 1]) for view in operands)
+    return Call(kind, starts, arguments=(operands[0].shape[-1], *(view.strides[-1] for view in operands)))
+
+
+def corners(matrices: View) -> View:
+    """Where each matrix starts."""
+    return matrices.without([matrices.rank - 2, matrices.rank - 1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from plait._engine.calls import Call, Callback, copying
+from plait._engine.calls import Call, Callback, copying, corners, running
 from plait._engine.functions import FUNCTIONS
 from plait._engine.sizes import Size, same
 from plait._engine.views import Shape, View, constant, fresh, fresh_like
@@ -70,6 +70,68 @@ def _take(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     yield Call("put", (gradient_of(table), g, ids), arguments=call.arguments, accumulate=True)
 
 
+def _put(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    values, ids = call.inputs
+    taken = fresh(g.shape)
+    yield Call("take", (taken, g, ids), arguments=call.arguments)
+    yield copying(gradient_of(values), taken, accumulate=True)
+
+
+def _lines(call: Call, g: View) -> list[View]:
+    """The gradient, the output and the input, each with the axis along which the call runs."""
+    length, out_stride, stride = call.arguments
+    return [g.append(length, out_stride), call.out.append(length, out_stride), call.inputs[0].append(length, stride)]
+
+
+def _running_sum(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    g, _, x = _lines(call, g)
+    later = fresh(g.shape)  # the sum of the gradients from here on
+    yield running("running_sum", [view.flip(g.rank - 1) for view in (later, g)])
+    yield copying(gradient_of(x), later, accumulate=True)
+
+
+def _running_logsumexp(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    """x[i] gets g[j] exp(x[i] - y[j]) from each j >= i. That is split at y[i], so that no factor is above one."""
+    g, y, x = _lines(call, g)
+    later, shift = fresh(g.shape), fresh(g.shape)
+    yield running("running_rescaled_sum", [view.flip(g.rank - 1) for view in (later, g, y)])
+    yield Call("map", (shift, y), "finite_or_zero")
+    yield Call("map", (gradient_of(x), later, x, shift), "exp_shifted_slope", accumulate=True)
+
+
+def _matrices(starts: View, n: Size) -> View:
+    return starts.append(n, n).append(n, 1)
+
+
+def _transposed(matrices: View) -> View:
+    return matrices.move(matrices.rank - 1, matrices.rank - 2)
+
+
+def _multiplying(out: View, a: View, b: View) -> Call:
+    """out = a @ b, for square matrices."""
+    rows, n = out.rank - 2, out.shape[-1]
+    return Call("product", (out.append(n), a.insert(rows + 1, n), _transposed(b).insert(rows, n)))
+
+
+def _log_determinant(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    """g times the transpose of the inverse."""
+    [x], [n] = call.inputs, call.arguments
+    inverse = fresh((*g.shape, n, n))
+    yield Call("invert", (corners(inverse), x), arguments=(n, 0))
+    operands = _matrices(gradient_of(x), n), g.append(n).append(n), _transposed(inverse)
+    yield Call("map", operands, "multiply", accumulate=True)
+
+
+def _invert(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    """-y.T @ g @ y.T, where y is the inverse."""
+    n = call.arguments[0]
+    transposed = _transposed(_matrices(call.out, n))
+    left, whole = fresh(transposed.shape), fresh(transposed.shape)
+    yield _multiplying(left, transposed, _matrices(g, n))
+    yield _multiplying(whole, left, transposed)
+    yield Call("map", (_matrices(gradient_of(call.inputs[0]), n), whole), "negative", accumulate=True)
+
+
 def _pool(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     corners, winners = call.inputs
     yield Call("pool", (gradient_of(corners), g, winners), "put_winners", call.arguments, accumulate=True)
@@ -94,4 +156,16 @@ def _callback(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
         start = start + size
 
 
-_RULES = {"map": _map, "max": _max, "product": _product, "take": _take, "pool": _pool, "callback": _callback}
+_RULES = {
+    "map": _map,
+    "max": _max,
+    "product": _product,
+    "take": _take,
+    "put": _put,
+    "running_sum": _running_sum,
+    "running_logsumexp": _running_logsumexp,
+    "log_determinant": _log_determinant,
+    "invert": _invert,
+    "pool": _pool,
+    "callback": _callback,
+}

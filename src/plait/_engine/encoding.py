@@ -125,8 +125,16 @@ def _work(code: list[Instruction]) -> Size:
         if instruction.kind == "loop":
             total = total + instruction.arguments[0] * _work(instruction.body)
         else:
-            total = total + turns * (1 if instruction.kind == "product" else _WORK_OF_AN_ELEMENT)
+            total = total + turns * _work_of_a_turn(instruction)
     return total
+
+
+def _work_of_a_turn(instruction: Instruction) -> Size:
+    if instruction.kind in ("log_determinant", "invert"):
+        return _WORK_OF_AN_ELEMENT * product(instruction.arguments[:1] * 3)
+    if instruction.kind.startswith("running"):
+        return _WORK_OF_AN_ELEMENT * instruction.arguments[0]
+    return 1 if instruction.kind == "product" else _WORK_OF_AN_ELEMENT
 
 
 def _flatten(code: list[Instruction]) -> list[Instruction]:

@@ -51,6 +51,14 @@ FUNCTIONS = {
     "relu": _define(lambda a: np.maximum(a, 0), lambda g, a, y: ("relu_slope", g, y)),
     "gelu": _define(lambda a: a * _normal_below(a), lambda g, a, y: ("gelu_slope", g, a)),
     "softplus": _define(lambda a: np.logaddexp(0, a), lambda g, a, y: ("multiply", g, ("sigmoid", a))),
+    "silu": _define(lambda a: np.maximum(a, -1000) * _sigmoid(a), lambda g, a, y: ("silu_slope", g, a)),
+    "sin": _define(np.sin, lambda g, a, y: ("multiply", g, ("cos", a))),
+    "cos": _define(np.cos, lambda g, a, y: ("multiply", ("negative", g), ("sin", a))),
+    "erf": _define(
+        np.vectorize(math.erf, otypes=[float]),
+        lambda g, a, y: ("exp_shifted_slope", g, math.log(2 / math.sqrt(math.pi)), ("multiply", a, a)),
+    ),
+    "log1p": _define(np.log1p, lambda g, a, y: ("divide", g, ("add", a, 1))),
     "add": _define(np.add, lambda g, a, b, y: g, lambda g, a, b, y: g),
     "subtract": _define(np.subtract, lambda g, a, b, y: g, lambda g, a, b, y: ("negative", g)),
     "multiply": _define(np.multiply, lambda g, a, b, y: ("multiply", g, b), lambda g, a, b, y: ("multiply", g, a)),
@@ -84,6 +92,8 @@ FUNCTIONS = {
     "finite_or_zero": _define(lambda a: np.where(np.isfinite(a), a, 0), None),
     "exp_shifted": _define(lambda a, b: np.exp(a - b), lambda g, a, b, y: ("exp_shifted_slope", g, a, b), None),
     "log_of_sum": _define(np.log, lambda g, a, y: ("divide_or_zero", g, a), kernel="log"),
+    # The root in a norm, whose gradient at zero is zero.
+    "root_of_sum": _define(np.sqrt, lambda g, a, y: ("divide_or_zero", g, ("add", y, y)), kernel="sqrt"),
     # The rest serve only in derivatives.
     "divide_or_zero": _define(lambda a, b: np.where(b == 0, 0, a / b), None, None),
     "where_equal": _define(lambda a, b, c: np.where(a == b, c, 0), None, None, None),
@@ -93,6 +103,7 @@ FUNCTIONS = {
     "sigmoid_slope": _define(lambda g, y: g * y * (1 - y), None, None),
     "relu_slope": _define(lambda g, y: np.where(y <= 0, 0, g), None, None),
     "gelu_slope": _define(lambda g, x: g * (_normal_below(x) + x * _normal_density(x)), None, None),
+    "silu_slope": _define(lambda g, x: g * _sigmoid(x) * (1 + np.clip(x, -1000, 1000) * _sigmoid(-x)), None, None),
     "exp_shifted_slope": _define(lambda g, x, shift: g * np.exp(x - shift), None, None, None),
     "maximum_slope": _define(lambda g, a, b: np.where(a < b, 0, np.where(a == b, g / 2, g)), None, None, None),
     # These take the place of two calls, once the derivatives have been taken.

@@ -82,8 +82,6 @@ def gradients_set_aside(nodes: dict[int, Node]) -> Iterator[None]:
 
 def all_gradients(root: _core.Handle, nodes: dict[int, Node]) -> dict[Key, Glimpse]:
     """The gradient of the root's sum at each value that it reaches."""
-    with gradients_set_aside(nodes):
-        seen = _core.watch_backward(root, np.ones(root._shape, np.float32), ELEMENTS_SHOWN)
-        of_leaves = ((serial, values.gradient(node.tensor)) for serial, node in nodes.items() if not node.op)
-        found = {(serial, 0): glimpse(gradient) for serial, gradient in of_leaves if gradient is not None}
-    return found | {(serial, output): Glimpse(norm, first) for serial, output, norm, first in seen}
+    seen = _core.watch_backward(root, np.ones(root._shape, np.float32), ELEMENTS_SHOWN)
+    found = {(serial, output): Glimpse(norm, first) for serial, output, norm, first in seen}
+    return {key: gradient for key, gradient in found.items() if key[0] in nodes}

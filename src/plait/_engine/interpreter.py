@@ -52,7 +52,7 @@ class Interpreter(ABC):
 
     @abstractmethod
     def random_key(self) -> tuple[Size, ...]:
-        """The first arguments of the next dropout mask."""
+        """The first arguments of the next random call."""
 
     @abstractmethod
     def loop(self, body: LoopBody, states: list[View], xs: list[View], reverse: bool) -> tuple[list[View], list[View]]:

@@ -36,6 +36,11 @@ def leaf(array: Array, kind: Kind, *, requires_grad: bool = False, has_width: bo
     """The last axis is taken for a width, but for ids and masks, and the rest for lengths. This affects only speed."""
     if kind == Kind.INTEGER and array.size:
         check_integers(int(array.min()), int(array.max()))
+    return _operand(array, kind, requires_grad=requires_grad, has_width=has_width)
+
+
+def _operand(array: Array, kind: Kind, *, requires_grad: bool = False, has_width: bool = True) -> Any:
+    """Its integers may be too large to be exact. Their bounds show that, and an op that would give integers raises."""
     interpreter = modes.get().interpreter
     if interpreter is None:
         has_width = has_width and kind != Kind.BOOLEAN and array.ndim > (kind == Kind.INTEGER)
@@ -69,10 +74,12 @@ def coerce(argument: Any) -> Any:
     is_sequence = isinstance(argument, list) or (type(argument) is tuple and len(argument) > _core.MAX_RANK)
     if isinstance(argument, np.ndarray | range) or (is_sequence and _holds_numbers(argument)):
         array, kind = as_array(argument)
-        too_large = kind == Kind.INTEGER and array.size and np.abs(array).max() > _core.LARGEST_ID
+        if kind == Kind.INTEGER and array.size and np.abs(array).max() > _core.LARGEST_ID:
+            # The first integer that is not exact as a float would be rounded to the last that is, and pass for it.
+            array = np.where(np.abs(array) == _core.LARGEST_ID + 1, array + np.sign(array), array)
         # A bare list or matrix of floats is likely to be a target or a mask, with an item for each word or pair.
         has_width = kind == Kind.INTEGER or (array.ndim == 1 and not is_sequence)
-        return leaf(array, Kind.REAL if too_large else kind, has_width=has_width)
+        return _operand(array, kind, has_width=has_width)
     return argument
 
 

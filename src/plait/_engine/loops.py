@@ -24,7 +24,7 @@ def build_loop(
 ) -> tuple[list[Step], list[View], list[View]]:
     """The steps that run all the turns, the last states, and the results stacked."""
     turns = xs[0].shape[0]
-    random = [call.out.register for call in calls_in(turn.steps) if call.kind == "dropout_mask"]
+    random = [call.out.register for call in calls_in(turn.steps) if call.is_random]
     varying = downstream(turn.steps, [view.register for view in turn.rows + turn.before + turn.after] + random)
     steps = [step for step in turn.steps if varying.isdisjoint(step.writes)]
     body = [step for step in turn.steps if not varying.isdisjoint(step.writes)]

@@ -20,7 +20,7 @@ class Instruction:
     axes: list[Axis]  # innermost first
     write: str = "assign"
     arguments: tuple[Size, ...] = ()
-    detail: Any = None  # the name of a map's function, or a callback
+    detail: Any = None  # the name of a map's function, a callback, or a check's error
     body: list[Instruction] = field(default_factory=list)  # of a loop
     needs: int = 0
     sources: int = 0
@@ -65,8 +65,9 @@ def _lower(call: Call, depth: int) -> Iterator[Instruction]:
     elif call.kind == "pool":
         write = "add" if call.accumulate else "assign"
         yield Instruction("map", call.operands, _ordered_axes(call, depth), write, call.arguments, call.function)
-    elif call.kind in ("take", "put", "top"):
-        yield Instruction(call.kind, call.operands, _ordered_axes(call, depth), arguments=call.arguments)
+    elif call.inputs and call.kind != "callback":
+        axes = _ordered_axes(call, depth)
+        yield Instruction(call.kind, call.operands, axes, arguments=call.arguments, detail=call.error)
     else:
         axes = merged(axes_of(call.operands, depth))
         yield Instruction(call.kind, call.operands, axes, arguments=call.arguments, detail=call.callback)

@@ -83,7 +83,7 @@ def unbatched() -> AbstractContextManager[None]:
 
 
 def seed(n: int) -> None:
-    """Fix the initial weights and the dropout masks that follow."""
+    """Fix the initial weights and the dropout masks and random tensors that follow."""
     modes.get().stream.restart(operator.index(n))
 
 

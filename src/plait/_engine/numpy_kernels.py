@@ -95,6 +95,55 @@ def _top(call: Call) -> None:
     array_of(call.out.append(k, 1))[...] = np.lexsort((-values, ~np.isnan(values)))[..., : fix(k)]
 
 
+def _lines(call: Call) -> list[Array]:
+    length, *strides = call.arguments
+    return [array_of(view.append(length, stride)) for view, stride in zip(call.operands, strides, strict=True)]
+
+
+def _running_sum(call: Call) -> None:
+    out, x = _lines(call)
+    out[...] = np.cumsum(x, -1)
+
+
+def _running_logsumexp(call: Call) -> None:
+    out, x = _lines(call)
+    out[...] = np.logaddexp.accumulate(x, -1)
+
+
+def _running_rescaled_sum(call: Call) -> None:
+    out, g, y = _lines(call)
+    ratios = np.where(y[..., 1:] == y[..., :-1], 1, np.exp(np.diff(y)))
+    out[...] = g
+    for i in range(1, out.shape[-1]):
+        out[..., i] += out[..., i - 1] * ratios[..., i - 1]
+
+
+def _matrices(starts: View, call: Call) -> Array:
+    n = call.arguments[0]
+    return array_of(starts.append(n, n).append(n, 1))
+
+
+def _log_determinant(call: Call) -> None:
+    sign, log_size = np.linalg.slogdet(_matrices(call.inputs[0], call))
+    array_of(call.out)[...] = np.where(sign < 0, np.nan, log_size)
+
+
+def _invert(call: Call) -> None:
+    out, matrices = (_matrices(view, call) for view in call.operands)
+    singular = np.linalg.slogdet(matrices)[0] == 0
+    if singular.any() and call.arguments[1]:
+        raise ValueError("a singular matrix has no inverse")
+    out[...] = np.linalg.inv(np.where(singular[..., None, None], np.nan, matrices))
+
+
+def _check(call: Call) -> None:
+    assert call.error
+    values, conditions = map(array_of, call.inputs)
+    if not conditions.all():
+        raise call.error
+    array_of(call.out)[...] = values
+
+
 def _count_up(call: Call) -> None:
     array_of(call.out)[...] = np.arange(fix(call.out.size))
 
@@ -105,12 +154,21 @@ def _scramble(x: Array) -> Array:
     return np.asarray(x ^ x >> 16)
 
 
-def _dropout_mask(call: Call) -> None:
-    key, salt, turn, threshold = map(fix, call.arguments)
+def _draws(call: Call) -> Array:
+    """Whole numbers below 2**24."""
+    key, salt, turn = map(fix, call.arguments[:3])
     high, low = map(np.uint32, divmod(mix(key, salt), 2**32))
     size = fix(call.out.size)
-    draws = _scramble(_scramble((np.arange(size) + turn * size).astype(np.uint32) + low) ^ high)
-    _data(call.out)[:] = (draws >> 8 >= threshold) * (2**24 / max(1, 2**24 - threshold))
+    return _scramble(_scramble((np.arange(size) + turn * size).astype(np.uint32) + low) ^ high) >> 8
+
+
+def _dropout_mask(call: Call) -> None:
+    threshold = fix(call.arguments[-1])
+    _data(call.out)[:] = (_draws(call) >= threshold) * (2**24 / max(1, 2**24 - threshold))
+
+
+def _uniform(call: Call) -> None:
+    _data(call.out)[:] = _draws(call) / 2**24
 
 
 def _callback(call: Call) -> None:
@@ -128,8 +186,15 @@ _KERNELS = {
     "put": _put,
     "pool": _pool,
     "top": _top,
+    "running_sum": _running_sum,
+    "running_logsumexp": _running_logsumexp,
+    "running_rescaled_sum": _running_rescaled_sum,
+    "log_determinant": _log_determinant,
+    "invert": _invert,
+    "check": _check,
     "count_up": _count_up,
     "dropout_mask": _dropout_mask,
+    "uniform": _uniform,
     "callback": _callback,
 }
 

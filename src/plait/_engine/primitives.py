@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import _core
-from plait._engine.calls import Call, CallKind, copying, filling
+from plait._engine.calls import Call, CallKind, copying, corners, filling, running
 from plait._engine.interpreter import current
 from plait._engine.leaves import as_array, check_integers
 from plait._engine.sizes import Real, Size, Symbol, Unknown, fix, is_constant, larger, product, smaller
@@ -42,11 +42,19 @@ def _vector(numbers: list[View]) -> View:
     return out
 
 
+def known_bounds(view: View) -> Bounds:
+    """Bounds that cross are those of no integers at all, or of unknown ones."""
+    bounds = current().bounds(view)
+    return bounds if bounds and bounds[0] <= bounds[1] else None
+
+
 def as_one_of(out: View, choices: Sequence[View]) -> View:
     """The view, with the kind and bounds of something whose every element comes from one of the choices."""
     kind = min(view.kind for view in choices)
-    known = [view.bounds for view in choices if view.bounds]
-    if kind != Kind.INTEGER or len(known) < len(choices):
+    if kind != Kind.INTEGER:
+        return out.as_kind(kind)
+    known = [bounds for bounds in map(known_bounds, choices) if bounds]
+    if len(known) < len(choices):
         return out.as_kind(kind)
     low, high = known[0]
     for other_low, other_high in known[1:]:
@@ -54,11 +62,28 @@ def as_one_of(out: View, choices: Sequence[View]) -> View:
     return out.as_kind(kind, (low, high))
 
 
-def integers(view: View, bounds: Bounds) -> View:
-    """The same view, known to hold whole numbers."""
-    if bounds:
-        check_integers(*bounds)
+def integers(view: View, bounds: Bounds, magnitudes: View | None = None) -> View:
+    """The result of arithmetic on integers. With no bounds to vouch for it, it is checked when it is computed."""
+    if bounds is None:
+        return exact(view, magnitudes).as_kind(Kind.INTEGER)
+    check_integers(*bounds)
     return view.as_kind(Kind.INTEGER, bounds)
+
+
+def exact(view: View, magnitudes: View | None = None) -> View:
+    """Whole numbers, checked to have been too small to be rounded. A sum's `magnitudes` bound its partial sums."""
+    error = OverflowError(
+        f"arithmetic on integers is exact below {_core.LARGEST_ID:,} in size, and this went further: "
+        "use floats if they need not be exact"
+    )
+    too_large = apply("less_equal", _core.LARGEST_ID, magnitudes or apply("abs", view))
+    return checked(view, apply("equal", too_large, 0), error)
+
+
+def checked(view: View, condition: View, error: IndexError | OverflowError | ValueError) -> View:
+    """The same values with no gradient, but computing them raises the error unless the condition holds throughout."""
+    operands = fresh(view.shape, view.kind, view.bounds), view, condition.broadcast(view.shape)
+    return current().emit(Call("check", operands, error=error), learns=False)
 
 
 def broadcast_shape(views: Sequence[View]) -> Shape:
@@ -138,7 +163,7 @@ def precedence(shape: Shape, axes: Sequence[int]) -> View:
     count = product(sizes)
     if is_constant(count) and count <= 4096:
         return reshape(constant(np.arange(fix(count))[::-1]), sizes)
-    return reshape(copy(count_up(count).narrow(0, count - 1, count, -1)), sizes)
+    return reshape(copy(count_up(count).flip(0)), sizes)
 
 
 def contract(a: View, b: View) -> View:
@@ -172,9 +197,8 @@ def reshape(view: View, shape: Shape) -> View:
 def check_ids(ids: View, low: Size, size: Size, what: str, within: str) -> None:
     if ids.kind != Kind.INTEGER and ids.size != 0:
         raise IndexError(f"each {what} must be an integer, but these are {ids.kind.name.lower()}")
-    bounds = current().bounds(ids)
-    # Bounds that cross are those of no ids at all, or of unknown ones; the kernel checks those.
-    if bounds and bounds[0] <= bounds[1] and not (low <= bounds[0] and bounds[1] < size):
+    bounds = known_bounds(ids)  # where there are none, the kernel checks
+    if bounds and not (low <= bounds[0] and bounds[1] < size):
         raise IndexError(f"{what} {bounds[0] if bounds[0] < low else bounds[1]} is out of range for {within}")
 
 
@@ -184,6 +208,36 @@ def take(table: View, axis: int, ids: View) -> View:
     shape = broadcast_shape([rest, ids])
     operands = fresh(shape, table.kind, table.bounds), rest.broadcast(shape), ids.broadcast(shape)
     return current().emit(Call("take", operands, arguments=(table.strides[axis], table.shape[axis])))
+
+
+def put(table: View, axis: int, ids: View, values: View) -> None:
+    """The opposite of `take`: adds the values to a table that nothing has read yet."""
+    rest = table.without([axis])
+    shape = broadcast_shape([rest, ids, values])
+    operands = rest.broadcast(shape), values.broadcast(shape), ids.broadcast(shape)
+    current().emit(Call("put", operands, arguments=(table.strides[axis], table.shape[axis]), accumulate=True))
+
+
+def run_along(kind: CallKind, axis: int, view: View) -> View:
+    """Running totals along an axis."""
+    out = fresh(view.shape)
+    current().emit(running(kind, [operand.move(axis, view.rank - 1) for operand in (out, view)]))
+    return out
+
+
+def log_determinant(matrices: View) -> View:
+    operands = fresh(matrices.shape[:-2]), corners(_dense(matrices))
+    return current().emit(Call("log_determinant", operands, arguments=(matrices.shape[-1],)))
+
+
+def invert(matrices: View) -> View:
+    out = fresh(matrices.shape)
+    current().emit(Call("invert", (corners(out), corners(_dense(matrices))), arguments=(matrices.shape[-1], 1)))
+    return out
+
+
+def _dense(view: View) -> View:
+    return view if view.is_dense else copy(view)
 
 
 def top(view: View, k: Size) -> View:
@@ -200,3 +254,10 @@ def dropout_mask(shape: Shape, threshold: Size) -> View:
     mask = fresh((product(shape),))
     current().emit(Call("dropout_mask", (mask,), arguments=(*current().random_key(), threshold)))
     return reshape(mask, shape)
+
+
+def uniform(shape: Shape) -> View:
+    """Random multiples of 2**-24, from zero up to but not including one."""
+    values = fresh((product(shape),))
+    current().emit(Call("uniform", (values,), arguments=current().random_key()))
+    return reshape(values, shape)

@@ -54,6 +54,12 @@ class Reference(Interpreter):
     def inside_block(self) -> Interpreter:
         return self if self.in_block else Reference(self.sources, in_block=True)
 
+    def wrap(self, view: View) -> Any:
+        """Each tensor that learns has a register to itself, so that `grad` can tell its gradient from others'."""
+        if view.learns and not (view.is_whole and view.register.history and view.register.owner is None):
+            view = self.emit(copying(fresh(view.shape), view))
+        return super().wrap(view)
+
     def perform(self, call: Call) -> None:
         run(call)
         if call.learns:

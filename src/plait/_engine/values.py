@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from plait import _core
@@ -57,6 +59,33 @@ def backward(tensor: _core.Handle, seed: Array) -> None:
         reference.backward(view, seed)
     else:
         _core.backward(tensor, np.asarray(seed, np.float32, order="C"))
+
+
+def gradients(root: _core.Handle, seed: Array, tensors: list[_core.Handle]) -> list[Array | None]:
+    """The root's gradient at each of the tensors, or None if it does not reach it. The leaves keep what they had."""
+    view = _ask(root)
+    if view is None:
+        return _native_gradients(root, seed, tensors)
+    of_registers, _ = reference.gradients_of(view, seed)
+    found: list[Array | None] = []
+    for inner in (tensor._stand_in for tensor in tensors):
+        is_reached = inner is not None and inner.register in of_registers
+        found.append(array_of(inner.on(of_registers[inner.register])) if is_reached else None)
+    # The gradient goes on into the core from each tensor that the reference executor took from there.
+    for source, register in of_registers.items():
+        if isinstance(source, reference.Source):
+            shares = _native_gradients(source.tensor, array_of(View(register, (source.size,), (1,))), tensors)
+            for i, share in enumerate(shares):
+                if share is not None:
+                    found[i] = share if found[i] is None else found[i] + share
+    return found
+
+
+def _native_gradients(root: _core.Handle, seed: Array, tensors: list[_core.Handle]) -> list[Array | None]:
+    arrays = {tensor: np.empty(tensor._shape, np.float32) for tensor in tensors if tensor._stand_in is None}
+    found = _core.read_gradients(root, np.asarray(seed, np.float32, order="C"), list(arrays), list(arrays.values()))
+    reached = dict(itertools.compress(arrays.items(), found))
+    return [reached.get(tensor) for tensor in tensors]
 
 
 def gradient(tensor: _core.Handle) -> Array | None:

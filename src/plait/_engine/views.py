@@ -144,6 +144,9 @@ class View:
         axes[axis] = size, self.strides[axis] * step
         return self.with_axes(axes, start * self.strides[axis])
 
+    def flip(self, axis: int) -> View:
+        return self.narrow(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
     def windows(self, axis: int, count: Size, width: int, step: int, dilation: int = 1) -> View:
         """Replace an axis by two: which of `count` windows, and where in it."""
         axes, stride = self.axes, self.strides[axis]

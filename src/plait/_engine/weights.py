@@ -32,7 +32,7 @@ def output_roles(steps: list[Step], inputs: list[View], outputs: list[View], rol
     calls = calls_in(steps)
     of_weights = bool(roles) and Role.ORDINARY not in roles.values() and not any(call.kind == "take" for call in calls)
     is_summary = any(view.rank >= 2 or roles[view.register] == Role.DERIVED_WEIGHTS for view in inputs) and all(
-        call.kind != "dropout_mask" and all(view.is_constant for view in call.operands) for call in calls
+        not call.is_random and all(view.is_constant for view in call.operands) for call in calls
     )
     derived = [of_weights and (view.rank >= 2 or is_summary) and view.kind == Kind.REAL for view in outputs]
     return [Role.DERIVED_WEIGHTS if is_derived else Role.ORDINARY for is_derived in derived]

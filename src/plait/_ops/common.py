@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plait._arrays import Array
 from plait._engine.interpreter import current
-from plait._engine.views import View
+from plait._engine.leaves import check_integers
+from plait._engine.primitives import reshape, view_of
+from plait._engine.views import Kind, View
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
@@ -18,6 +20,8 @@ Axes: TypeAlias = int | tuple[int, ...] | None
 
 
 def result(view: View) -> Tensor:
+    if view.kind == Kind.INTEGER and view.bounds:
+        check_integers(*view.bounds)
     tensor: Tensor = current().wrap(view)
     return tensor
 
@@ -37,3 +41,13 @@ def axes_of(view: View, axes: Axes) -> list[int]:
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"an axis is repeated in {axes}")
     return numbers
+
+
+def along(x: Operand, axis: int | None) -> tuple[View, int]:
+    """The view, and the axis counted from the front. As in NumPy, None means the one axis of the flattened tensor."""
+    view = view_of(x)
+    return (reshape(view, (view.size,)), 0) if axis is None else (view, axis_of(view, axis))
+
+
+def are_integers(*views: View) -> bool:
+    return all(view.kind != Kind.REAL for view in views)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from plait import _core
 from plait._engine.blocks import block
-from plait._engine.interpreter import current
-from plait._engine.primitives import apply, as_one_of, copy, dropout_mask, integers, view_of
+from plait._engine.leaves import check_integers
+from plait._engine.primitives import apply, as_one_of, copy, dropout_mask, exact, integers, known_bounds, view_of
 from plait._engine.sizes import Size, larger, smaller
-from plait._engine.views import Kind
-from plait._ops.common import Operand, result
+from plait._engine.views import Kind, View
+from plait._ops.common import Operand, are_integers, result
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
@@ -44,6 +44,25 @@ def gelu(x: Operand) -> Tensor:
 
 
 @block
+def leaky_relu(x: Operand, negative_slope: float = 0.01) -> Tensor:
+    """x where it is positive, and `negative_slope` x elsewhere."""
+    view = view_of(x)
+    return result(apply("where", apply("less", 0, view), view, apply("multiply", view, negative_slope)))
+
+
+@block
+def silu(x: Operand) -> Tensor:
+    """x sigmoid(x), also called swish."""
+    return result(apply("silu", x))
+
+
+@block
+def log_sigmoid(x: Operand) -> Tensor:
+    """log(sigmoid(x)), without underflow."""
+    return result(apply("negative", apply("softplus", apply("negative", x))))
+
+
+@block
 def softplus(x: Operand) -> Tensor:
     """log(1 + exp(x))."""
     return result(apply("softplus", x))
@@ -62,6 +81,30 @@ def log(x: Operand) -> Tensor:
 
 
 @block
+def log1p(x: Operand) -> Tensor:
+    """log(1 + x), accurate however small x is."""
+    return result(apply("log1p", x))
+
+
+@block
+def sin(x: Operand) -> Tensor:
+    """The sine of an angle in radians."""
+    return result(apply("sin", x))
+
+
+@block
+def cos(x: Operand) -> Tensor:
+    """The cosine of an angle in radians."""
+    return result(apply("cos", x))
+
+
+@block
+def erf(x: Operand) -> Tensor:
+    """The error function: 2 P(N < x sqrt(2)) - 1, for a standard normal N."""
+    return result(apply("erf", x))
+
+
+@block
 def sqrt(x: Operand) -> Tensor:
     """The square root."""
     return result(apply("sqrt", x))
@@ -71,10 +114,12 @@ def _arithmetic(function: str, extremes: Callable[..., list[Size]], *operands: O
     """Integers give integers. `extremes` takes their bounds to values between which the result lies."""
     views = [view_of(operand) for operand in operands]
     out = apply(function, *views)
-    if any(view.kind == Kind.REAL for view in views):
+    if not are_integers(*views):
         return result(out)
-    bounds = [current().bounds(view) for view in views]
-    if not all(bounds):
+    bounds = [pair for pair in map(known_bounds, views) if pair]
+    for low, high in bounds:
+        check_integers(low, high)
+    if len(bounds) < len(views):
         return result(integers(out, None))
     values = extremes(*bounds)
     return result(integers(out, (functools.reduce(smaller, values), functools.reduce(larger, values))))
@@ -113,21 +158,29 @@ def divide(a: Operand, b: Operand) -> Tensor:
 
 @block
 def power(a: Operand, b: Operand) -> Tensor:
-    return result(apply("power", a, b))
+    views = view_of(a), view_of(b)
+    out = apply("power", *views)
+    return result(exact(out) if are_integers(*views) else out)
 
 
 @block
 def square(x: Operand) -> Tensor:
     view = view_of(x)
-    return result(apply("multiply", view, view))
+    out = apply("multiply", view, view)
+    return result(exact(out) if are_integers(view) else out)
+
+
+def _as_extreme(out: View, pick: Callable[[Size, Size], Size], a: View, b: View) -> View:
+    """The view, with the kind and bounds of the larger or the smaller of each pair."""
+    out = as_one_of(out, (a, b))
+    if out.kind == Kind.INTEGER and (first := known_bounds(a)) and (second := known_bounds(b)):
+        return out.as_kind(Kind.INTEGER, (pick(first[0], second[0]), pick(first[1], second[1])))
+    return out
 
 
 def _extreme(function: str, pick: Callable[[Size, Size], Size], a: Operand, b: Operand) -> Tensor:
     views = view_of(a), view_of(b)
-    out, (first, second) = as_one_of(apply(function, *views), views), (view.bounds for view in views)
-    if out.kind == Kind.INTEGER and first and second:
-        out = out.as_kind(Kind.INTEGER, (pick(first[0], second[0]), pick(first[1], second[1])))
-    return result(out)
+    return result(_as_extreme(apply(function, *views), pick, *views))
 
 
 @block
@@ -143,6 +196,19 @@ def minimum(a: Operand, b: Operand) -> Tensor:
 
 
 @block
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """x, raised to `min` and then lowered to `max`. An element that is at a limit keeps its gradient."""
+    view = view_of(x)
+    if min is not None:
+        low = view_of(min)
+        view = _as_extreme(apply("where", apply("less", view, low), low, view), larger, view, low)
+    if max is not None:
+        high = view_of(max)
+        view = _as_extreme(apply("where", apply("less", high, view), high, view), smaller, view, high)
+    return result(view)
+
+
+@block
 def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     """`a` where the condition holds, and `b` elsewhere."""
     views = view_of(condition), view_of(a), view_of(b)
@@ -151,7 +217,19 @@ def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
 
 @block
 def compare(relation: str, a: Operand, b: Operand) -> Tensor:
-    return result(apply(relation, a, b, kind=Kind.BOOLEAN))
+    views = view_of(_apart_from_exact(a)), view_of(_apart_from_exact(b))
+    if are_integers(*views):  # One side may be too large to be exact, but not both.
+        first, second = map(known_bounds, views)
+        if first and second and larger(-first[0], first[1]) > _core.LARGEST_ID:
+            check_integers(*second)
+    return result(apply(relation, *views, kind=Kind.BOOLEAN))
+
+
+def _apart_from_exact(operand: Operand) -> Operand:
+    """The first integer that is not exact as a float would be rounded to the last that is, so it is rounded away."""
+    if isinstance(operand, int) and operand in (-_core.LARGEST_ID - 1, _core.LARGEST_ID + 1):
+        return operand + (1 if operand > 0 else -1)
+    return operand
 
 
 @block

@@ -90,6 +90,19 @@ def squared_error(predictions: Operand, targets: Operand, *, reduction: Reductio
 
 
 @block
+def kl_div(input: Operand, target: Operand, *, reduction: Reduction = "sum", log_target: bool = False) -> Tensor:
+    """target (log(target) - input), whose sum is the Kullback-Leibler divergence KL(target || exp(input)).
+
+    As in PyTorch, `input` holds log probabilities, and `target` probabilities unless `log_target`. Where the target
+    is zero so is the loss, whatever the input.
+    """
+    log_q, p = _pair(input, target)
+    p, log_p = (apply("exp", p), p) if log_target else (p, apply("log", apply("where", p, p, 1)))
+    log_ratios = apply("where", p, apply("subtract", log_p, log_q), 0)
+    return _reduced(apply("multiply", p, log_ratios), reduction)
+
+
+@block
 def hinge_loss(scores: Operand, labels: Operand, *, margin: float = 1.0, reduction: Reduction = "sum") -> Tensor:
     """The loss of a support vector machine.
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.interpreter import current
-from plait._engine.primitives import apply, first_largest, integers, largest, take, top, total, view_of
-from plait._engine.sizes import product
+from plait._engine.primitives import apply, first_largest, integers, known_bounds, largest, run_along, total, view_of
+from plait._engine.sizes import Size, larger, product, smaller
 from plait._engine.views import Kind, View
-from plait._ops.common import Axes, Operand, axes_of, axis_of, result
+from plait._ops.common import Axes, Operand, along, axes_of, result
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
@@ -33,9 +33,23 @@ def sum(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     axes = axes_of(view, axis)
     out = total(axes, view)
     if view.kind != Kind.REAL:
-        count, bounds = product(view.shape[axis] for axis in axes), current().bounds(view)
-        out = integers(out, bounds and (bounds[0] * count, bounds[1] * count))
+        count, bounds = product(view.shape[axis] for axis in axes), known_bounds(view)
+        out = integers(out, bounds and (bounds[0] * count, bounds[1] * count), total(axes, view, function="abs"))
     return _finish(out, axes, keepdims)
+
+
+def bounds_of_sums(terms: View, most: Size) -> tuple[Size, Size] | None:
+    """Of sums of up to `most` of these integers."""
+    bounds = known_bounds(terms)
+    return bounds and (smaller(bounds[0], 0) * most, larger(bounds[1], 0) * most)
+
+
+@block
+def cumsum(x: Operand, axis: int | None = None) -> Tensor:
+    """The sum of each element and those before it. With no axis, the tensor is flattened."""
+    view, axis = along(x, axis)
+    out = run_along("running_sum", axis, view)
+    return result(out if view.kind == Kind.REAL else integers(out, bounds_of_sums(view, view.shape[axis])))
 
 
 def average(axes: list[int], *views: View, function: str = "copy") -> View:
@@ -48,6 +62,63 @@ def mean(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     view = view_of(x)
     axes = axes_of(view, axis)
     return _finish(average(axes, view), axes, keepdims)
+
+
+@block
+def var(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The variance: the sum of squared deviations over n - `ddof`. The default is NumPy's; PyTorch's is `ddof=1`."""
+    deviations, axes, count = _deviations(x, axis, ddof)
+    return _finish(apply("divide", total(axes, deviations, deviations, function="multiply"), count), axes, keepdims)
+
+
+@block
+def std(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The square root of `var`. Where it is zero, so is its gradient."""
+    deviations, axes, count = _deviations(x, axis, ddof)
+    return _finish(apply("divide", length(axes, deviations), apply("sqrt", count)), axes, keepdims)
+
+
+def _deviations(x: Operand, axis: Axes, ddof: float) -> tuple[View, list[int], View]:
+    """From the mean; with the axes, and the degrees of freedom."""
+    view = view_of(x)
+    axes = axes_of(view, axis)
+    count = apply("relu", product(view.shape[axis] for axis in axes) - ddof)
+    return apply("subtract", view, average(axes, view)), axes, count
+
+
+def length(axes: list[int], view: View, power: float = 2) -> View:
+    """The norm. The elements are first divided by the largest, so that their powers neither overflow nor vanish."""
+    sizes = apply("abs", view)
+    peak = apply("finite_or_zero", largest(axes, sizes, learns=False))
+    scale = apply("where", peak, peak, 1)
+    if power == 2:
+        scaled = apply("divide", view, scale)
+        return apply("multiply", apply("root_of_sum", total(axes, scaled, scaled, function="multiply")), scale)
+    powers = _power_or_zero(apply("divide", sizes, scale), power)
+    return apply("multiply", _power_or_zero(total(axes, powers), 1 / power), scale)
+
+
+def _power_or_zero(view: View, power: float) -> View:
+    """Its gradient at zero is zero."""
+    return apply("where", view, apply("power", apply("where", view, view, 1), power), 0)
+
+
+@block
+def norm(x: Operand, ord: float = 2, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """sum(abs(x) ** ord) ** (1 / ord), with the axes taken as one vector, so of a matrix the Frobenius norm.
+
+    An `ord` of infinity gives the largest size, minus infinity the smallest, and zero the number that are not zero.
+    At zero the gradient is zero.
+    """
+    view = view_of(x)
+    axes = axes_of(view, axis)
+    if not isinstance(ord, int | float) or not (ord >= 0 or ord == -math.inf):
+        raise ValueError(f"the order of a norm must be a number from 0 up, or minus infinity, not {ord!r}")
+    if ord in (math.inf, -math.inf):
+        return (max if ord > 0 else min)(result(apply("abs", view)), axis, keepdims=keepdims)
+    if ord == 0:
+        return _finish(total(axes, view, view_of(0), function="not_equal"), axes, keepdims)
+    return _finish(total(axes, view, function="abs") if ord == 1 else length(axes, view, ord), axes, keepdims)
 
 
 @block
@@ -75,19 +146,6 @@ def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Te
     return _finish(first_largest(axes, view), axes, keepdims)
 
 
-@block
-def topk(x: Operand, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
-    """The `k` largest elements along an axis, best first, and their positions."""
-    view = view_of(x)
-    axis, last = axis_of(view, axis), view.rank - 1
-    if not 0 <= k <= view.shape[axis]:
-        raise ValueError(f"cannot take the top {k} along axis {axis} of shape {view.shape}")
-    view = view.move(axis, last)
-    positions = top(view, k)
-    values = take(view.insert(last), last + 1, positions)
-    return result(values.move(last, axis)), result(positions.move(last, axis))
-
-
 def shift_and_log_sum(axes: list[int], view: View) -> tuple[View, View]:
     """logsumexp in two parts: a shift near the largest element, which keeps exp from overflowing, and the rest."""
     shift = apply("finite_or_zero", largest(axes, view, learns=False))
@@ -100,6 +158,13 @@ def logsumexp(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Tenso
     view = view_of(x)
     axes = axes_of(view, axis)
     return _finish(apply("add", *shift_and_log_sum(axes, view)), axes, keepdims)
+
+
+@block
+def logcumsumexp(x: Operand, axis: int | None = None) -> Tensor:
+    """log(cumsum(exp(x))), without overflow. An element that is minus infinity gets no gradient."""
+    view, axis = along(x, axis)
+    return result(run_along("running_logsumexp", axis, view))
 
 
 @block

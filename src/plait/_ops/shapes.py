@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from plait import _core
 from plait._engine import primitives
 from plait._engine.blocks import block
-from plait._engine.leaves import as_array, leaf
-from plait._engine.primitives import as_one_of, fill, view_of, write
-from plait._engine.sizes import Size, Symbol, Unknown, fix, is_constant, is_length, product, quotient, smaller
+from plait._engine.leaves import as_array, check_integers, leaf
+from plait._engine.primitives import apply, as_one_of, count_up, fill, integers, view_of, write
+from plait._engine.sizes import Size, Symbol, Unknown, fix, is_constant, is_length, larger, product, quotient, smaller
 from plait._engine.views import Kind, Shape, View, fresh
 from plait._ops import reductions
-from plait._ops.common import Operand, axis_of, result
+from plait._ops.common import Axes, Operand, axes_of, axis_of, result
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor
+
+PadMode: TypeAlias = Literal["constant", "edge", "reflect", "wrap"]
 
 
 def as_shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
@@ -28,8 +31,15 @@ def as_shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     return shape
 
 
-def _whole_numbers(shape: tuple[Any, ...]) -> list[Size]:
-    return [size if isinstance(size, Symbol) else operator.index(size) for size in shape]
+def whole_numbers(numbers: Iterable[Any]) -> list[Size]:
+    return [number if isinstance(number, Symbol) else operator.index(number) for number in numbers]
+
+
+def sizes_of(shape: tuple[Any, ...]) -> list[Size]:
+    sizes = whole_numbers(shape)
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"a shape cannot have a negative size, as {shape} does")
+    return sizes
 
 
 def zeros(*shape: int | Sequence[int]) -> Tensor:
@@ -45,17 +55,34 @@ def ones(*shape: int | Sequence[int]) -> Tensor:
 @block
 def full(shape: tuple[int, ...], value: str) -> Tensor:
     """The value is given as text, which makes it part of the signature."""
-    sizes = _whole_numbers(shape)
-    if any(size < 0 for size in sizes):
-        raise ValueError(f"a shape cannot have a negative size, as {shape} does")
+    sizes = sizes_of(shape)
     if sizes and not is_length(sizes[-1]):
         sizes[-1] = fix(sizes[-1])  # a width
     return result(fill(fresh(tuple(sizes)), float(value)))
 
 
 @block
+def arange(start: float, stop: float | None = None, step: float = 1) -> Tensor:
+    """The numbers from `start` up to but not including `stop`; or, given one, from zero. Integers give integers."""
+    if stop is None:
+        start, stop = 0, start
+    if not all(isinstance(number, int | float) for number in (start, stop, step)):
+        raise TypeError(f"arange takes Python numbers, not {start!r}, {stop!r} and {step!r}")
+    if step == 0:
+        raise ValueError("the step of arange cannot be zero")
+    if not (isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)):
+        steps = count_up(max(math.ceil((stop - start) / step), 0))
+        return result(apply("add", apply("multiply", steps, step), start))
+    count = larger(-quotient(start - stop, fix(step)), 0)
+    span = larger(count - 1, 0) * step
+    check_integers(smaller(span, 0), larger(span, 0))
+    values = apply("add", apply("multiply", count_up(count), step), start)
+    return result(integers(values, (start + smaller(span, 0), start + larger(span, 0))))
+
+
+@block
 def reshape(x: Operand, shape: tuple[int, ...]) -> Tensor:
-    view, sizes = view_of(x), _whole_numbers(shape)
+    view, sizes = view_of(x), whole_numbers(shape)
     for axis, size in enumerate(sizes):
         # A number that is one of the tensor's lengths stands for it. Any other, but for the first, is a width.
         if not is_length(size) and size != -1:
@@ -82,6 +109,15 @@ def _transpose(x: Operand, axes: tuple[int, ...] | None) -> Tensor:
     if sorted(order) != list(range(view.rank)):
         raise ValueError(f"axes {axes} are not an order of the axes of shape {view.shape}")
     return result(view.permute(order))
+
+
+@block
+def flip(x: Operand, axis: Axes = None) -> Tensor:
+    """Reverse the order along some axes; by default, along all."""
+    view = view_of(x)
+    for number in axes_of(view, axis):
+        view = view.flip(number)
+    return result(view)
 
 
 @block
@@ -168,6 +204,62 @@ def _stack(parts: tuple[Operand, ...]) -> Tensor:
 def _move_first_axis(x: Tensor, axis: int) -> Tensor:
     view = view_of(x)
     return result(view.move(0, axis_of(view, axis)))
+
+
+def pad(
+    x: Operand, pad_width: int | Sequence[Any], mode: PadMode = "constant", *, constant_values: float = 0
+) -> Tensor:
+    """Add elements at the ends of each axis, as `numpy.pad` does.
+
+    `pad_width` is a pair `(before, after)` for each axis, first to last; or one pair, or one number, for them all.
+    The new elements are `constant_values`, or by the other modes copies of the "edge", or a mirror image ("reflect"),
+    or those of the other end ("wrap").
+    """
+    return _pad(x, _as_tuples(pad_width), mode, constant_values)
+
+
+def _as_tuples(numbers: Any) -> Any:
+    """A block would take a list of numbers for a tensor."""
+    return tuple(map(_as_tuples, numbers)) if isinstance(numbers, Iterable) else numbers
+
+
+@block
+def _pad(x: Operand, pad_width: Any, mode: PadMode, value: float) -> Tensor:
+    if mode not in get_args(PadMode):
+        raise ValueError(f'the mode of pad must be "constant", "edge", "reflect" or "wrap", not {mode!r}')
+    view = view_of(x)
+    filler = view_of(bool(value) if view.kind == Kind.BOOLEAN and value in (0, 1) else value)
+    for axis, (before, after) in enumerate(_pairs(pad_width, view)):
+        if is_constant(view.shape[axis]) and before + after == 0:
+            continue  # a width stays a width
+        ends = _end(view, axis, before, mode, filler), _end(view.flip(axis), axis, after, mode, filler).flip(axis)
+        view = joined([ends[0], view, ends[1]], axis)
+    return result(view)
+
+
+def _pairs(pad_width: Any, view: View) -> list[list[Size]]:
+    widths = pad_width if isinstance(pad_width, tuple) else (pad_width, pad_width)
+    pairs = widths if all(isinstance(pair, tuple) for pair in widths) else (widths,)
+    pairs = pairs * view.rank if len(pairs) == 1 else pairs
+    if len(pairs) != view.rank or any(len(pair) != 2 or pair[0] < 0 or pair[1] < 0 for pair in pairs):
+        raise ValueError(
+            f"pad takes a pair (before, after) of numbers from 0 up for each axis of shape {view.shape}, "
+            f"or one pair for all, not {pad_width}"
+        )
+    return list(map(whole_numbers, pairs))
+
+
+def _end(view: View, axis: int, count: Size, mode: PadMode, filler: View) -> View:
+    """The elements that go before the first."""
+    size, shape = view.shape[axis], (*view.shape[:axis], count, *view.shape[axis + 1 :])
+    if mode == "constant":
+        return filler.broadcast(shape)
+    needed = {"edge": 1, "reflect": count + 1, "wrap": count}[mode]
+    if size < needed and count > 0:
+        raise ValueError(f"axis {axis} of shape {view.shape} is too short to pad by {count} in mode {mode!r}")
+    if mode == "edge":
+        return view.narrow(axis, 0, 1).broadcast(shape)
+    return view.narrow(axis, 1, count).flip(axis) if mode == "reflect" else view.narrow(axis, size - count, count)
 
 
 def padded(view: View, padding: dict[int, int], value: float) -> View:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
-from plait._ops.reductions import topk
+from plait._ops.sorting import topk
 from plait._ops.tensor import Tensor
 
 State = TypeVar("State")
