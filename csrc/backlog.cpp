@@ -5,6 +5,8 @@
 #include <mutex>
 #include <span>
 
+#include "memory.h"
+
 namespace plait {
 namespace {
 
@@ -97,9 +99,11 @@ const Drift& Backlog::drift_since(std::size_t step) {
 void Backlog::move(Index row) {
     const std::size_t taken = taken_[row].load(std::memory_order_relaxed);
     if (taken == steps_.size()) return;
-    const Drift& drift = drift_since(taken);
     float* first = moments_.first ? moments_.first + row * width_ : nullptr;
     float* second = moments_.second ? moments_.second + row * width_ : nullptr;
+    for (const float* array : {first, second, weights_ + row * width_})
+        if (array) prefetch(array, width_);
+    const Drift& drift = drift_since(taken);
     // The moments of a row that has never had a gradient take no memory until they are written.
     if (drift.first[0] == 0 && is_zero(first, width_) && is_zero(second, width_)) first = second = nullptr;
     if (first || drift.weight[0] != 1) kernels->drift(drift, weights_ + row * width_, first, second, width_);

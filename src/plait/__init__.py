@@ -77,6 +77,7 @@ if TYPE_CHECKING:
     from plait import plots as plots
     from plait import pretrained as pretrained
     from plait import structured as structured
+    from plait._training.weights import load_weights, save_weights
     from plait.tasks import compare, load, train
 
 __all__ = [
@@ -84,11 +85,12 @@ __all__ = [
     "binary_cross_entropy_with_logits", "block", "categorical", "check_gradients", "chunk", "clip", "compare", "concat",
     "cos", "cosine_similarity", "cross_entropy", "ctc_loss", "cumsum", "custom_op", "diagonal", "dropout", "einsum",
     "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss", "inv", "kl_div", "layer_norm", "leaky_relu", "load",
-    "log", "log1p", "log_sigmoid", "log_softmax", "logcumsumexp", "logdet", "logsumexp", "map", "max", "max_pool2d",
-    "maximum", "mean", "min", "minimum", "nn", "no_grad", "norm", "one_hot", "ones", "optim", "pad", "profile", "rand",
-    "randn", "reference", "relu", "scan", "scatter_add", "seed", "set_threads", "sigmoid", "silu", "sin", "softmax",
-    "softplus", "sort", "sqrt", "squared_error", "stack", "std", "sum", "take_along_axis", "tanh", "tensor", "topk",
-    "train", "transpose", "tril", "triu", "unbatched", "var", "where", "zeros",
+    "load_weights", "log", "log1p", "log_sigmoid", "log_softmax", "logcumsumexp", "logdet", "logsumexp", "map", "max",
+    "max_pool2d", "maximum", "mean", "min", "minimum", "nn", "no_grad", "norm", "one_hot", "ones", "optim", "pad",
+    "profile", "rand", "randn", "reference", "relu", "save_weights", "scan", "scatter_add", "seed", "set_threads",
+    "sigmoid", "silu", "sin", "softmax", "softplus", "sort", "sqrt", "squared_error", "stack", "std", "sum",
+    "take_along_axis", "tanh", "tensor", "topk", "train", "transpose", "tril", "triu", "unbatched", "var", "where",
+    "zeros",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
@@ -99,4 +101,6 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"plait.{name}")
         if name in ("compare", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)
+        if name in ("load_weights", "save_weights"):
+            return getattr(importlib.import_module("plait._training.weights"), name)
         raise AttributeError(f"module 'plait' has no attribute {name!r}")

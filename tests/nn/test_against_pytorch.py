@@ -16,6 +16,10 @@ def channels_first(layer, x):
     return layer(x.movedim(-1, axis)).movedim(axis, -1)
 
 
+def as_a_batch(layer, x):
+    return layer(x.movedim(-1, 0)[None])[0].movedim(0, -1)
+
+
 def causal(n):
     return torch.ones(n, n, dtype=torch.bool).triu(1)
 
@@ -34,6 +38,12 @@ LAYERS = [
     layer("LayerNorm", 13, inputs=[("n", 13)]),
     layer("LayerNorm", (3, 5), eps=0.1, bias=False, inputs=[("n", 3, 5)]),
     layer("LayerNorm", (3, 5), 0.1, False, inputs=[("n", 3, 5)]),
+    layer("RMSNorm", 13, inputs=[("n", 13)]),
+    layer("RMSNorm", (3, 5), 0.1, False, inputs=[("n", 3, 5)]),
+    layer("GroupNorm", 3, 18, inputs=[("n", 18)], theirs=as_a_batch),
+    layer("GroupNorm", 2, 6, 0.1, False, inputs=[("n", 3, 6)], theirs=as_a_batch),
+    layer("GroupNorm", 2, 10, inputs=[(10,)], theirs=as_a_batch),
+    layer("GroupNorm", 5, 5, inputs=[("n", 3, 2, 5)], theirs=lambda f, x: f(x.movedim(-1, 1)).movedim(1, -1)),
     layer("Embedding", 11, 7, inputs=["ids"]),
     layer("Embedding", 11, 7, padding_idx=-2, inputs=["ids"]),
     *(
@@ -56,6 +66,21 @@ LAYERS = [
     layer("Conv2d", 19, 5, 1, inputs=[("n", 3, 19)], theirs=channels_first),
     layer("Conv2d", 19, 33, 3, padding=1, inputs=[("n", "n", 19)], theirs=channels_first),
     layer("Conv2d", 3, 5, (2, 3), (2, 1), (1, 2), (1, 2), inputs=[("n", 6, 7, 3)], theirs=channels_first),
+    *(
+        layer(*args, inputs=[shape], theirs=channels_first, **kwargs)
+        for args, kwargs, shape in [
+            (("Conv1d", 6, 9, 3, 2, 2, 2, 3), {}, ("n", 6)),
+            (("Conv1d", 19, 19, 3), {"padding": "same", "groups": 19, "bias": False}, (2, "n", 19)),
+            (("Conv2d", 10, 34, (2, 3)), {"groups": 2, "dilation": (1, 2)}, ("n", 7, 10)),
+            (("Conv2d", 5, 10, 3, 2, 1), {"groups": 5}, (2, "n", 4, 5)),
+            (("ConvTranspose1d", 5, 19, 3), {}, ("n", 5)),
+            (("ConvTranspose1d", 5, 1, 2, 3), {"bias": False}, ("n", 5)),
+            (("ConvTranspose1d", 6, 9, 4, 2, 3, 1, 3, True, 2), {}, (2, "n", 6)),
+            (("ConvTranspose2d", 3, 17, 4, 2, 1), {}, ("n", "n", 3)),
+            (("ConvTranspose2d", 3, 1, 3), {}, ("n", 1, 3)),
+            (("ConvTranspose2d", 4, 4, (2, 3), (1, 2), (0, 1), (1, 1), 4, False, (2, 1)), {}, (2, "n", 3, 4)),
+        ]
+    ),
     layer("MaxPool1d", 3, 2, 1, inputs=[("n", 5)], theirs=channels_first),
     layer("AvgPool1d", 2, inputs=[("n", 5)], theirs=channels_first),
     layer("MaxPool2d", (2, 3), inputs=[("n", 7, 19)], theirs=channels_first),
@@ -110,6 +135,109 @@ def test_layers_agree(name, args, kwargs, inputs, call_ours, call_theirs):
         learners += [x for x in tensors if x.requires_grad]
         expected_learners += [x for x in xs if x.requires_grad]
     assert_agree(outputs, expected, learners, expected_learners)
+
+
+def test_a_window_follows_its_settings():
+    ours, theirs, x = nn.Conv1d(3, 2, 3, padding="same"), torch.nn.Conv1d(3, 2, 3, padding="same"), torch.randn(9, 3)
+    ours.load_state_dict(theirs.state_dict())
+    for name, value in ("dilation", (2,)), ("padding", (1,)), ("stride", (2,)):
+        setattr(ours, name, value)
+        setattr(theirs, name, value)
+        assert_close(ours(x.numpy()), channels_first(theirs, x).detach())
+
+
+def test_group_norm_keeps_the_examples_of_a_stack_apart():
+    x = torch.randn(3, 4, 6)
+    for spatial_axes, given in (0, x[0]), (1, x):
+        expected = torch.nn.functional.group_norm(given.movedim(-1, 1), 2).movedim(1, -1)
+        assert_close(nn.GroupNorm(2, 6, spatial_axes=spatial_axes)(given.numpy()), expected)
+
+
+@pytest.mark.parametrize("settings", [{}, {"momentum": None, "affine": False}, {"track_running_stats": False}], ids=str)
+@pytest.mark.parametrize("positions", [(), (3, 2)])
+def test_batch_norm_agrees_and_a_block_follows_its_statistics(positions, settings):
+    ours, theirs = (
+        nn.BatchNorm(5, **settings),
+        (torch.nn.BatchNorm2d if positions else torch.nn.BatchNorm1d)(5, **settings),
+    )
+    for parameter in theirs.parameters():
+        parameter.data += torch.randn(5)
+    ours.load_state_dict(theirs.state_dict())
+    in_a_block = plait.block(lambda x: ours(x))
+    for n in LENGTHS:
+        for training, call in (True, ours), (False, in_a_block):
+            ours.train(training).zero_grad()
+            theirs.train(training).zero_grad()
+            x = (3 * torch.randn(n, *positions, 5) + 1).requires_grad_()
+            tensor = plait.tensor(x.detach().numpy(), requires_grad=True)
+            expected = theirs(x.movedim(-1, 1)).movedim(1, -1)
+            assert_agree(call(tensor), expected, [tensor, *ours.parameters()], [x, *theirs.parameters()])
+    assert list(ours.state_dict()) == list(theirs.state_dict())
+    for key, value in theirs.state_dict().items():
+        assert_close(ours.state_dict()[key], value)
+
+
+def test_a_block_refuses_to_skip_the_running_statistics():
+    norm = nn.BatchNorm(2).eval()
+    in_a_block = plait.block(lambda x: norm(x))
+    in_a_block(plait.ones(3, 2))
+    norm.train()
+    with pytest.raises(RuntimeError, match="call the layer outside"):
+        in_a_block(plait.ones(3, 2))
+
+
+def turned(x, positions, dim, interleaved):
+    """Rotary positions, as products of complex numbers."""
+    angles = positions[:, None, None] * 100.0 ** -(torch.arange(0, dim, 2) / dim)
+    pairs = x[..., :dim].unflatten(-1, (-1, 2)) if interleaved else x[..., :dim].unflatten(-1, (2, -1)).mT
+    pairs = torch.view_as_real(torch.view_as_complex(pairs.contiguous()) * torch.exp(1j * angles))
+    return torch.cat([(pairs if interleaved else pairs.mT).flatten(-2), x[..., dim:]], -1)
+
+
+@pytest.mark.parametrize(("dim", "interleaved"), [(10, False), (10, True), (4, False), (6, True)])
+def test_rotary_positions_agree(dim, interleaved):
+    rotary = nn.RotaryEmbedding(dim, 100, interleaved=interleaved)
+    xs = [torch.randn(n, 3, 10, requires_grad=True) for n in LENGTHS]
+    tensors = [plait.tensor(x.detach().numpy(), requires_grad=True) for x in xs]
+    outputs, expected = [], []
+    for x, tensor in zip(xs, tensors, strict=True):
+        times = torch.arange(len(x))
+        outputs += [rotary(tensor), rotary(tensor, len(x)), rotary(tensor[:, 0], (3 * times).tolist())[:, None]]
+        expected += [
+            turned(y, t, dim, interleaved) for y, t in [(x, times), (x, times + len(x)), (x[:, :1], 3 * times)]
+        ]
+    assert_agree(outputs, expected, tensors, xs)
+
+
+@pytest.mark.parametrize("kv_heads", [1, 2, 6])
+def test_grouped_query_attention_agrees(kv_heads):
+    ours = nn.GroupedQueryAttention(13, 6, kv_heads, head_dim=4, bias=True, rotary=nn.RotaryEmbedding(4, 100))
+    w = as_torch(ours)
+
+    def project(name, x):
+        return x @ w[f"{name}_proj.weight"].T + w[f"{name}_proj.bias"]
+
+    def theirs(x, context, **masks):
+        q, k, v = (project(name, y).unflatten(1, (-1, 4)) for name, y in zip("qkv", (x, context, context), strict=True))
+        q, k = (turned(y, torch.arange(len(y)), 4, False) for y in (q, k))
+        heads = [y.transpose(0, 1) for y in (q, k, v)]
+        mixed = torch.nn.functional.scaled_dot_product_attention(*heads, enable_gqa=True, **masks)
+        return project("o", mixed.transpose(0, 1).flatten(1))
+
+    outputs, expected = [], []
+    for n in 1, *LENGTHS:
+        x, context, bias = torch.randn(n, 13), torch.randn(n + 2, 13), torch.randn(6, n, n + 2)
+        xs, contexts = plait.tensor(x.numpy()), plait.tensor(context.numpy())
+        outputs += [ours(xs, is_causal=True), ours(xs, contexts, attn_mask=bias.numpy())]
+        expected += [theirs(x, x, is_causal=True), theirs(x, context, attn_mask=bias)]
+    assert_agree(outputs, expected, ours.parameters(), w.values())
+
+
+@pytest.mark.parametrize("mask", [np.eye(2, dtype=int), [[1, 0], [1, 1]], plait.tensor([[1, 0], [1, 1]])])
+def test_an_integer_mask_is_refused(mask):
+    for attend in nn.MultiheadAttention(4, 2), nn.GroupedQueryAttention(4, 2, 1):
+        with pytest.raises(TypeError, match="== 0"):
+            attend(plait.ones(2, 4), attn_mask=mask)
 
 
 def random_tree(random, leaves, most_children):

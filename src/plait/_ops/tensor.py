@@ -314,19 +314,19 @@ class Parameter(Tensor):
         self.assign(operator(self, other))
         return self
 
-    def __iadd__(self, other: Operand) -> Self:
+    def __iadd__(self, other: Operand) -> Self:  # type: ignore[misc]
         return self._change(elementwise.add, other)
 
-    def __isub__(self, other: Operand) -> Self:
+    def __isub__(self, other: Operand) -> Self:  # type: ignore[misc]
         return self._change(elementwise.subtract, other)
 
-    def __imul__(self, other: Operand) -> Self:
+    def __imul__(self, other: Operand) -> Self:  # type: ignore[misc]
         return self._change(elementwise.multiply, other)
 
-    def __itruediv__(self, other: Operand) -> Self:
+    def __itruediv__(self, other: Operand) -> Self:  # type: ignore[misc]
         return self._change(elementwise.divide, other)
 
-    def __imatmul__(self, other: Operand) -> Self:
+    def __imatmul__(self, other: Operand) -> Self:  # type: ignore[misc]
         return self._change(products.matmul, other)
 
     def __ipow__(self, other: Operand) -> Self:

@@ -8,16 +8,18 @@ from typing import Literal
 import numpy as np
 
 from plait._engine.blocks import block
-from plait._engine.primitives import count_up
+from plait._engine.primitives import count_up, view_of
+from plait._engine.views import Kind
 from plait._ops import reductions
 from plait._ops.common import result
 from plait._ops.elementwise import gelu, relu, tanh, where
 from plait._ops.products import linear
 from plait._ops.shapes import chunk, concat, ones, transpose
 from plait._ops.tensor import Tensor
-from plait.nn._dense import Dropout, LayerNorm, Linear, WithDropoutRate
+from plait.nn._dense import Dropout, Linear, WithDropoutRate
 from plait.nn._initial import filled, uniform
 from plait.nn._module import Module
+from plait.nn._normalization import LayerNorm
 
 
 class AdditiveAttention(Module):
@@ -46,13 +48,29 @@ class AdditiveAttention(Module):
         return weights @ (keys if values is None else values), weights
 
 
+def _masked(scores: Tensor, attn_mask: Tensor | None, is_causal: bool) -> Tensor:
+    """The scores are `[heads, queries, keys]`."""
+    if attn_mask is not None:
+        kind = view_of(attn_mask).kind
+        if kind == Kind.INTEGER:
+            raise TypeError(
+                "an attention mask is booleans, true where attention is forbidden, or floats to add to the scores, "
+                "but this is integers: if 1 means that a key is seen, pass np.asarray(mask) == 0"
+            )
+        scores = where(attn_mask, -np.inf, scores) if kind == Kind.BOOLEAN else scores + attn_mask
+    if is_causal:
+        rows, columns = (result(count_up(size)) for size in scores.shape[1:])
+        scores = where(columns > rows[:, None], -np.inf, scores)
+    return scores
+
+
 class MultiheadAttention(WithDropoutRate):
     """For each head, softmax(Q K' / sqrt(d)) V; the heads are then joined and projected.
 
     `attention(query, key, value)` takes `[n, embed_dim]` and twice `[m, embed_dim]`; `key` defaults to `query`, and
     `value` to `key`. It gives the output, and the `[n, m]` weights averaged over the heads (None unless
-    `need_weights`). `attn_mask` is true where attention is forbidden, or else is added to the scores. `is_causal`
-    forbids query i the keys after key i.
+    `need_weights`). `attn_mask` is booleans that are true where attention is forbidden, or floats that are added to
+    the scores. `is_causal` forbids query i the keys after key i.
     """
 
     def __init__(self, embed_dim: int, num_heads: int, dropout: float = 0.0, bias: bool = True) -> None:
@@ -97,17 +115,66 @@ class MultiheadAttention(WithDropoutRate):
     ) -> tuple[Tensor, Tensor]:
         q, k, v = map(self._heads, (query, key, value))
         scores = q @ transpose(k, (0, 2, 1)) * (self.embed_dim // self.num_heads) ** -0.5  # [heads, n, m]
-        if attn_mask is not None:
-            scores = where(attn_mask, -np.inf, scores) if attn_mask.dtype == bool else scores + attn_mask
-        if is_causal:
-            rows, columns = (result(count_up(size)) for size in scores.shape[1:])
-            scores = where(columns > rows[:, None], -np.inf, scores)
-        weights = self._dropout(reductions.softmax(scores))
+        weights = self._dropout(reductions.softmax(_masked(scores, attn_mask, is_causal)))
         return self.out_proj(transpose(weights @ v, (1, 0, 2)).reshape(query.shape[0], self.embed_dim)), weights
 
     def _heads(self, x: Tensor) -> Tensor:
         """`[length, embed_dim]` as `[heads, length, head size]`."""
         return transpose(x.reshape(x.shape[0], self.num_heads, self.embed_dim // self.num_heads), (1, 0, 2))
+
+
+class GroupedQueryAttention(WithDropoutRate):
+    """Attention in which each head of keys and values serves `num_heads / num_kv_heads` heads of queries.
+
+    `attention(x)` maps `[n, embed_dim]` to the same, and `attention(x, context)` takes its keys and values from
+    `[m, embed_dim]`. The masks are those of `MultiheadAttention`. `rotary`, such as a `RotaryEmbedding`, is applied to
+    the queries and the keys. The weights are named as Llama's are: `q_proj`, `k_proj`, `v_proj` and `o_proj`.
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        num_kv_heads: int,
+        *,
+        head_dim: int | None = None,
+        dropout: float = 0.0,
+        bias: bool = False,
+        rotary: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        if not 1 <= num_kv_heads <= num_heads or num_heads % num_kv_heads:
+            raise ValueError(f"num_heads ({num_heads}) must be a multiple of num_kv_heads ({num_kv_heads})")
+        if head_dim is None and embed_dim % num_heads:
+            raise ValueError(f"embed_dim ({embed_dim}) must be a multiple of num_heads ({num_heads}), or give head_dim")
+        self.embed_dim, self.num_heads, self.num_kv_heads = embed_dim, num_heads, num_kv_heads
+        self.head_dim = embed_dim // num_heads if head_dim is None else head_dim
+        self.q_proj = Linear(embed_dim, num_heads * self.head_dim, bias)
+        self.k_proj = Linear(embed_dim, num_kv_heads * self.head_dim, bias)
+        self.v_proj = Linear(embed_dim, num_kv_heads * self.head_dim, bias)
+        self.o_proj = Linear(num_heads * self.head_dim, embed_dim, bias)
+        self.rotary = rotary
+        self._dropout = Dropout(dropout)
+
+    @block
+    def __call__(
+        self, x: Tensor, context: Tensor | None = None, *, attn_mask: Tensor | None = None, is_causal: bool = False
+    ) -> Tensor:
+        context = x if context is None else context
+        if x.ndim != 2 or context.ndim != 2:
+            raise ValueError(f"expected sequences, [length, {self.embed_dim}], but found {[x.shape, context.shape]}")
+        n, m, groups, size = x.shape[0], context.shape[0], self.num_kv_heads, self.head_dim
+        shared = self.num_heads // groups
+        q = self.q_proj(x).reshape(n, self.num_heads, size)
+        k = self.k_proj(context).reshape(m, groups, size)
+        v = self.v_proj(context).reshape(m, groups, size)
+        if self.rotary is not None:
+            q, k = self.rotary(q), self.rotary(k)
+        q = transpose(q.reshape(n, groups, shared, size), (1, 2, 0, 3))  # [groups, shared, n, size]
+        k, v = transpose(k, (1, 2, 0))[:, None], transpose(v, (1, 0, 2))[:, None]  # broadcast over those that share
+        scores = (q @ k).reshape(self.num_heads, n, m) * size**-0.5
+        weights = self._dropout(reductions.softmax(_masked(scores, attn_mask, is_causal)))
+        heads = weights.reshape(groups, shared, n, m) @ v
+        return self.o_proj(transpose(heads, (2, 0, 1, 3)).reshape(n, self.num_heads * size))
 
 
 class TransformerEncoderLayer(Module):

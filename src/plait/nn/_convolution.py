@@ -3,18 +3,44 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from plait._ops.common import Operand
 from plait._ops.tensor import Tensor
-from plait._ops.windows import Sizes, Windows, convolve, pool
+from plait._ops.windows import Sizes, Windows, convolve, convolve_transposed, for_each_axis, pool
 from plait.nn._initial import uniform
 from plait.nn._module import Module
 
+_WINDOW_SETTINGS = "kernel_size", "stride", "padding", "dilation"
 
-class _Convolution(Module):
+
+def _check_groups(in_channels: int, out_channels: int, groups: int) -> None:
+    if groups < 1 or in_channels % groups or out_channels % groups:
+        raise ValueError(f"the channels ({in_channels} in, {out_channels} out) must be multiples of groups ({groups})")
+
+
+class _Sliding(Module):
+    """Its `stride`, `padding` and `dilation` may be set."""
+
     _rank: int
 
+    def _slide(self, kernel_size: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes = 1) -> None:
+        sizes = padding
+        if isinstance(sizes, str):
+            sizes = _named_padding(sizes, Windows(self._rank, kernel_size, stride, 0, dilation))
+        self._windows = Windows(self._rank, kernel_size, stride, sizes, dilation)
+        vars(self).update(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _WINDOW_SETTINGS and name in vars(self):
+            if name == "kernel_size" and "weight" in vars(self):
+                raise AttributeError("the kernel_size of a convolution is that of its weights: make a new layer")
+            self._slide(**{setting: vars(self)[setting] for setting in _WINDOW_SETTINGS} | {name: value})
+        else:
+            super().__setattr__(name, value)
+
+
+class _Convolution(_Sliding):
     def __init__(
         self,
         in_channels: int,
@@ -23,20 +49,20 @@ class _Convolution(Module):
         stride: Sizes = 1,
         padding: Sizes | Literal["same", "valid"] = 0,
         dilation: Sizes = 1,
+        groups: int = 1,
         *,
         bias: bool = True,
     ) -> None:
-        self.in_channels, self.out_channels = in_channels, out_channels
-        if isinstance(padding, str):
-            padding = _named_padding(padding, Windows(self._rank, kernel_size, stride, 0, dilation))
-        self._windows = Windows(self._rank, kernel_size, stride, padding, dilation)
+        _check_groups(in_channels, out_channels, groups)
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self._slide(kernel_size, stride, padding, dilation)
         widths = [window.width for window in self._windows.each]
-        fan = in_channels * math.prod(widths)
-        self.weight = uniform(out_channels, in_channels, *widths, fan=fan)
+        fan = in_channels // groups * math.prod(widths)
+        self.weight = uniform(out_channels, in_channels // groups, *widths, fan=fan)
         self.bias = uniform(out_channels, fan=fan) if bias else None
 
     def __call__(self, x: Operand) -> Tensor:
-        return convolve(x, self.weight, self.bias, self._windows)
+        return convolve(x, self.weight, self.bias, self._windows, self.groups)
 
 
 def _named_padding(name: str, windows: Windows) -> Sizes:
@@ -50,7 +76,8 @@ def _named_padding(name: str, windows: Windows) -> Sizes:
 class Conv1d(_Convolution):
     """Filters that slide along `[length, in_channels]`, giving `[windows, out_channels]`.
 
-    `weight` is `[out_channels, in_channels, kernel_size]`. A sequence that is shorter than the window needs `padding`.
+    `weight` is `[out_channels, in_channels / groups, kernel_size]`: each group of outputs sees only its own group of
+    inputs. A sequence that is shorter than the window needs `padding`.
     """
 
     _rank = 1
@@ -59,18 +86,60 @@ class Conv1d(_Convolution):
 class Conv2d(_Convolution):
     """Filters that slide over `[height, width, in_channels]`, or over each image of `[n, height, width, in_channels]`.
 
-    `weight` is `[out_channels, in_channels, height, width]`.
+    `weight` is `[out_channels, in_channels / groups, height, width]`.
     """
 
     _rank = 2
 
 
-class _Pool(Module):
-    _rank: int
+class _TransposedConvolution(_Sliding):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+    ) -> None:
+        _check_groups(in_channels, out_channels, groups)
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self._slide(kernel_size, stride, padding, dilation)
+        self.output_padding = output_padding
+        widths = [window.width for window in self._windows.each]
+        fan = out_channels // groups * math.prod(widths)
+        self.weight = uniform(in_channels, out_channels // groups, *widths, fan=fan)
+        self.bias = uniform(out_channels, fan=fan) if bias else None
+
+    def __call__(self, x: Operand) -> Tensor:
+        output_padding = tuple(for_each_axis(self.output_padding, self._rank))
+        return convolve_transposed(x, self.weight, self.bias, self._windows, self.groups, output_padding)
+
+
+class ConvTranspose1d(_TransposedConvolution):
+    """The transpose of `Conv1d`, which makes `[length, in_channels]` about `stride` times as long.
+
+    It gives (length - 1) stride + (kernel_size - 1) dilation + 1 - 2 padding + output_padding rows. `weight` is
+    `[in_channels, out_channels / groups, kernel_size]`.
+    """
+
+    _rank = 1
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """The transpose of `Conv2d`. `weight` is `[in_channels, out_channels / groups, height, width]`."""
+
+    _rank = 2
+
+
+class _Pool(_Sliding):
     _by_max: bool
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
-        self._windows = Windows(self._rank, kernel_size, kernel_size if stride is None else stride, padding)
+        self._slide(kernel_size, kernel_size if stride is None else stride, padding)
 
     def __call__(self, x: Operand) -> Tensor:
         return pool(x, self._windows, self._by_max)

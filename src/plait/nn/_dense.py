@@ -10,10 +10,8 @@ from plait._engine.blocks import block
 from plait._ops.common import Operand
 from plait._ops.elementwise import check_dropout, dropout, relu
 from plait._ops.products import linear
-from plait._ops.reductions import layer_norm
-from plait._ops.shapes import ones
 from plait._ops.tensor import Parameter, Tensor
-from plait.nn._initial import filled, uniform
+from plait.nn._initial import uniform
 from plait.nn._module import Module
 
 
@@ -30,27 +28,6 @@ class Linear(Module):
 
     def __call__(self, x: Operand) -> Tensor:
         return linear(x, self.weight, self.bias)
-
-
-class LayerNorm(Module):
-    """y = (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes, which have `normalized_shape`."""
-
-    def __init__(
-        self,
-        normalized_shape: int | Sequence[int],
-        eps: float = 1e-5,
-        elementwise_affine: bool = True,
-        bias: bool = True,
-    ) -> None:
-        self.normalized_shape = (
-            tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
-        )
-        self.eps = eps
-        self.weight = filled(*self.normalized_shape, value=1) if elementwise_affine else None
-        self.bias = filled(*self.normalized_shape, value=0) if elementwise_affine and bias else None
-
-    def __call__(self, x: Operand) -> Tensor:
-        return layer_norm(x, ones(self.normalized_shape) if self.weight is None else self.weight, self.bias, self.eps)
 
 
 class Dropout(Module):

@@ -31,6 +31,9 @@ def filled(*shape: int, value: float) -> Parameter:
     return Parameter(np.full(_checked(shape), value, np.float32))
 
 
-def orthogonal(size: int) -> Array:
-    q, r = np.linalg.qr(generator().standard_normal((size, size)))
+def orthogonal(rows: int, columns: int | None = None) -> Array:
+    """Square by default. Its rows or its columns, whichever are fewer, are orthonormal."""
+    if columns is not None and rows < columns:
+        return orthogonal(columns, rows).T
+    q, r = np.linalg.qr(generator().standard_normal((rows, columns or rows)))
     return np.asarray(q * np.sign(np.diag(r)))  # the signs make all rotations equally likely

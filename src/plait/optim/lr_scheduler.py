@@ -48,7 +48,9 @@ class LRScheduler:
 
     def __init__(self, optimizer: Scheduled) -> None:
         self.optimizer = optimizer
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        for group in optimizer.param_groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
         self._restart()
 
     def _restart(self) -> None:

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import safetensors
-
 from plait._arrays import Arrays
 from plait._errors import InputError, needs
+from plait.formats._tensors import read_tensors
 from plait.formats._text import FilePath
 from plait.pretrained._encoder import Encoder
 from plait.pretrained._families import renamed, shape_of
@@ -20,7 +18,6 @@ from plait.pretrained._subwords import library
 Finder = Callable[[str], Path | None]  # A file of the encoder, if it has one of that name.
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2"}
 
 
 def load(name: FilePath) -> Encoder:
@@ -117,15 +114,8 @@ def _weights(find: Finder) -> Arrays:
 
 
 def _tensors(path: Path) -> Arrays:
-    """NumPy has no bfloat16, which is the upper half of a float32."""
-    arrays = {}
-    for name, tensor in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
-        if tensor["dtype"] == "BF16":
-            bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
-            arrays[name] = bits.view(np.float32).reshape(tensor["shape"])
-        elif tensor["dtype"] in _FLOATS:
-            arrays[name] = np.frombuffer(tensor["data"], _FLOATS[tensor["dtype"]]).reshape(tensor["shape"])
-    return arrays
+    """Weights that are not floats count as missing."""
+    return {name: array for name, array in read_tensors(path)[0].items() if array.dtype.kind == "f"}
 
 
 def _tokenizer(find: Finder) -> str:

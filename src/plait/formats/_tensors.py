@@ -1,0 +1,24 @@
+"""The arrays in a safetensors file, whichever library wrote it."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from plait._arrays import Arrays
+
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
+
+
+def read_tensors(path: Path) -> tuple[Arrays, dict[str, str]]:
+    """Also gives the type of each array that could not be read."""
+    arrays, unread = {}, {}
+    for name, tensor in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
+        if tensor["dtype"] == "BF16":  # NumPy has no bfloat16, which is the upper half of a float32.
+            bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
+            arrays[name] = bits.view(np.float32).reshape(tensor["shape"])
+        elif tensor["dtype"] in _DTYPES:
+            arrays[name] = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+        else:
+            unread[name] = tensor["dtype"]
+    return arrays, unread
