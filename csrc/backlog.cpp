@@ -74,17 +74,26 @@ bool can_wait(const Update& u) {
 }
 
 Backlog::Backlog(float* weights, Index rows, Index width, Moments moments, Update::Rule rule)
-    : weights_(weights), width_(width), moments_(std::move(moments)), rule_(rule), taken_(std::size_t(rows)) {}
+    : weights_(weights),
+      width_(width),
+      moments_(std::move(moments)),
+      rule_(rule),
+      rows_(std::size_t(rows)),
+      spare_moments_(std::size_t(2 * width)) {}
 
 bool Backlog::accepts(const Update& update, const Moments& moments) const {
-    return !is_empty() && steps_.size() < most_steps && update.rule == rule_ && moments.first == moments_.first;
+    return !all_settled_ && steps_.size() < most_steps && update.rule == rule_ && moments.first == moments_.first;
 }
 
 void Backlog::add(const Update& update, const std::vector<std::int32_t>& rows) {
     steps_.push_back(update);
-    for (Index row : rows) taken_[row].store(std::uint16_t(steps_.size()), std::memory_order_relaxed);
+    for (Index row : rows) {
+        rows_[row].settled = std::uint16_t(steps_.size());
+        rows_[row].shown.store(rows_[row].settled, std::memory_order_relaxed);
+    }
     missed_.clear();
-    is_empty_.store(false, std::memory_order_relaxed);
+    all_shown_ = false;
+    all_settled_ = false;
 }
 
 const Drift& Backlog::drift_since(std::size_t step) {
@@ -95,39 +104,71 @@ const Drift& Backlog::drift_since(std::size_t step) {
     return missed_.emplace(step, std::move(missed)).first->second.drift;
 }
 
-// With the lock held.
-void Backlog::move(Index row) {
-    const std::size_t taken = taken_[row].load(std::memory_order_relaxed);
-    if (taken == steps_.size()) return;
+// Null if they stay zero. Those of a row that has never had a gradient take no memory until they are written.
+std::pair<float*, float*> Backlog::moments_of(Index row, const Drift& drift) const {
     float* first = moments_.first ? moments_.first + row * width_ : nullptr;
     float* second = moments_.second ? moments_.second + row * width_ : nullptr;
-    for (const float* array : {first, second, weights_ + row * width_})
-        if (array) prefetch(array, width_);
-    const Drift& drift = drift_since(taken);
-    // The moments of a row that has never had a gradient take no memory until they are written.
-    if (drift.first[0] == 0 && is_zero(first, width_) && is_zero(second, width_)) first = second = nullptr;
-    if (first || drift.weight[0] != 1) kernels->drift(drift, weights_ + row * width_, first, second, width_);
-    taken_[row].store(std::uint16_t(steps_.size()), std::memory_order_release);
+    for (const float* moment : {first, second})
+        if (moment) prefetch(moment, width_);
+    if (drift.first[0] == 0 && is_zero(first, width_) && is_zero(second, width_)) return {};
+    return {first, second};
 }
 
-void Backlog::catch_up_row(Index row) {
-    if (taken_[row].load(std::memory_order_acquire) == steps_.size()) return;
+void Backlog::show(Index index) {
+    Row& row = rows_[index];
+    if (row.shown.load(std::memory_order_acquire) == steps_.size()) return;
     FlushDenormals flush;
     std::lock_guard hold(lock_);
-    move(row);
+    if (row.shown.load(std::memory_order_relaxed) == steps_.size()) return;
+    const Drift& drift = drift_since(row.settled);
+    const auto [first, second] = moments_of(index, drift);
+    float* weights = weights_ + index * width_;
+    if (row.saved || first || drift.weight[0] != 1) {
+        if (row.saved) {
+            std::copy_n(row.saved.get(), width_, weights);
+        } else {
+            row.saved.reset(new float[width_]);
+            std::copy_n(weights, width_, row.saved.get());
+        }
+        const auto copy_of = [&](const float* moment, float* spare) {
+            return moment ? std::copy_n(moment, width_, spare) - width_ : nullptr;
+        };
+        kernels->drift(drift, weights, copy_of(first, &spare_moments_[0]), copy_of(second, &spare_moments_[width_]),
+                       width_);
+    }
+    row.shown.store(std::uint16_t(steps_.size()), std::memory_order_release);
 }
 
 void Backlog::catch_up(const float* weights, Index count) {
     const Index start = weights - weights_;
-    for (Index row = start / width_; row * width_ < start + count; ++row) catch_up_row(row);
+    for (Index row = start / width_; row * width_ < start + count; ++row) show(row);
 }
 
 void Backlog::catch_up_all() {
-    if (is_empty()) return;
+    if (all_shown_) return;
+    catch_up(weights_, Index(rows_.size()) * width_);
+    all_shown_ = true;
+}
+
+void Backlog::settle(Index index) {
+    show(index);
     FlushDenormals flush;
     std::lock_guard hold(lock_);
-    for (Index row = 0; row < Index(taken_.size()); ++row) move(row);
-    is_empty_.store(true, std::memory_order_release);
+    Row& row = rows_[index];
+    if (const std::unique_ptr<float[]> saved = std::move(row.saved)) {
+        Drift drift = drift_since(row.settled);
+        drift.term_count = 0;  // the weights have moved already
+        const auto [first, second] = moments_of(index, drift);
+        if (first) kernels->drift(drift, saved.get(), first, second, width_);
+    }
+    row.settled = std::uint16_t(steps_.size());
+}
+
+void Backlog::settle_all() {
+    if (all_settled_) return;
+    for (Index row = 0; row < Index(rows_.size()); ++row) settle(row);
+    all_shown_ = true;
+    all_settled_ = true;
 }
 
 }  // namespace plait

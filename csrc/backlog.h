@@ -2,6 +2,7 @@
 //
 // A row with no gradient still moves, by its momentum and by weight decay. Passing over a large table at every step
 // would cost more than the rest of training, so a row takes all the steps that it has missed when it is next read.
+// It takes them from where its last gradient left it, so reading it between the two changes no bit of the result.
 #pragma once
 
 #include <atomic>
@@ -33,32 +34,41 @@ class Backlog {
 
     // Whether a step can join those that wait.
     bool accepts(const Update& update, const Moments& moments) const;
-    // The rows that are listed have caught up and then taken this step. The others miss it.
+    // The rows that are listed have been settled, and then take this step. The others miss it.
     void add(const Update& update, const std::vector<std::int32_t>& rows);
 
-    void catch_up_row(Index row);
-    // The rows in which these weights lie.
+    // Brings the rows in which these weights lie up to date, for a reader.
     void catch_up(const float* weights, Index count);
     void catch_up_all();
+    // Brings the moments up to date too, and counts later steps from here.
+    void settle(Index row);
+    void settle_all();
 
   private:
+    struct Row {
+        std::uint16_t settled = 0;            // how many of the steps its moments have taken
+        std::atomic<std::uint16_t> shown{0};  // and its weights
+        std::unique_ptr<float[]> saved;       // its weights as they were settled, if they have moved since
+    };
     struct Missed {
         Drift drift;
         std::vector<Drift::Term> terms;
     };
 
-    bool is_empty() const { return is_empty_.load(std::memory_order_acquire); }
     const Drift& drift_since(std::size_t step);
-    void move(Index row);
+    std::pair<float*, float*> moments_of(Index row, const Drift& drift) const;
+    void show(Index row);
 
     float* const weights_;
     const Index width_;
     const Moments moments_;
     const Update::Rule rule_;
     std::vector<Update> steps_;
-    std::vector<std::atomic<std::uint16_t>> taken_;   // how many of the steps each row has taken
-    std::unordered_map<std::size_t, Missed> missed_;  // by that number
-    std::atomic<bool> is_empty_{true};
+    std::vector<Row> rows_;
+    std::vector<float> spare_moments_;
+    std::unordered_map<std::size_t, Missed> missed_;  // by the number of steps that were not missed
+    std::atomic<bool> all_shown_{true};
+    bool all_settled_ = true;
     SpinLock lock_;
 };
 

@@ -44,7 +44,7 @@ void apply_gradient(Value& leaf, const Update& update, const Moments& moments, b
     const bool others_move = !skip_other_rows && moves_without_gradient(update);
     const bool others_wait = others_move && weights.is_row_sparse() && leaf.size > 0 && can_wait(update);
     if (backlog && !(others_wait && backlog->accepts(update, moments))) {
-        backlog->catch_up_all();
+        backlog->settle_all();
         backlog.reset();
     }
     if (others_wait) {
@@ -52,13 +52,17 @@ void apply_gradient(Value& leaf, const Update& update, const Moments& moments, b
             backlog =
                 std::make_unique<Backlog>(leaf.data, leaf.type.shape[0], weights.row_size(), moments, update.rule);
         else
-            for (Index row : weights.touched_rows()) backlog->catch_up_row(row);
+            for (Index row : weights.touched_rows()) backlog->settle(row);
         backlog->add(update, weights.touched_rows());
     }
     const bool by_rows = weights.is_row_sparse() && (others_wait || !others_move);
     by_rows ? update_touched_rows(leaf, update, moments) : update_whole(leaf, update, moments);
     weights.forget_gradient();
     weights.changed();
+}
+
+void settle(Value& leaf) {
+    if (leaf.weights->backlog) leaf.weights->backlog->settle_all();
 }
 
 double squared_gradient_norm(const Value& leaf) {

@@ -223,7 +223,7 @@ void assign(nb::handle tensor, Input array) {
     Value& value = leaf_that_learns(tensor);
     check_size(array.size(), value);
     change_weights([&] {
-        catch_up(value.weights);
+        settle(value);
         if (array.data() != value.data) std::copy_n(array.data(), value.size, value.data);
         value.weights->changed();
     });
@@ -307,7 +307,7 @@ NB_MODULE(_core, m) {
     m.def("squared_gradient_norm",
           [](nb::handle tensor) { return gradient_form(tensor) ? squared_gradient_norm(value_of(tensor)) : 0; });
     m.def("weights_memory", weights_memory);
-    m.def("catch_up", [](nb::handle tensor) { catch_up(leaf_that_learns(tensor).weights); });
+    m.def("settle", [](nb::handle tensor) { settle(leaf_that_learns(tensor)); });
     m.def("assign", assign);
     m.def("set_requires_grad", set_requires_grad);
     m.def("update", update, "steps"_a.noconvert());

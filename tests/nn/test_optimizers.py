@@ -108,6 +108,19 @@ def test_however_a_table_is_read_it_is_up_to_date(read):
         assert_close(read(pair.table.weight), pair.theirs.detach(), 1e-5)
 
 
+@pytest.mark.parametrize(("name", "settings"), [RULES[2], RULES[5], RULES[9]], ids=str)
+def test_reading_a_table_changes_no_bit_of_its_training(name, settings):
+    def trained(read):
+        plait.seed(0)
+        pair = Pair(name, settings)
+        for _ in range(10):
+            read(pair.train(3).table)
+        return pair.table.state_dict(), pair.optimizer.state_dict()
+
+    for read in lambda table: table.weight.numpy(), lambda table: table([2, 5, 39]).numpy():
+        np.testing.assert_equal(trained(read), trained(lambda table: None))
+
+
 def test_threads_share_the_catching_up():
     plait.set_threads(3)
     table = nn.Embedding(3000, 64)

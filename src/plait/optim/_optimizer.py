@@ -100,7 +100,7 @@ class Optimizer(ABC):
             group[name] = value
 
     def __getstate__(self) -> dict[str, Any]:
-        self._catch_up()
+        self._settle()
         return vars(self)
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
@@ -162,13 +162,13 @@ class Optimizer(ABC):
         for parameter in self._parameters:
             _core.clear_gradient(parameter)
 
-    def _catch_up(self) -> None:
-        """The core moves a table's rows, and their moments, only when they are read."""
+    def _settle(self) -> None:
+        """The core moves the moments of a table's row only when that row next has a gradient."""
         for parameter in self._parameters:
-            _core.catch_up(parameter)
+            _core.settle(parameter)
 
     def _named_moments(self) -> dict[str, Array]:
-        self._catch_up()
+        self._settle()
         return {
             f"{number}.{name}": moment
             for number, moments in enumerate(self._moments)

@@ -73,8 +73,8 @@ class DataParallel:
         """Add up the ranks' gradients, apply them, and clear them. Every rank must call it."""
         add_up_gradients(self._optimizer._parameters, self._ranks)
         self._optimizer.step()
-        if self.ranks > 1:  # They read different rows, and would round the steps that those had missed differently.
-            self._optimizer._catch_up()
+        if self.ranks > 1:  # Or a `state_dict()` on one rank would change how that one rounds.
+            self._optimizer._settle()
 
     def zero_grad(self) -> None:
         """Throw this rank's gradients away."""
