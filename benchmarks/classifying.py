@@ -19,13 +19,13 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 import plait
-from plait.tasks._registry import TASKS
+from plait.tasks._registry import BUILT_IN
 
 Fit = Callable[[], Callable[[], Any]]  # Trains, and returns what predicts for the test set.
 
 
 def read(task: str, path: str) -> tuple[list[Any], list[str]]:
-    cases = list(TASKS[task].reader(TASKS[task].options_type()).read(path))
+    cases = list(BUILT_IN[task].reader_type(BUILT_IN[task].settings_type()).read(path))
     inputs = [[*case.input.numbers, *case.input.categories] if task == "table" else case.input for case in cases]
     return inputs, [case.label for case in cases]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import plait
-from plait.formats._text import read_lines
+from plait.formats._lines import read_lines
 
 SEEDS = 5
 

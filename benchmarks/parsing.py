@@ -23,7 +23,7 @@ from spacy.tokens import Doc
 
 import plait
 from plait.formats import read_conllu
-from plait.tasks._parse.text import paragraphs_of, text_of
+from plait.tasks._builtin.parse.text import paragraphs_of, text_of
 
 
 def train_spacy(treebank: Path, language: str, folder: Path) -> None:

@@ -24,7 +24,7 @@ SAMPLES, LINES, LINE_LENGTH = 500, 100, 6
 def search(arguments: argparse.Namespace) -> None:
     plait.set_threads(arguments.threads)
     task = plait.load(arguments.model)._task
-    examples = list(task.reader(task.choose({}), task).inputs(arguments.sources))
+    examples = list(task.reader_type(task.settings.for_call({}), task).inputs(arguments.sources))
 
     def translate(example: Any) -> Any:
         return task.candidates(example, arguments.beam)

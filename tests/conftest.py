@@ -6,6 +6,8 @@ import pytest
 import plait
 from plait import _core
 
+pytest.register_assert_rewrite("plait.testing")
+
 # A shell's background job ignores Ctrl-C, and would pass that on to the commands under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

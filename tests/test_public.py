@@ -13,7 +13,7 @@ import typer.main
 
 import plait
 from plait._cli.commands import app
-from plait.tasks._registry import TASKS
+from plait.tasks._registry import BUILT_IN
 
 INNER = [f"plait.{module.name}" for module in pkgutil.iter_modules(plait.__path__) if module.name[0] != "_"]
 MODULES = list(map(importlib.import_module, ["plait", *INNER]))
@@ -63,7 +63,7 @@ def commands():
 
 
 def tasks():
-    for name, task in sorted(TASKS.items()):
+    for name, task in sorted(BUILT_IN.items()):
         yield from (f"{name} --arch {arch}" for arch in task.architectures)
         yield from (f"{name} --set {field.name}" for field in dataclasses.fields(task.settings_type))
         yield from (f"{name} option {field.name}" for field in dataclasses.fields(task.options_type))

@@ -106,7 +106,7 @@ def test_help_lists_the_commands_the_tasks_and_their_settings(folder):
         ("train trees train.txt -o new --set dropuot=0.1", "did you mean dropout?"),
         ("train trees train.txt -o new --set dropout=1", "dropout must be a number of at least 0 and below 1"),
         ("train trees train.txt -o new --set dropout", "--set takes KEY=VALUE"),
-        ("train trees train.txt -o new --epochs few", "--epochs"),
+        ("train trees train.txt -o new --epochs few", "epochs must be a whole number"),
         ("train tree train.txt -o new", "did you mean trees?"),
         ("train trees train.txt", "--output"),
         ("evaluate damaged dev.txt", "damaged: this is not a plait model, or it is damaged"),

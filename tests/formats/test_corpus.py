@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait import InputError
-from plait.formats import _corpus, _text
+from plait.formats import _corpus, _lines
 from plait.formats._corpus import corpus_of, read_corpus
+from plait.formats._lines import TextFile
 from plait.formats._questions import Question, read_questions
 from plait.formats._tables.sheet import Hints
-from plait.formats._text import TextFile
 
 CLEAN = "the café is open\nno\u00a0break here\n"
 
@@ -61,7 +61,7 @@ def test_where_a_long_line_is_cut_makes_no_difference(text, piece, by_characters
 
 
 def test_a_line_has_no_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_text, "LONGEST_LINE", 2**20)
+    monkeypatch.setattr(_lines, "LONGEST_LINE", 2**20)
     words = [f"w{i}" for i in range(200_000)]
     passages = list(read_corpus(TextFile(saved(tmp_path, " ".join(words)), "utf-8"), False))
     assert tokens(passages) == [*words, "\n"]
@@ -92,7 +92,7 @@ def test_what_is_not_a_corpus_is_refused(tmp_path, content, cause):
         '\ufeffWord 1,Word 2,Human (mean)\r\n"love","sex",6.5\r\ntiger,cat,7\r\n,,\r\n',
         'Our ratings\t\t\n\n"a"\t"b"\t"mean"\n"love"\t"sex"\t"6.5"\n"tiger"\t"cat"\t"7"\n',
         ",a,b,mean\n0,love,sex,6.5\n1,tiger,cat,7\n",
-        "love;sex;6,5\ntiger;cat;7\n",
+        "love;sex;6,5\ntiger;cat;7\nTotal;;13,5\n",
         "word1\tword2\tPOS\tSimLex999\tconc\nlove\tsex\tN\t6.5\t2\ntiger\tcat\tN\t7\t3\n",
     ],
 )

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from plait import InputError
-from plait.tasks._translate import Translate
+from plait.tasks._builtin.translate import Translate
 
 PAIRS = [("Käse", "cheese"), ('"Ja, gut', "well, yes"), ("007", "NA")]
 ROWS = 'Käse\tcheese\n"Ja, gut\twell, yes\n007\tNA\n'
 
 
 def reader(**options):
-    return Translate.reader(Translate.options_type(**options))
+    return Translate.reader_type(Translate.settings_type(**options))
 
 
 def read(data, **options):

@@ -12,7 +12,7 @@ from plait.formats import _sound
 from plait.formats._media import Medium, read_described, read_undescribed
 from plait.formats._sound import SUFFIXES, sound_of
 from plait.formats._tables.sheet import Hints
-from plait.tasks._transcribe.features import bands_heard, levelled, log_mel
+from plait.tasks._builtin.transcribe.features import bands_heard, levelled, log_mel
 
 LENGTHS = Medium("sound file", SUFFIXES, lambda item: len(sound_of(item, 1).samples))
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import plait
 from plait.formats._tables.numbers import number_in
-from plait.tasks._classify.task import Classify
-from plait.tasks._table.task import Table
+from plait.tasks._builtin.classify.task import Classify
+from plait.tasks._builtin.table.task import Table
 
 PAIRS = [
     ('"Stop", she said; twice', "NA"),
@@ -39,11 +39,11 @@ def saved(tmp_path, content, name="data"):
 
 
 def texts(path, **options):
-    return [case[:2] for case in Classify.reader(Classify.options_type(**options)).examples(path)]
+    return [case[:2] for case in Classify.reader_type(Classify.settings_type(**options)).examples(path)]
 
 
 def rows(data, **options):
-    cases = Table.reader(Table.options_type(**options)).examples(data)
+    cases = Table.reader_type(Table.settings_type(**options)).examples(data)
     return [([*np.nan_to_num(row.numbers, nan=-1).tolist(), *row.categories], label) for row, label, _ in cases]
 
 
@@ -149,6 +149,7 @@ ROWS = [([1.5, -1, "clay"], "NA"), ([1234.5, 2.125, "sand"], "007"), ([-3, 4, "c
         "1.5\t\tclay\tNA\t\n1234.5\t2.125\tsand\t007\t\n-3\t4\tclay\tNA\t\n",
         "| a | b | soil | kind |\n|---|---|:--|--|\n|1.5| |clay|NA|\n| 1234.5 | 2.125 | sand | 007 |\n|-3|4|clay|NA|",
         "     a      b  soil  kind\n   1.5     NA  clay    NA\n1234.5  2.125  sand   007\n    -3      4  clay    NA\n",
+        "a,b,soil,kind\n[cm],kg,,\n1.5,,clay,NA\n1234.5,2.125,sand,007\n-3,4,ＣＬＡＹ,NA\n",
         'a b soil kind\n1.5 ? clay NA\n1234.5 2.125 "sand" 007\n-3 4 clay NA\n',
         'a,b,soil,kind\n$1.50,,clay,NA\n"$1,234.50",2.125,Sand.,007\n-$3.00,4.0,clay,NA\nTotal,6.125,,\n',
         '{"a": 1.5, "b": null, "soil": "clay", "kind": "NA"}\n'

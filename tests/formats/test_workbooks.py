@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 import plait
-from plait.tasks._registry import TASKS
+from plait.tasks._registry import BUILT_IN
 
 HEADER = ["text", "label"]
 
@@ -38,7 +38,7 @@ def with_values(path, value):
 
 
 def read(task, path, **options):
-    cases = TASKS[task].reader(TASKS[task].options_type(**options)).examples(path)
+    cases = BUILT_IN[task].reader_type(BUILT_IN[task].settings_type(**options)).examples(path)
     return [(input if task == "classify" else [*input.numbers, *input.categories], label) for input, label, _ in cases]
 
 

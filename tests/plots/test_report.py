@@ -13,8 +13,8 @@ from selenium.webdriver.common.by import By
 import plait
 from fixtures.samples import SAMPLES
 from plait import plots
-from plait._training.scores import sorted_out
-from plait.tasks._registry import TASKS
+from plait._training.scores import figure_of
+from plait.tasks._registry import BUILT_IN
 from running import run
 
 MODELS = sorted((Path(__file__).parents[1] / "fixtures/models").glob("*.plait"))
@@ -59,7 +59,7 @@ def fields(browser, name):
 
 
 def test_every_task_has_a_model_here():
-    assert {path.name.partition("-")[0] for path in MODELS} == set(TASKS)
+    assert {path.name.partition("-")[0] for path in MODELS} == set(BUILT_IN)
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
@@ -68,7 +68,7 @@ def test_every_model_has_a_page(path, browser, tmp_path):
     data = SAMPLES[model.task].write(tmp_path)["dev"]
     plots.report(path, data, tmp_path / "page.html")
     text = opened(browser, tmp_path / "page.html")
-    assert all(f"{name}\n{figure}" in text for name, figure in sorted_out(model.evaluate(data)).overall)
+    assert all(f"{name}\n{figure_of(score)}" in text for name, score in model.evaluate(data).items() if ":" not in name)
     assert "Learning curves" in text and "Pictures" in text and "does not say" not in text
 
 

@@ -11,12 +11,12 @@ from sklearn.svm import LinearSVC
 import plait
 from fixtures import labelled
 from plait.formats import WordVectors
-from plait.tasks._classify import svm
-from plait.tasks._classify.bayes import BayesShare
-from plait.tasks._classify.ngrams import Weighting, bags_of
-from plait.tasks._classify.words import words_of
-from plait.tasks._mixture import Mixture
-from plait.tasks._perceptron import Hyperplanes
+from plait.tasks._builtin.classify import svm
+from plait.tasks._builtin.classify.bayes import BayesShare
+from plait.tasks._builtin.classify.ngrams import Weighting, bags_of
+from plait.tasks._builtin.classify.words import words_of
+from plait.tasks._shared.mixture import Mixture
+from plait.tasks._shared.perceptron import Hyperplanes
 
 PAIRS = labelled.remarks(120, 1)
 SMALL = {"embedding_size": 16, "hidden_size": 16, "lr": 0.02, "dropout": 0, "input_dropout": 0}
@@ -40,7 +40,7 @@ def test_naive_bayes_is_scikit_learn_s_and_is_mixed_in_unless_dev_objects(mislea
     xs, linear, bayes = [(np.arange(6), row) for row in rows], Hyperplanes(6, 3), BayesShare()
     linear.weights = first = 0.1 * np.roll(np.eye(3), int(misleading), axis=1).repeat(2, axis=0)
     bayes.fit(xs, targets, 6, 3)
-    bayes.blend_into(linear, zip(xs, (targets + misleading) % 3, strict=True))
+    bayes.mix_into(linear, zip(xs, (targets + misleading) % 3, strict=True))
     share, logs = 0 if misleading else 0.05, MultinomialNB(alpha=0.02).fit(rows, targets).feature_log_prob_.T
     wanted = (1 - share) * first + share * (logs - logs.mean(axis=1, keepdims=True))
     np.testing.assert_allclose(linear.weights, wanted, atol=1e-5)

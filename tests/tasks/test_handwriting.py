@@ -10,7 +10,7 @@ import plait
 from fixtures import sequences
 from fixtures.samples import SAMPLES
 from plait.formats import read_ink
-from plait.tasks._handwriting.network import Hand, HandSettings
+from plait.tasks._builtin.handwriting.network import Hand, HandSettings
 from running import run
 
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import plait
 from fixtures import labelled
-from plait.tasks._image import augmentation
+from plait.tasks._shared.pictures import augmentation
 
 SMALL = {"channels": 4, "hidden_size": 16, "batch_size": 8, "lr": 0.01, "epochs": 5}
 NAMES = ["lying", "standing", "leaning"]

@@ -11,9 +11,9 @@ import pytest
 
 import plait
 from fixtures import corpus
-from plait.tasks._lm import adaptive
-from plait.tasks._lm.network import Network, NetworkSettings
-from plait.tasks._lm.windows import batches_of
+from plait.tasks._builtin.lm import adaptive
+from plait.tasks._builtin.lm.network import Network, NetworkSettings
+from plait.tasks._builtin.lm.windows import batches_of
 
 TRAIN, DEV = corpus.sentences(600, 1), corpus.sentences(40, 2)
 ZIPF, MORE_ZIPF = corpus.zipfian(1_500, 600, 1), corpus.zipfian(30, 900, 2)
@@ -237,8 +237,10 @@ def test_windows_cover_the_text_once_and_follow_on_in_their_lanes(carry):
     assert sorted(id for batch in batches for window in batch for id in window.ids[1:]) == sorted(ids)
     for batch in batches:
         for window in batch:
-            assert last[window.lane] == window.ids[0] if window.continues else window.ids[0] == 1 or batch is batches[0]
-            last[window.lane] = window.ids[-1]
+            assert (
+                last[window.stream] == window.ids[0] if window.continues else window.ids[0] == 1 or batch is batches[0]
+            )
+            last[window.stream] = window.ids[-1]
     assert any(window.continues and window.ids[0] == 1 for batch in batches for window in batch) == carry
 
 

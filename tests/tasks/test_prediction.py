@@ -9,7 +9,7 @@ import pytest
 
 import plait
 from fixtures import forked, labelled
-from plait._training.model import printed_answers
+from plait._cli.commands import printed_answers
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 REVIEWS = pd.DataFrame(labelled.remarks(120, 1), columns=["review", "lang"])
@@ -151,7 +151,7 @@ def test_a_date_has_a_weekday():
     days = pd.date_range("2024-01-01", periods=200)
     frame = pd.DataFrame({"day": days, "label": days.day_of_week > 4})
     model = plait.train("table", frame, arch="linear", epochs=60)
-    assert model.predict([{"day": "27.12.2025"}, {"day": "2025-12-24"}]) == [True, False]
+    assert model.predict([{"day": "27.12.2025"}, {"day": "2025-12-24"}, {"day": 46018}]) == [True, False, True]
 
 
 def test_a_parser_reads_a_column_and_numbers_its_texts(saved):
@@ -187,7 +187,10 @@ def test_a_language_model_scores_the_texts_of_a_table(saved):
 def test_a_translator_translates_only_its_column(saved, header):
     path = saved("a.tsv", header + "eins zwei\tone two\nzwei\ttwo\n")
     model = plait.train("translate", path, epochs=1, hidden_size=4, heads=1, layers=1)
-    assert [source for source, _ in model._task.answered(path, model._task.choose({}))] == ["eins zwei", "zwei"]
+    assert [source for source, _ in model._task.answered(path, model._task.settings.for_call({}))] == [
+        "eins zwei",
+        "zwei",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import plait
 from fixtures import labelled
-from plait.tasks._table.task import Table
+from plait.tasks._builtin.table.task import Table
 
 XOR = [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]
 PLANTS = labelled.plants(300, 1)
@@ -24,7 +24,7 @@ def log(caplog):
 
 
 def layout(data, **options):
-    return Table.reader(Table.options_type(**options)).examples(data)[0].input.layout
+    return Table.reader_type(Table.settings_type(**options)).examples(data)[0].input.layout
 
 
 def test_the_perceptron_fails_on_xor_and_says_so_and_the_mlp_learns_it(log):

@@ -11,7 +11,18 @@ import plait
 from comparing import python
 from fixtures import treebank
 from fixtures.samples import SAMPLES
-from plait.tasks._spans import SCHEMES, Span, SpanTally, find_scheme, spans_of, tags_of, valid_steps
+from plait._training.metric import total
+from plait._training.scores import flat
+from plait.tasks._shared.spans import (
+    SCHEMES,
+    Span,
+    find_scheme,
+    span_counts,
+    span_scores,
+    spans_of,
+    tags_of,
+    valid_transitions,
+)
 
 SMALL = SAMPLES["tag"].small
 TRAIN, DEV = treebank.entities(200, 1), treebank.entities(30, 2)
@@ -37,11 +48,8 @@ def test_span_scores_equal_seqevals(prefixes):
     choose = random.Random(0)
     gold = random_tags(choose, prefixes)
     found = [[tag if choose.random() < 0.7 else choose.choice(gold[0]) for tag in tags] for tags in gold]
-    tally = SpanTally()
-    for pair in zip(gold, found, strict=True):
-        tally.add(*pair)
     report = classification_report(gold, found, output_dict=True)
-    assert tally.scores() == pytest.approx(
+    assert flat(span_scores(total(map(span_counts, gold, found)))) == pytest.approx(
         {
             name + suffix: 100 * report[row][name.replace("f1", "f1-score")]
             for row, suffix in [("micro avg", ""), ("a", ":a"), ("b-c", ":b-c")]
@@ -68,9 +76,9 @@ def test_other_tags_are_no_spans(tags):
     assert find_scheme([tags]) is None
 
 
-def test_the_valid_steps_allow_just_the_valid_sequences():
+def test_the_valid_transitions_allow_just_the_valid_sequences():
     tags = ["O", *(prefix + kind for kind in ("-a", "-b") for prefix in "BIES")]
-    first, follows, last = valid_steps(tags)
+    first, follows, last = valid_transitions(tags)
     for path in itertools.product(range(len(tags)), repeat=3):
         sequence = [tags[i] for i in path]
         allowed = first[path[0]] and follows[path[:-1], path[1:]].all() and last[path[-1]]

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import pytest
 
 import plait
-from fixtures.majority import Counting, Majority
+from fixtures.majority import Accuracy, Counting, Majority
+from plait import _core
 from plait._training import storage
 from plait._training.checkpoint import checkpoint_path
-from plait.tasks._registry import TASKS
+from plait.tasks._registry import BUILT_IN
 
 PAIRS = [(f"word{i}", "TAG") for i in range(40)]
 
@@ -37,15 +38,18 @@ def script(monkeypatch):
             script.learnt += batch
             return math.nan if len(script.progress) == script.bad_step else 2.0 * len(batch)
 
+    class Scoring(Accuracy):
+        def count_each(self, examples):
+            script.scored = list(examples)
+            return [{"right": script.scores.pop(0), "all": 100}]
+
     class Scripted(Majority):
+        metric_type = Scoring
+
         def learner(self):
             return Learner(self)
 
-        def score(self, examples, options):
-            script.scored = list(examples)
-            return {"accuracy": script.scores.pop(0)}
-
-    monkeypatch.setitem(TASKS, "majority", Scripted)
+    monkeypatch.setitem(BUILT_IN, "majority", Scripted)
     monkeypatch.setattr(time, "monotonic", lambda: float(len(script.progress)))
     return script
 
@@ -78,7 +82,7 @@ def test_it_stops_early_and_keeps_the_last_of_the_best_epochs(script):
     script.scores = [10, 5, 30, 20, 30, 25, 99]
     model = train(epochs=50, patience=3)
     assert [epoch["best"] for epoch in model.history] == [True, False, True, False, True, False]
-    assert model._task.counts.sum() == 5 * len(PAIRS)
+    assert model._task.table.counts.sum() == 5 * len(PAIRS)
 
 
 def test_without_dev_a_seeded_tenth_is_held_out(script):
@@ -107,7 +111,7 @@ def stopped(script, tmp_path):
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_model(stopped):
-    assert plait.load(f"{stopped}.checkpoint")._task.counts.sum() == 2 * len(PAIRS)
+    assert plait.load(f"{stopped}.checkpoint")._task.table.counts.sum() == 2 * len(PAIRS)
 
 
 def test_a_resumed_run_has_only_the_minutes_that_were_left(stopped):
@@ -169,3 +173,12 @@ def test_a_task_gets_its_own_options(script, tmp_path):
     model = train(tmp_path / "tags.txt", dev=None, separator="/")
     assert script.learnt == [("New York", "PLACE")]
     assert "separator" not in model.options
+
+
+def test_training_leaves_the_random_stream_and_the_threads_alone(script):
+    plait.seed(5)
+    expected = plait.nn.Linear(2, 2).weight.numpy().tolist()
+    plait.seed(5)
+    plait.set_threads(2)
+    train(threads=1)
+    assert (plait.nn.Linear(2, 2).weight.numpy().tolist(), _core.thread_count()) == (expected, 2)

@@ -10,8 +10,8 @@ import pytest
 import plait
 from fixtures import sequences
 from fixtures.samples import SAMPLES
-from plait.tasks._measures import edit_distance
-from plait.tasks._transcribe.search import best_path, best_text
+from plait.tasks._builtin.transcribe.search import best_path, best_text
+from plait.tasks._shared.measures import edit_distance
 from running import run
 
 
@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
 
 def language(folder, lines, **options):
     lm = plait.train("lm", lines, **{"arch": "ngram", "order": 3} | options)
-    return lm, plait.load(folder / "m")._task.choose({"lm": lm}).lm
+    return lm, plait.load(folder / "m")._task.settings.for_call({"lm": lm}).lm
 
 
 def texts_by_brute_force(logs, alphabet):

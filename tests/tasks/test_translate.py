@@ -9,12 +9,13 @@ import sacrebleu
 import plait
 from fixtures import sequences
 from fixtures.samples import SMALL_WRITER
-from plait.tasks._seq2seq.kinds import suitable_kind
-from plait.tasks._seq2seq.loops import LoopGuard, most_repeats
-from plait.tasks._seq2seq.scores import text_scores
-from plait.tasks._seq2seq.spelling import END, KINDS, Spelling
-from plait.tasks._seq2seq.task import Example
-from plait.tasks._translate import Translate
+from plait._training.metric import total
+from plait.tasks._builtin.translate import Translate
+from plait.tasks._shared.seq2seq.kinds import suitable_kind
+from plait.tasks._shared.seq2seq.repeats import LoopGuard, most_repeats
+from plait.tasks._shared.seq2seq.scores import text_counts, text_score
+from plait.tasks._shared.seq2seq.spelling import END, KINDS, Spelling
+from plait.tasks._shared.seq2seq.task import Example
 from running import run
 
 TRAIN, DEV = sequences.phrases(500, 1), sequences.phrases(30, 2)
@@ -25,7 +26,7 @@ def model():
     return plait.train("translate", TRAIN, epochs=5, **SMALL_WRITER)
 
 
-@pytest.mark.parametrize("arch", Translate.architectures)
+@pytest.mark.parametrize("arch", Translate.settings_type.architectures)
 def test_the_search_scores_a_text_as_training_does(arch):
     """One goes token by token with its states, and the other reads the whole text at once."""
     task = plait.train("translate", TRAIN[:50], arch=arch, epochs=1, hidden_size=8, target_noise=0)._task
@@ -65,9 +66,9 @@ def test_scores_are_those_of_sacrebleu():
     ],
 )
 def test_bleu_divides_texts_as_their_script_needs(tokenizer, right, wrong):
-    assert text_scores([(right, [right])])["bleu"] == pytest.approx(100)
+    assert text_score("bleu", total(text_counts([(right, [right])]))) == pytest.approx(100)
     expected = sacrebleu.corpus_bleu([wrong], [[right]], tokenize=tokenizer).score
-    assert 0 < text_scores([(wrong, [right])])["bleu"] == expected < 100
+    assert 0 < text_score("bleu", total(text_counts([(wrong, [right])]))) == expected < 100
 
 
 def test_evaluate_and_compare_give_a_perfect_chinese_translation_100():
@@ -151,7 +152,7 @@ def test_the_default_tokens_suit_the_data(kind, pairs):
 
 def test_by_default_every_word_of_the_targets_can_be_written():
     targets = [f"the word is {stem}{end}" for stem in STEMS for end in itertools.islice(STEMS, 20)]
-    settings = Translate.configure({"hidden_size": 8})
+    settings = Translate.settings_type.resolve({"hidden_size": 8})
     task = Translate.create(settings, [Example("was ist das", (target,)) for target in targets], None)
     assert [task.spelling.text(task.spelling.ids(target)[:-1]) for target in targets] == targets
 

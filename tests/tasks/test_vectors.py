@@ -11,7 +11,7 @@ from fixtures import corpus, treebank
 from plait import _core
 from plait.formats import WordVectors, read_vectors
 from plait.formats._vectors import write_vectors
-from plait.tasks._vectors import corpus as spooling
+from plait.tasks._builtin.vectors import corpus as spooling
 
 TEXT = corpus.sentences(3_000, 1)
 SMALL = {"embedding_size": 12, "subsample": 0, "epochs": 4}

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from plait._cli.commands import app
+from plait._cli.app import app_for
 from plait._cli.streams import say, show_warnings
 from plait._errors import InputError
 from plait._ranks import ECHO
@@ -17,7 +17,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     show_warnings()
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="plait", standalone_mode=False))
+        arguments = sys.argv[1:] or ["--help"]
+        sys.exit(app_for(arguments)(arguments, prog_name="plait", standalone_mode=False))
     except typer.TyperException as error:
         _fail(f"{error.format_message()} (see --help)", status=2)
     except InputError as error:

@@ -1,60 +1,31 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick. `options` are the tasks' flags."""
 
-import functools
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
-from plait._cli.flags import READING, SCORING, SEARCHING, TABLES, Json, LabelledFile, ModelFile, Overwrite, with_flags
 from plait._cli.streams import check_apart_from, write
-from plait._cli.tables import comparison_table, score_tables, table
 from plait._errors import InputError
 
 if TYPE_CHECKING:
     from plait.tasks import Model
 
-app = typer.Typer(
-    help="Train and use neural networks for language, on the CPU.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"max_content_width": 120},
-)
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="A file that plait train wrote, an ARPA file or word vectors.")
+]
+LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
+Targets = Annotated[
+    str | None, Option(metavar="FILE", help="translate: the translations, if they are in a file of their own.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace whatever is there, unless it is being read.")]
+Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
 
 
-class _Command(TyperCommand):
-    """It refuses an option that is given twice, of which only the last would count."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        if twice := [option for option, count in Counter(given).items() if count > 1 and not option.multiple]:
-            raise InputError(f"{twice[0].opts[0]} is given twice; give it once")
-        return super().parse_args(ctx, args)
-
-
-command = functools.partial(app.command, cls=_Command)
-
-
-class _TrainCommand(_Command):
-    """Its help ends with the tasks, or with the settings of the one that is named."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if "--help" in args:
-            from plait._cli.help import tasks_help
-
-            self.epilog = tasks_help(args)
-        return super().parse_args(ctx, args)
-
-
-@command(cls=_TrainCommand)
-@with_flags("arch", "epochs", "minutes", "encoder", "freeze", "threads", *READING, "dev_target", "objective", "tokens")
 def train(
     task: Annotated[str, Argument(metavar="TASK", help="What to learn, such as parse.")],
     data: Annotated[str, Argument(metavar="TRAIN", help="The training data.")],
@@ -62,6 +33,8 @@ def train(
     dev: Annotated[
         str | None, Option(metavar="FILE", help="Data that chooses the best epoch; without it, a tenth of TRAIN.")
     ] = None,
+    target: Targets = None,
+    dev_target: Annotated[str | None, Option(metavar="FILE", help="translate: those of the dev file.")] = None,
     vectors: Annotated[
         str | None, Option(metavar="FILE", help="Word vectors: GloVe, word2vec, .vec or a model.")
     ] = None,
@@ -70,7 +43,7 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from MODEL.checkpoint, if it is there.")] = False,
     overwrite: Overwrite = False,
-    seed: Annotated[int | None, Option(metavar="N", help="The seed of every random choice; without it, 0.")] = None,
+    threads: Threads = None,
     **options: Any,
 ) -> None:
     """Train a model for a task."""
@@ -80,8 +53,6 @@ def train(
     from plait.tasks._opening import open_vectors
     from plait.tasks._registry import find_task
 
-    threads, target, dev_target = (options.pop(name, None) for name in ("threads", "target", "dev_target"))
-    choices = _with_settings(options if seed is None else options | {"seed": seed}, settings or [])
     if dev_target and not dev:
         raise InputError("--dev-target has the translations of the file that --dev names, so give that too")
     with on_every_rank() as ranks, progress(bar=ranks.count == 1) as reporter:
@@ -96,7 +67,7 @@ def train(
                 open_vectors=open_vectors,
                 resume=resume,
                 overwrite=overwrite,
-                choices=choices,
+                choices=_with_settings(options, settings or []),
                 reporter=reporter,
             )
         except (KeyboardInterrupt, SystemExit, FloatingPointError, OSError):
@@ -107,74 +78,72 @@ def train(
             raise
 
 
-@command()
-@with_flags("threads", "raw", *SCORING)
-def evaluate(model: ModelFile, file: LabelledFile, as_json: Json = False, **options: Any) -> None:
+def evaluate(
+    model: ModelFile,
+    file: LabelledFile,
+    target: Targets = None,
+    as_json: Json = False,
+    threads: Threads = None,
+    **options: Any,
+) -> None:
     """Score a model on labelled data."""
-    loaded = _load(model, options.pop("threads", None))
-    data = _with_targets(file, options.pop("target", None), loaded.task)
-    check_apart_from([model, data])
-    scores = loaded.evaluate(data, **options)
-    write(json.dumps(scores) if as_json else score_tables(scores))
+    from plait._cli.tables import score_tables
+    from plait._training.model import evaluated
+    from plait._training.scores import flat
+
+    check_apart_from([model, file, target])
+    loaded = _load(model, threads)
+    scores = evaluated(loaded, _with_targets(file, target, loaded.task), options)
+    write(json.dumps(flat(scores)) if as_json else score_tables(scores))
 
 
-@command()
-@with_flags("threads", "raw", *SCORING)
 def report(
     model: ModelFile,
     file: LabelledFile,
+    target: Targets = None,
     output: Annotated[Path, Option("--output", "-o", metavar="PAGE", help="Where to write.")] = Path("report.html"),
     overwrite: Overwrite = False,
+    threads: Threads = None,
     **options: Any,
 ) -> None:
     """Write a web page of a model's scores, pictures and mistakes."""
     from plait.plots._report import write_report
 
-    loaded = _load(model, options.pop("threads", None))
-    data = _with_targets(file, options.pop("target", None), loaded.task)
-    write_report(loaded, model, data, output, overwrite, options)
+    loaded = _load(model, threads)
+    write_report(loaded, model, _with_targets(file, target, loaded.task), output, overwrite, options)
 
 
-@command()
-@with_flags("threads", *SCORING)
 def compare(
     a: Annotated[Path, Argument(metavar="A", help="A model.")],
     b: Annotated[Path, Argument(metavar="B", help="Another model of the same task.")],
     file: LabelledFile,
+    target: Targets = None,
     as_json: Json = False,
+    threads: Threads = None,
     **options: Any,
 ) -> None:
     """Test whether two models really differ on labelled data."""
     from plait import tasks
+    from plait._cli.tables import comparison_table
 
-    first = _load(a, options.pop("threads", None))
-    data = _with_targets(file, options.pop("target", None), first.task)
-    check_apart_from([a, b, data])
-    comparison = tasks.compare(first, _load(b), data, **options)
+    check_apart_from([a, b, file, target])
+    first = _load(a, threads)
+    comparison = tasks.compare(first, _load(b), _with_targets(file, target, first.task), **options)
     write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
 
 
-@command()
-@with_flags(
-    *("threads", "encoding", "input", "token_column", "text", *TABLES),
-    *("probabilities", "words", "next", "kenlm", "top", "nbest", *SEARCHING),
-)
 def predict(
     model: ModelFile,
     file: Annotated[str, Argument(metavar="[FILE]", help="The inputs; - is standard input.")] = "-",
+    threads: Threads = None,
     **options: Any,
 ) -> None:
     """Write a model's answer for each input, in order."""
-    from plait._training.model import printed_answers
-
     check_apart_from([model, file])
-    loaded = _load(model, options.pop("threads", None))
-    for answer in printed_answers(loaded, file, options):
+    for answer in printed_answers(_load(model, threads), file, options):
         write(answer)
 
 
-@command()
-@with_flags("count", "temperature", "neatness", "seed", "max_length", "threads")
 def generate(
     model: ModelFile,
     prompt: Annotated[str, Option(metavar="TEXT", help="lm: the start of each line. handwriting: what to write.")] = "",
@@ -182,13 +151,14 @@ def generate(
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. A name in .svg draws handwriting.")
     ] = None,
     overwrite: Overwrite = False,
+    threads: Threads = None,
     **options: Any,
 ) -> None:
     """Sample text from a language model, or handwriting."""
     from plait._training.exporting import write_samples
     from plait._training.model import generated
 
-    loaded = _load(model, options.pop("threads", None))
+    loaded = _load(model, threads)
     samples = generated(loaded, prompt, options)
     if output is None or output == Path("-"):
         check_apart_from([model])
@@ -199,7 +169,6 @@ def generate(
             write_samples(output, loaded.task, samples)
 
 
-@command()
 def export(
     model: ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")],
@@ -217,20 +186,28 @@ def export(
         _load(model).export(output, format)
 
 
-@command()
 def info(model: ModelFile) -> None:
     """Show what a model is and how it was trained."""
-    from plait._training.model import summary
+    from plait._cli.tables import table
+    from plait._training.description import summary
 
     write(table(summary(_load(model)).items()))
 
 
-@command()
 def demo() -> None:
     """Train a small Tree-LSTM, and see what batching gains."""
     from plait._cli.demo import run_demo
 
     run_demo()
+
+
+COMMANDS: list[Callable[..., None]] = [train, evaluate, report, compare, predict, generate, export, info, demo]
+
+
+def printed_answers(model: "Model", inputs: Any, given: dict[str, Any]) -> Iterator[str]:
+    """`Model.predict` as a stream of text, in flat memory."""
+    options = model._task.settings.for_call(given)
+    return model._task.printed(model._task.answered(inputs, options), options)
 
 
 def _load(model: Path, threads: int | None = None) -> "Model":

@@ -10,7 +10,7 @@ from plait._cli.progress import progress
 from plait._training.loop import reseed
 from plait._training.train import train_model
 from plait.formats import Tree, read_trees
-from plait.tasks._trees import Trees, TreeSettings
+from plait.tasks._builtin.trees import Trees, TreeSettings
 
 SAMPLE = Path(__file__).with_name("reviews.txt")
 
@@ -52,9 +52,9 @@ def run_demo() -> None:
 def _trees_a_second(trees: Sequence[Tree]) -> float:
     """The speed of one epoch of a fresh network, after a first step that traces its cells."""
     random = reseed(seed=0, epoch=0)
-    task = Trees.create(TreeSettings(), trees, vectors=None)
+    task = Trees.create(TreeSettings.resolve({}), trees, vectors=None)
     learner = task.learner()
-    first, *batches = task.batches(trees, random)
+    first, *batches = learner.batches(trees, random)
     learner.learn(first, 0, random)
     start = time.perf_counter()
     for batch in batches:

@@ -1,102 +1,72 @@
-"""The arguments and flags that several commands share."""
+"""The commands' flags, which come from the tasks' settings."""
 
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 Command = Callable[..., None]
 
-_BY_NAME = inspect.Parameter.KEYWORD_ONLY
 
-ModelFile = Annotated[
-    Path, Argument(metavar="MODEL", help="A file that plait train wrote, an ARPA file or word vectors.")
-]
-LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace whatever is there, unless it is being read.")]
+def with_flags(command: Command, arguments: Sequence[str]) -> Command:
+    """Gives a command every task's flags, as its `**options`.
 
-
-def _valued(kind: Any, metavar: str, help: str) -> Any:
-    return Annotated[kind | None, Option(metavar=metavar, help=help)]
-
-
-def _switch(names: str, help: str) -> Any:
-    return Annotated[bool | None, Option(names, help=help)]
-
-
-_FLAGS = {
-    "arch": _valued(str, "NAME", "The architecture."),
-    "epochs": _valued(int, "N", "The most passes over the data."),
-    "minutes": _valued(float, "M", "The most wall time, in place of epochs."),
-    "encoder": _valued(str, "NAME", "classify, tag, parse: start from this encoder, on the hub or in a folder."),
-    "freeze": _switch("--freeze", "Keep that encoder as it is."),
-    "threads": _valued(int, "N", "How many cores to use."),
-    # How data is read.
-    "encoding": _valued(str, "NAME", "The encoding of the data, such as cp1252; without it, utf-8."),
-    "token_column": _valued(int, "N", "tag: the column of the tokens, from 1."),
-    "tag_column": _valued(int, "N", "tag: the column of the tags, from 1."),
-    "label": _valued(str, "COLUMN", "The name or number of the column to predict."),
-    "text": _valued(str, "COLUMN", "The name or number of the texts' column, in a table."),
-    "header": _switch("--header/--no-header", "Whether a row of a table names the columns, if it is not clear."),
-    "sheet": _valued(str, "NAME", "The name or number of the sheet, if a workbook has several."),
-    "decimal": _valued(str, "MARK", "table: point or comma, if the numbers do not show which marks decimals."),
-    "dates": _valued(str, "ORDER", "table: day-first or month-first, if the dates do not show it."),
-    "objective": _valued(str, "KIND", "table: classification or regression; without it, as the labels suggest."),
-    "tokens": _valued(str, "KIND", "lm, translate, caption: words, characters or, but for lm, subwords."),
-    "target": _valued(str, "FILE", "translate: the translations, if they are in a file of their own."),
-    "dev_target": _valued(str, "FILE", "translate: those of the dev file."),
-    "input": _valued(
-        str,
-        "KIND",
-        "What the file holds, if that is not clear: lines (a text a line) or table. For parse, also conllu, "
-        "text (running prose) or tokens (a tokenised sentence a line). For tag, columns, tokens or table.",
-    ),
-    # How answers are found and scored.
-    "raw": _switch("--raw", "parse: start from the text, and not from the gold words."),
-    "positive": _valued(str, "LABEL", "classify, table, image: score precision, recall and f1 for this class."),
-    "carry": _switch("--carry/--no-carry", "lm: whether a network's state goes on from line to line."),
-    "beam": _valued(int, "K", "translate, caption, transcribe: how many hypotheses to keep; 1 is greedy."),
-    "lm": _valued(str, "MODEL", "transcribe: a language model to guide the search."),
-    "lm_weight": _valued(float, "W", "transcribe: the weight of that model; without it, 0.5."),
-    # What is written.
-    "probabilities": _switch("--probabilities", "classify, table, image: add each label's probability."),
-    "words": _switch("--words", "lm: write a table of each word's surprisal, in bits."),
-    "kenlm": _switch("--kenlm", "lm: give an unknown word the probability of all of them together, as KenLM does."),
-    "next": _valued(int, "K", "lm: write the K likeliest words after each line."),
-    "top": _valued(int, "K", "vectors: how many words to write; without it, 10."),
-    "nbest": _valued(int, "K", "translate, caption: write the K best texts, each with its score."),
-    # How samples are drawn.
-    "count": _valued(int, "N", "How many samples; without it, one."),
-    "temperature": _valued(float, "T", "lm: below 1 is safer, above 1 wilder, and 0 takes the likeliest word."),
-    "neatness": _valued(float, "B", "handwriting: 0 is as varied as the data, and 5 very neat; without it, 1."),
-    "seed": _valued(int, "N", "Makes the samples repeat."),
-    "max_length": _valued(int, "N", "lm: the most tokens added; without it, 500."),
-}
-
-TABLES = ("header", "sheet", "decimal", "dates")
-READING = ("encoding", "input", "token_column", "tag_column", "label", "text", *TABLES, "target")
-SEARCHING = ("beam", "lm", "lm_weight")
-SCORING = (*READING, "positive", "carry", *SEARCHING)
-
-
-def with_flags(*names: str) -> Callable[[Command], Command]:
-    """Gives a command these flags, as its `**options`.
-
-    Only those that were used are passed, so that a task refuses one that is not its own.
+    Only those that were used are passed, so that a task refuses one that is not its own. Other packages' tasks are
+    imported only if the arguments call for more than plait's own have.
     """
+    from plait.tasks._registry import BUILT_IN, all_tasks
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**values: Any) -> None:
-            command(**{name: value for name, value in values.items() if name not in names or value is not None})
+    *own, _ = inspect.signature(command).parameters.values()
+    flags = _flags(command.__name__, BUILT_IN.values())
+    used = {word[2:].partition("=")[0].removeprefix("no-").replace("-", "_") for word in arguments if word[:2] == "--"}
+    if used - {*flags, *(parameter.name for parameter in own), "set", "json"}:
+        flags = _flags(command.__name__, all_tasks().values())
 
-        *own, _ = inspect.signature(command).parameters.values()
-        added = [inspect.Parameter(name, _BY_NAME, default=None, annotation=_FLAGS[name]) for name in names]
-        vars(run)["__signature__"] = inspect.Signature([*own, *added])
-        return run
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        command(**{name: value for name, value in values.items() if name not in flags or value is not None})
 
-    return decorate
+    vars(run)["__signature__"] = inspect.Signature([*own, *flags.values()])
+    return run
+
+
+def _flags(command: str, tasks: Iterable[Any]) -> dict[str, inspect.Parameter]:
+    found: dict[str, dict[str, dataclasses.Field[Any]]] = {}  # By the flag's name, and then the task's.
+    for task in (tasks := list(tasks)):
+        record = task.sampling_type if command == "generate" else task.settings_type
+        for field in dataclasses.fields(record) if record else ():
+            if command in field.metadata["commands"]:
+                found.setdefault(field.name, {})[task.name] = field
+    return {name: _parameter(name, fields, len(tasks)) for name, fields in found.items()}
+
+
+def _parameter(name: str, fields: dict[str, dataclasses.Field[Any]], task_count: int) -> inspect.Parameter:
+    """Its value stays text, for the task's settings to check."""
+    first, flag = next(iter(fields.values())), "--" + name.replace("_", "-")
+    if first.type in (bool, bool | None):
+        names = flag if first.default is False else f"{flag}/--no-{flag[2:]}"
+        annotation: Any = Annotated[bool | None, Option(names, help=_help(fields, task_count))]
+    else:
+        annotation = Annotated[str | None, Option(flag, metavar=_metavar(first), help=_help(fields, task_count))]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _metavar(field: dataclasses.Field[Any]) -> str:
+    by_type = "N" if field.type in (int, int | None) else "X" if field.type in (float, float | None) else ""
+    return field.metadata["metavar"] or by_type or ("KIND" if field.metadata["choices"] else "NAME")
+
+
+def _help(fields: dict[str, dataclasses.Field[Any]], task_count: int) -> str:
+    """Each wording once, after the tasks that have it, unless most do."""
+    tasks_by_help: dict[str, list[str]] = {}
+    for task, field in fields.items():
+        is_shown = field.default not in (None, "") and not isinstance(field.default, bool)
+        text = field.metadata["help"] + f"; without it, {field.default}" * is_shown
+        tasks_by_help.setdefault(text, []).append(task)
+    return " ".join(
+        f"{text}." if len(tasks) > task_count / 2 else f"{', '.join(tasks)}: {text[0].lower()}{text[1:]}."
+        for text, tasks in sorted(tasks_by_help.items(), key=lambda item: -len(item[1]))
+    )

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from plait._cli.streams import say
 from plait._training.reporter import Reporter, clock_time
-from plait.formats._text import on_one_line
+from plait.formats._messages import on_one_line
 
 _SECONDS_BETWEEN_LINES = 30
 

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterable
 
 from plait._errors import InputError
-from plait._ranks import team
+from plait._ranks import training_ranks
 
 
 def write(text: str) -> None:
     """A line of a command's result, in UTF-8 whatever the locale. It is exact, unless a terminal is to show it."""
-    from plait.formats._text import printable
+    from plait.formats._messages import printable
     from plait.formats._writing import naming
 
     with naming("standard output"):
@@ -22,7 +22,7 @@ def write(text: str) -> None:
 
 
 def say(line: str) -> None:
-    from plait.formats._text import on_one_line
+    from plait.formats._messages import on_one_line
 
     print(on_one_line(line), file=sys.stderr, flush=True)
 
@@ -37,7 +37,7 @@ def check_apart_from(sources: Iterable[object]) -> None:
 
 class _Saying(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if team.get().is_first:
+        if training_ranks.get().is_first:
             say(record.getMessage())
 
 

@@ -1,22 +1,19 @@
 """Scores and facts as plain tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from plait._training.scores import figure_of, sorted_out
-
-if TYPE_CHECKING:
-    from plait.tasks import Comparison
+from plait._training.comparison import Comparison
+from plait._training.metric import Scores
+from plait._training.scores import confusions, figure_of, label_rows, overall_rows
+from plait.formats._messages import on_one_line
 
 _MOST_CLASSES_IN_MATRIX, _CONFUSIONS_LISTED = 30, 20
 
 
 def table(rows: Iterable[Sequence[str]], *, numeric: bool = False) -> str:
     """Columns are aligned on the left or, after the first column of a `numeric` table, on the right."""
-    from plait.formats._text import on_one_line
-
     rows = [list(map(on_one_line, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
@@ -27,29 +24,28 @@ def table(rows: Iterable[Sequence[str]], *, numeric: bool = False) -> str:
     return "\n".join("  ".join(aligned(*cell) for cell in enumerate(row)).rstrip() for row in rows)
 
 
-def score_tables(scores: Mapping[str, float]) -> str:
-    """The overall scores; then those named `measure:label`, with a row for each label; then the confusions."""
-    overall, by_label, confusions = sorted_out(scores)
-    tables = [table(overall)]
-    if by_label:
+def score_tables(scores: Scores) -> str:
+    """The overall scores; then a row for each label; then the confusions."""
+    tables = [table(overall_rows(scores))]
+    if by_label := label_rows(scores):
         tables.append(table(by_label, numeric=True))
-    if confusions:
-        tables.append(_confusion_table([row[0] for row in by_label[1:]], confusions))
+    if counts := confusions(scores):
+        tables.append(_confusion_table([row[0] for row in by_label[1:]], counts))
     return "\n\n".join(tables)
 
 
-def _confusion_table(labels: list[str], counts: dict[str, float]) -> str:
+def _confusion_table(labels: list[str], counts: Mapping[tuple[str, str], float]) -> str:
     if len(labels) > _MOST_CLASSES_IN_MATRIX:
-        mistakes = counts.keys() - {f"{label} -> {label}" for label in labels}
+        mistakes = (pair for pair in counts if pair[0] != pair[1])
         worst = sorted(mistakes, key=lambda pair: (-counts[pair], pair))[:_CONFUSIONS_LISTED]
-        rows = [(pair, figure_of(counts[pair])) for pair in worst]
+        rows = [(" -> ".join(pair), figure_of(counts[pair])) for pair in worst]
         return "The most frequent confusions (true -> predicted):\n" + table(rows, numeric=True)
-    matrix = [[true, *(figure_of(counts.get(f"{true} -> {found}", 0)) for found in labels)] for true in labels]
+    matrix = [[true, *(figure_of(counts.get((true, found), 0)) for found in labels)] for true in labels]
     title = "The confusion matrix (rows are true labels, and columns predicted ones):\n"
     return title + table([["", *labels], *matrix], numeric=True)
 
 
-def comparison_table(comparison: "Comparison", a: str, b: str) -> str:
+def comparison_table(comparison: Comparison, a: str, b: str) -> str:
     interval = f"(95% interval {figure_of(comparison.low)} to {figure_of(comparison.high)})"
     rows = [
         ("measure", comparison.measure),

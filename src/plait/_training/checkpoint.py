@@ -16,17 +16,19 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Arrays
-from plait._ranks import team
+from plait._ranks import training_ranks
 from plait._training import storage
+from plait._training.learner import Learner
+from plait._training.metric import Metric
 from plait._training.model import TRAINING_STATE, Digests, Epoch, facts_of
-from plait._training.task import Learner, Task
-from plait.formats._text import FilePath
+from plait._training.task import Task
+from plait.formats._paths import FilePath
 
 _LATEST, _LEARNER = TRAINING_STATE + "latest/", TRAINING_STATE + "learner/"
 
 
 @dataclass
-class Stride:
+class EpochProgress:
     """How far the epoch that is under way has come."""
 
     steps: int = 0
@@ -38,11 +40,12 @@ class Stride:
 class Run:
     """All that training changes. `seconds` had been spent by the last checkpoint."""
 
-    task: Task[Any, Any]
-    learner: Learner[Any]
+    task: Task[Any]
+    learner: Learner
+    metric: Metric[Any]
     history: list[Epoch] = field(default_factory=list)
     best: Arrays = field(default_factory=dict)
-    stride: Stride = field(default_factory=Stride)
+    progress: EpochProgress = field(default_factory=EpochProgress)
     seconds: float = 0.0
 
 
@@ -58,36 +61,36 @@ class Checkpoint:
 
     def save(self, run: Run) -> None:
         learner = run.learner.state_dict()
-        if not team.get().is_first:
+        if not training_ranks.get().is_first:
             return
-        latest = run.task.state_dict()
+        latest = run.task.arrays()
         arrays = dict(run.best or latest)
         arrays |= {_LATEST + name: array for name, array in latest.items() if not np.array_equal(array, arrays[name])}
         arrays |= {_LEARNER + name: array for name, array in learner.items()}
-        facts = facts_of(run.task, run.history, self.digests) | {"stride": asdict(run.stride), "seconds": run.seconds}
+        facts = facts_of(run.task, run.history, self.digests) | {"stride": asdict(run.progress), "seconds": run.seconds}
         storage.write(checkpoint_path(self.model), arrays, facts, like=self.model)
 
 
 def restore(run: Run, arrays: Arrays, facts: dict[str, Any]) -> None:
     """Puts a fresh run into the state that a checkpoint holds."""
-    run.history, run.stride, run.seconds = facts["history"], Stride(**facts["stride"]), facts["seconds"]
+    run.history, run.progress, run.seconds = facts["history"], EpochProgress(**facts["stride"]), facts["seconds"]
     model = {name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)}
     run.best = model if run.history else {}
     run.task.load_state_dict(model | _under(_LATEST, arrays))
     run.learner.load_state_dict(_under(_LEARNER, arrays))
 
 
-def differences(saved: dict[str, Any], task: Task[Any, Any], digests: Digests) -> str:
+def differences(saved: dict[str, Any], task: Task[Any], digests: Digests) -> str:
     """Words for how the data or the settings of a saved run differ from these, if they do."""
     if saved.get("digests"):
         found = [f"the {name} are not the same" for name, new in digests.items() if saved["digests"][name] != new]
     else:  # Without digests, the data is known by what was gathered from it.
-        gathered = json.loads(json.dumps(dict(task.vocabularies)))
+        gathered = json.loads(json.dumps(dict(task.config)))
         shared = saved["vocabularies"].keys() - {"columns_read", "layout"}
         is_same = all(_is_within(saved["vocabularies"][key], gathered.get(key)) for key in shared)
         found = [] if is_same else ["the training examples are not the same"]
-    before = asdict(type(task.settings)()) | saved["options"]  # A file may be older than a setting.
-    now = asdict(task.settings)
+    before = type(task.settings)().saved() | saved["options"]  # A file may be older than a setting.
+    now = task.settings.saved()
     found += [f"{name} was {before[name]} and is now {new}" for name, new in now.items() if before[name] != new]
     return ", and ".join(found[:3])
 

@@ -1,15 +1,18 @@
 """Whether two models really differ, by a paired bootstrap (Efron and Tibshirani 1993; Koehn 2004)."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import plait
+from plait._arrays import Array
 from plait._errors import InputError
+from plait._training.metric import total
 from plait._training.model import Model, labelled
 from plait._training.reader import Data
-from plait._training.task import Evidence
-from plait.formats._text import is_path
+from plait.formats._writing import paths_in
 
 _RESAMPLES = 2_000
 
@@ -32,39 +35,47 @@ class Comparison(NamedTuple):
     caveat: str | None
 
 
-def compare_models(a: Model, b: Model, data: Data, options: dict[str, object]) -> Comparison:
+class _Counted:
+    """A model's counts of each example, as a sparse matrix from which any resample can be scored."""
+
+    def __init__(self, model: Model, data: Data, given: Mapping[str, Any]) -> None:
+        task, options = model._task, model._task.settings.for_call(given)
+        self.metric = task.metric_type(task, options)
+        with plait.no_grad():
+            each = list(self.metric.count_each(labelled(task, data, options)))
+        self.examples, counts = len(each), total(each)
+        self.measure, self.basis = self.metric.main(counts), self.metric.basis(counts)
+        self.score = self.metric.score_of(self.measure, counts)
+        self.keys = {key: column for column, key in enumerate(counts)}
+        self.rows = np.repeat(range(len(each)), list(map(len, each)))
+        self.columns = np.array([self.keys[key] for own in each for key in own])
+        self.values = np.array([value for own in each for value in own.values()], float)
+
+    def resampled(self, times: Array) -> float:
+        """The score if each example came so many times."""
+        sums = np.bincount(self.columns, self.values * times[self.rows], len(self.keys))
+        return self.metric.score_of(self.measure, Counter(dict(zip(self.keys, sums.tolist(), strict=True))))
+
+
+def compare_models(a: Model, b: Model, data: Data, options: Mapping[str, Any]) -> Comparison:
     if a.task != b.task:
         raise InputError(f"one model is for {a.task} and the other for {b.task}; compare two models of one task")
-    if is_path(data) and data == "-":
+    if "-" in paths_in(data):
         raise InputError("each model reads the data for itself, so name a file and not standard input")
-    if not is_path(data) and iter(data) is data:
+    if isinstance(data, Iterator):
         data = list(data)
-    first, second = _evidence(a, data, options), _evidence(b, data, options)
+    first, second = _Counted(a, data, options), _Counted(b, data, options)
     if first.measure != second.measure:
         raise InputError(f"one model is scored by {first.measure} and the other by {second.measure}")
-    if len(first.counts) != len(second.counts):
-        raise InputError(f"the models read the data as {len(first.counts):,} and as {len(second.counts):,} examples")
+    if (count := first.examples) != second.examples:
+        raise InputError(f"the models read the data as {count:,} and as {second.examples:,} examples")
 
-    # Examples with equal counts are interchangeable, so it is enough to draw how many of each kind a resample has.
-    counts = np.hstack([first.counts, second.counts], dtype=float)
-    kinds, repeats = np.unique(counts, axis=0, return_counts=True)
     random = np.random.default_rng(0)
-    drawn = (random.multinomial(len(counts), repeats / len(counts)) for _ in range(_RESAMPLES))
-    sums_a, sums_b = np.split(np.array([counts.sum(axis=0), *(times @ kinds for times in drawn)]), 2, axis=1)
-    scores_a, scores_b = first.figure(sums_a), second.figure(sums_b)
-
-    observed, resampled = scores_b[0] - scores_a[0], (scores_b - scores_a)[1:]
-    rarer_side = min(np.sum(resampled <= 0), np.sum(resampled >= 0))
-    p = min(1.0, 2 * (rarer_side + 1) / (_RESAMPLES + 1))
-    figures = scores_a[0], scores_b[0], observed, *np.percentile(resampled, [2.5, 97.5])
-    score_a, score_b, difference, low, high = map(float, figures)
-    caveat = (
-        f"the first model has {first.basis}, and the second {second.basis}" if first.basis != second.basis else None
-    )
-    return Comparison(first.measure, score_a, score_b, difference, low, high, float(p), caveat)
-
-
-def _evidence(model: Model, data: Data, options: dict[str, object]) -> Evidence:
-    chosen = model._task.choose(options)
-    with plait.no_grad():
-        return model._task.evidence(labelled(model._task, data, chosen), chosen)
+    drawn = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    differences = np.array([second.resampled(times) - first.resampled(times) for times in drawn])
+    rarer_side = min(np.sum(differences <= 0), np.sum(differences >= 0))
+    p = min(1.0, 2 * (int(rarer_side) + 1) / (_RESAMPLES + 1))
+    low, high = np.percentile(differences, [2.5, 97.5]).tolist()
+    caveat = f"the first model has {first.basis}, and the second {second.basis}"
+    scores = first.score, second.score, second.score - first.score
+    return Comparison(first.measure, *scores, low, high, p, caveat if first.basis != second.basis else None)

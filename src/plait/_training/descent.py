@@ -2,28 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
 import plait
 from plait import nn, optim
 from plait._arrays import Arrays
-from plait._ranks import team
+from plait._ranks import training_ranks
+from plait._training.learner import Learner
 from plait._training.settings import Settings, setting
-from plait._training.task import Example
+from plait.formats._arrivals import groups_of
 from plait.optim._parallel import add_up_gradients, share_of, start_alike
 
-_LONGEST_PIECE = 1_024  # A longer batch is run in pieces whose gradients add up, so that its memory is bounded.
+_LONGEST_PIECE = 1_024
 _APART = "apart/"
 _OPTIMIZERS = {"sgd": optim.SGD, "adagrad": optim.Adagrad, "adam": optim.Adam, "adamw": optim.AdamW}
-
-BatchLoss = Callable[[Sequence[Example], np.random.Generator], plait.Tensor | Iterator[plait.Tensor]]
-"""The sum over a batch; or its terms, of which each has been run backward by the time that the next is asked for."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DescentSettings(Settings):
+    """The `Settings` of a task that learns by gradient descent: these have `optimizer`, `lr` and their like."""
+
     optimizer: str = setting("adam", ", ".join(_OPTIMIZERS), choices=_OPTIMIZERS)
     lr: float = setting(0.001, "The first learning rate; it falls to zero as the budget is spent")
     warmup: float = setting(0.0, "The share of the budget over which the learning rate first rises", below=1)
@@ -38,41 +38,42 @@ class DescentSettings(Settings):
 DESCENT_KEYS = {"batch_size"} | DescentSettings.names() - Settings.names()
 
 
-def summed(loss: Callable[[Example, np.random.Generator], plait.Tensor]) -> BatchLoss[Example]:
-    """The loss of a batch, from one that is written for one example."""
-    return lambda batch, random: plait.add_n([loss(example, random) for example in batch])
+class Descent(Learner):
+    """Minimises the task's loss per example. On several ranks, each takes a share of every batch."""
 
+    cost: Callable[[Any], float] | None = None  # Of an example, by which the ranks' shares are evened out.
 
-class Descent(Generic[Example]):
-    """Minimises the loss per example. On several ranks, each takes a share of every batch."""
-
-    def __init__(
-        self,
-        network: nn.Module,
-        loss: BatchLoss[Example],
-        settings: DescentSettings,
-        apart: tuple[nn.Module, float] | None = None,
-        cost: Callable[[Example], float] | None = None,
-    ) -> None:
-        """`apart` is a part of the network that has another learning rate, and that rate. `cost` evens out shares."""
-        self.loss, self.settings, self.cost, self.ranks = loss, settings, cost, team.get()
-        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    def __init__(self, task: Any) -> None:
+        super().__init__(task)
+        self.ranks, settings = training_ranks.get(), task.settings
+        self.parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
         start_alike(self.parameters, self.ranks)
-        part, rate = apart or (nn.Module(), 0.0)
+        part, rate = self.apart()
         in_part = set(map(id, part.parameters()))
-        rest = [parameter for parameter in network.parameters() if id(parameter) not in in_part]
+        rest = [parameter for parameter in task.parameters() if id(parameter) not in in_part]
         self.optimizers = {"": (_optimizer(rest, settings), settings.lr)}  # By their prefix in a checkpoint.
         if any(parameter.requires_grad for parameter in part.parameters()):
             self.optimizers[_APART] = _optimizer(part.parameters(), settings), rate
 
-    def share(self, batch: Sequence[Example]) -> Sequence[Example]:
+    def apart(self) -> tuple[nn.Module, float]:
+        """A part of the network that has another learning rate, and that rate."""
+        return nn.Module(), 0.0
+
+    def pieces(self, batch: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        """The parts of a batch that are in memory at one time. Their gradients add up."""
+        return groups_of(batch, _LONGEST_PIECE)
+
+    def losses(self, piece: Sequence[Any], random: np.random.Generator) -> Iterator[plait.Tensor]:
+        """The terms of a piece's loss. Each is run backward before the next is asked for."""
+        yield self.task.batch_loss(piece, random)
+
+    def share(self, batch: Sequence[Any]) -> Sequence[Any]:
         return share_of(batch, self.cost, self.ranks)
 
-    def learn(self, batch: Sequence[Example], progress: float, random: np.random.Generator) -> float:
-        total, warmup, own = 0.0, self.settings.warmup, self.share(batch)
-        for start in range(0, len(own), _LONGEST_PIECE):
-            terms = self.loss(own[start : start + _LONGEST_PIECE], random)
-            for loss in [terms] if isinstance(terms, plait.Tensor) else terms:
+    def learn(self, batch: Sequence[Any], progress: float, random: np.random.Generator) -> float:
+        total, warmup = 0.0, self.task.settings.warmup
+        for piece in self.pieces(self.share(batch)):
+            for loss in self.losses(piece, random):
                 if loss.requires_grad:  # Data with gaps can give a batch with nothing to learn from.
                     (loss / len(batch)).backward()
                 total += float(loss.item())
@@ -92,6 +93,13 @@ class Descent(Generic[Example]):
         for prefix, (optimizer, _) in self.optimizers.items():
             own = (key for key in state if key.startswith(_APART) == bool(prefix))
             optimizer.load_state_dict({key.removeprefix(prefix): state[key] for key in own})
+
+
+class GroupedDescent(Descent):
+    """For examples so long that a whole batch of them would not fit in memory."""
+
+    def pieces(self, batch: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        yield from self.task.groups(batch)
 
 
 def _optimizer(parameters: list[plait.Parameter], settings: DescentSettings) -> optim.Optimizer:

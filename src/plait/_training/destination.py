@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from plait._errors import InputError
-from plait._ranks import team
+from plait._ranks import training_ranks
 from plait._training import storage
 from plait._training.checkpoint import Run, checkpoint_path, differences, restore
 from plait._training.model import Digests, Model, model_from
@@ -30,7 +30,7 @@ class Destination:
     @contextmanager
     def reserved(self, sources: Iterable[object]) -> Iterator[None]:
         """Refuses, before any work, to destroy what is there; and keeps other runs away while this one lasts."""
-        if not team.get().is_first:
+        if not training_ranks.get().is_first:
             yield
             return
         with reserving(self.path), reserving(self.checkpoint):
@@ -49,17 +49,19 @@ class Destination:
 
     def _saved(self) -> Path | None:
         """The file that a resumed run goes on from. Only the first rank finds one."""
-        return next((path for path in (self.checkpoint, self.path) if team.get().is_first and self._kind(path)), None)
+        return next(
+            (path for path in (self.checkpoint, self.path) if training_ranks.get().is_first and self._kind(path)), None
+        )
 
     def saved_settings(self, names: Collection[str]) -> dict[str, Any]:
         saved = self._saved()
-        settings: Any = team.get().agree(storage.glance(saved).get("options", {}) if saved else {})
+        settings: dict[str, Any] = training_ranks.get().agree(storage.glance(saved).get("options", {}) if saved else {})
         return {name: settings[name] for name in names if name in settings}
 
     def go_on(self, run: Run, digests: Digests) -> Model | str:
         """Returns the model, if it is finished. Otherwise it restores the run if it can, and returns words on that."""
         saved = self._saved()
-        found: Any = team.get().agree(saved and (saved, *storage.read(saved)))
+        found: Any = training_ranks.get().agree(saved and (saved, *storage.read(saved)))
         if not found:
             return "No checkpoint; starting afresh."
         path, arrays, facts = found
@@ -71,5 +73,5 @@ class Destination:
         if "stride" not in facts:
             return model_from(type(run.task), arrays, facts)
         restore(run, arrays, facts)
-        epochs, steps = len(run.history), run.stride.steps
+        epochs, steps = len(run.history), run.progress.steps
         return f"Resuming after step {steps:,} of epoch {epochs + 1}." if steps else f"Resuming after epoch {epochs}."

@@ -9,7 +9,7 @@ from plait._errors import InputError
 from plait._training.settings import unknown
 from plait.formats._arpa import starts_like_arpa
 from plait.formats._ink import draw_ink
-from plait.formats._text import FilePath, suffix_of
+from plait.formats._paths import FilePath, suffix_of
 from plait.formats._vectors import word2vec_format
 from plait.formats._writing import FOREIGN_SUFFIXES, replacing, start_of
 

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 import plait
-from plait._ranks import team
-from plait._training.checkpoint import Checkpoint, Run, Stride
+from plait._ranks import training_ranks
+from plait._training.checkpoint import Checkpoint, EpochProgress, Run
+from plait._training.metric import score
 from plait._training.model import best_epoch
 from plait._training.reporter import Reporter, clock_time
-from plait._training.settings import Options, Settings
+from plait._training.scores import overall
+from plait._training.settings import Settings
 
 _EPOCHS_ALL_SHOWN, _SECONDS_BETWEEN_LINES = 20, 1.0  # A long run of very short epochs does not show every one.
 _SECONDS_BETWEEN_CHECKPOINTS = 180
@@ -36,7 +38,7 @@ class Budget:
 
     def elapsed(self) -> float:
         """By the first rank's clock, so that all the ranks decide alike."""
-        return team.get().agree(time.monotonic() - self.start)
+        return training_ranks.get().agree(time.monotonic() - self.start)
 
     def spent(self, epochs: float) -> float:
         """The share that is gone, from 0 to 1."""
@@ -52,7 +54,6 @@ def fit(
     examples: Sequence[Any],
     dev: Sequence[Any],
     *,
-    options: Options,
     budget: Budget,
     checkpoint: Checkpoint | None,
     reporter: Reporter,
@@ -62,18 +63,18 @@ def fit(
     while not (reason := _reason_to_stop(run, budget)):
         epoch = len(run.history) + 1
         speed = _train_epoch(run, epoch, examples, budget, checkpoint, reporter)
-        steps, loss = run.stride.steps, team.get().agree(run.stride.loss / run.stride.seen)
+        steps, loss = run.progress.steps, training_ranks.get().agree(run.progress.loss / run.progress.seen)
 
         trained_at = budget.elapsed()
         run.task.eval()
         with plait.no_grad():
-            run.task.tune(dev)
-            scores = team.get().agree(run.task.validate(dev, options) if dev else {})
-        best = not run.history or not dev or run.task.converged(loss)
-        best = best or run.task.merit(scores) >= run.task.merit(best_epoch(run.history)["dev"])
+            run.learner.tune(dev)
+            scores = training_ranks.get().agree(overall(score(run.metric, dev)) if dev else {})
+        best = not run.history or not dev or run.learner.converged(loss)
+        best = best or run.metric.quality(scores) >= run.metric.quality(best_epoch(run.history)["dev"])
         if best:
             run.best = run.task.state_dict()
-        run.stride, run.seconds = Stride(), budget.elapsed()
+        run.progress, run.seconds = EpochProgress(), budget.elapsed()
         run.history.append(
             {"epoch": epoch, "steps": steps, "seconds": run.seconds, "loss": loss, "dev": scores, "best": best}
         )
@@ -84,26 +85,26 @@ def fit(
         if epoch > _EPOCHS_ALL_SHOWN and epoch % _EPOCHS_ALL_SHOWN and trained_at < shown_at + _SECONDS_BETWEEN_LINES:
             continue
         shown_at = trained_at
-        figures = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
+        figures = "  ".join(f"{name} {value:.2f}" for name, value in scores.items())
         figures = f"dev {figures}{' *' if best else '  '}  " if dev else ""
         pace = f"{speed:,.0f}/s  {clock_time(budget.seconds_left(epoch))} left"
         reporter.say(f"epoch {epoch:<2}  loss {loss:.3f}  {figures}{pace}")
 
     run.task.load_state_dict(run.best)
     kept = f"Kept epoch {best_epoch(run.history)['epoch']}"
-    kept += "" if not dev or run.task.converged(run.history[-1]["loss"]) else ", the best on dev"
+    kept += "" if not dev or run.learner.converged(run.history[-1]["loss"]) else ", the best on dev"
     reporter.say(f"Stopped after {clock_time(budget.elapsed())}, as {reason}. {kept}.")
 
 
 def _reason_to_stop(run: Run, budget: Budget) -> str | None:
     if not run.history:
         return None
-    if run.task.converged(run.history[-1]["loss"]):
+    if run.learner.converged(run.history[-1]["loss"]):
         return "nothing was left to learn"
     if budget.spent(len(run.history)) == 1:
         return "the budget was spent"
-    merits = [run.task.merit(epoch["dev"]) for epoch in run.history if epoch["dev"]]
-    stale = len(merits) - 1 - merits.index(max(merits)) if merits else 0
+    qualities = [run.metric.quality(epoch["dev"]) for epoch in run.history if epoch["dev"]]
+    stale = len(qualities) - 1 - qualities.index(max(qualities)) if qualities else 0
     return f"{stale} more epochs brought no gain" if stale >= run.task.settings.patience else None
 
 
@@ -111,22 +112,22 @@ def _train_epoch(
     run: Run, epoch: int, examples: Sequence[Any], budget: Budget, checkpoint: Checkpoint | None, reporter: Reporter
 ) -> float:
     """The rest of one pass, or as much as there is time for. Returns its examples a second."""
-    seed, stride = run.task.settings.seed, run.stride
-    rank = team.get().rank if run.task.descends(run.task.settings) else 0  # Each share of a batch has its own dropout.
-    batches = run.task.batches(examples, reseed(seed, epoch))
+    seed, progress = run.task.settings.seed, run.progress
+    rank = training_ranks.get().rank if run.task.settings.descends() else 0  # Each has its own dropout.
+    batches = run.learner.batches(examples, reseed(seed, epoch))
     run.task.train()
-    start, seen_before = time.perf_counter(), stride.seen
-    spent = budget.spent(epoch - 1 + stride.steps / len(batches))
-    for batch in batches[stride.steps :]:
-        stride.steps += 1
-        stride.loss += run.learner.learn(batch, spent, reseed(seed, epoch, stride.steps, rank))
-        if not math.isfinite(stride.loss):
-            raise _diverged(run, f"the loss is {stride.loss}")
-        stride.seen += run.task.amount(batch)
-        epochs = epoch - 1 + stride.steps / len(batches)
-        spent, speed = budget.spent(epochs), (stride.seen - seen_before) / (time.perf_counter() - start)
+    start, seen_before = time.perf_counter(), progress.seen
+    spent = budget.spent(epoch - 1 + progress.steps / len(batches))
+    for batch in batches[progress.steps :]:
+        progress.steps += 1
+        progress.loss += run.learner.learn(batch, spent, reseed(seed, epoch, progress.steps, rank))
+        if not math.isfinite(progress.loss):
+            raise _diverged(run, f"the loss is {progress.loss}")
+        progress.seen += run.task.reader_type.amount(batch)
+        epochs = epoch - 1 + progress.steps / len(batches)
+        spent, speed = budget.spent(epochs), (progress.seen - seen_before) / (time.perf_counter() - start)
         reporter.advance(epoch, spent, speed, budget.seconds_left(epochs))
-        if spent == 1 or stride.steps == len(batches):
+        if spent == 1 or progress.steps == len(batches):
             break
         if checkpoint and (now := budget.elapsed()) >= run.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
             _check_weights(run)
@@ -137,11 +138,11 @@ def _train_epoch(
 
 
 def _check_weights(run: Run) -> None:
-    if not all(np.isfinite(array).all() for array in run.task.state_dict().values()):
+    if not all(np.isfinite(array).all() for array in run.task.arrays().values()):
         raise _diverged(run, "a weight is not finite")
 
 
 def _diverged(run: Run, fault: str) -> FloatingPointError:
     advice = ", or set max_grad_norm" if hasattr(run.task.settings, "max_grad_norm") else ""
-    place = f"step {run.stride.steps} of epoch {len(run.history) + 1}"
+    place = f"step {run.progress.steps} of epoch {len(run.history) + 1}"
     return FloatingPointError(f"{fault} at {place}; try a lower lr{advice}")

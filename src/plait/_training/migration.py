@@ -11,9 +11,9 @@ def migrate(facts: dict[str, Any], version: int) -> None:
         facts.pop("sources", None)  # These digests turned on the names of plait's own classes.
 
 
-def _remember_columns(options: dict[str, Any], vocabularies: dict[str, Any]) -> None:
+def _remember_columns(options: dict[str, Any], config: dict[str, Any]) -> None:
     """Format 1 has only the columns that the user named."""
     given = {role: options[role] for role in ("text", "label") if options.get(role)}
     names = {role: name for role, name in given.items() if not name.isdecimal()}
     places = {role: int(name) - 1 for role, name in given.items() if name.isdecimal()}
-    vocabularies["columns_read"] = {"names": names, "places": places, "width": 0}
+    config["columns_read"] = {"names": names, "places": places, "width": 0}

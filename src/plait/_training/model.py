@@ -1,11 +1,10 @@
 """A trained model: what `plait.train` and `plait.load` return."""
 
-import dataclasses
 import itertools
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,14 @@ from plait._arrays import Arrays
 from plait._errors import InputError, MissingPackage
 from plait._training import storage
 from plait._training.exporting import export_format
+from plait._training.metric import Scores, score
 from plait._training.reader import Data, Reader
-from plait._training.settings import Options
-from plait._training.task import Scores, Task
+from plait._training.scores import flat
+from plait._training.settings import Settings
+from plait._training.task import Task
 from plait.formats._arpa import write_arpa
-from plait.formats._text import FilePath, quoted
+from plait.formats._messages import quoted
+from plait.formats._paths import FilePath
 from plait.formats._vectors import WordVectors, write_vectors
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
@@ -33,7 +35,7 @@ class Model:
     Data is a path, or the task's examples as objects. `options` are those of the command, such as `encoding`.
     """
 
-    def __init__(self, task: Task[Any, Any], history: list[Epoch], digests: Digests | None = None) -> None:
+    def __init__(self, task: Task[Any], history: list[Epoch], digests: Digests | None = None) -> None:
         task.eval()
         self._task, self._history, self._digests = task, history, digests or {}
 
@@ -45,7 +47,7 @@ class Model:
     @property
     def options(self) -> dict[str, Any]:
         """Every setting that it was trained with, defaults too."""
-        return dataclasses.asdict(self._task.settings)
+        return self._task.settings.saved()
 
     @property
     def history(self) -> list[Epoch]:
@@ -56,17 +58,15 @@ class Model:
         """One answer for each input, in order. A string is a path, so put a single text in a list."""
         if isinstance(inputs, str) and inputs != "-" and not os.path.exists(inputs):
             raise InputError(f"{quoted(inputs)}: No such file; to predict for one text, pass it in a list")
-        return [answer for _, answer in self._task.answered(inputs, self._task.choose(options))]
+        return [answer for _, answer in self._task.answered(inputs, self._task.settings.for_call(options))]
 
-    def evaluate(self, data: Data, **options: Any) -> Scores:
+    def evaluate(self, data: Data, **options: Any) -> dict[str, float]:
         """The task's scores on labelled data. Shares run from 0 to 100."""
-        chosen = self._task.choose(options)
-        with plait.no_grad():
-            return self._task.score(labelled(self._task, data, chosen), chosen)
+        return flat(evaluated(self, data, options))
 
     def save(self, path: FilePath) -> None:
         """Writes the model as one file. A file that is already there is replaced only by a whole new one."""
-        storage.write(Path(path), self._task.state_dict(), facts_of(self._task, self._history, self._digests))
+        storage.write(Path(path), self._task.arrays(), facts_of(self._task, self._history, self._digests))
 
     def generate(self, prompt: str = "", **options: Any) -> list[Any]:
         """Lines that a language model samples, each starting with `prompt`; or, for `handwriting`, `prompt` as `Ink`.
@@ -99,9 +99,15 @@ class Model:
         return f"<plait model for {self.task}: {self._task.settings.arch}, {self._task.describe()}>"
 
 
-def labelled(task: Task[Any, Any], data: Data, options: Options) -> Iterator[Any]:
+def evaluated(model: Model, data: Data, given: Mapping[str, Any]) -> Scores:
+    task, options = model._task, model._task.settings.for_call(given)
+    with plait.no_grad():
+        return score(task.metric_type(task, options), labelled(task, data, options))
+
+
+def labelled(task: Task[Any], data: Data, options: Settings) -> Iterator[Any]:
     """The examples that can be scored, of which there must be one."""
-    reader = task.reader(options, task)
+    reader = task.reader_type(options, task)
     examples = (example for example in reader.examples(data) if not reader.flaw(example))
     if not (first := list(itertools.islice(examples, 1))):
         raise InputError("there are no examples to evaluate on")
@@ -122,9 +128,9 @@ def with_labels_checked(reader: Reader[Any], examples: Iterable[Any]) -> Iterato
         logging.getLogger("plait").warning(f"The model never saw {share} ({shown}), so they count as mistakes.")
 
 
-def facts_of(task: Task[Any, Any], history: list[Epoch], digests: Digests) -> dict[str, Any]:
+def facts_of(task: Task[Any], history: list[Epoch], digests: Digests) -> dict[str, Any]:
     """All that a model file holds beside the weights."""
-    facts = {"task": task.name, "options": dataclasses.asdict(task.settings), "vocabularies": dict(task.vocabularies)}
+    facts = {"task": task.name, "options": task.settings.saved(), "vocabularies": dict(task.config)}
     return facts | {"history": history, "digests": digests}
 
 
@@ -133,50 +139,27 @@ def best_epoch(history: list[Epoch]) -> Epoch:
     return next(epoch for epoch in reversed(history) if epoch["best"])
 
 
-def load_model(path: Path, tasks: Mapping[str, type[Task[Any, Any]]]) -> Model:
+def load_model(path: Path, task_named: Callable[[str], type[Task[Any]] | None]) -> Model:
     arrays, facts = storage.read(path)
-    if facts["task"] not in tasks:
-        raise InputError(f"{path}: this plait has no task {quoted(facts['task'])}; upgrade plait")
+    if (task_type := task_named(facts["task"])) is None:
+        advice = "upgrade plait, or install the package that adds it"
+        raise InputError(f"{path}: this plait has no task {quoted(facts['task'])}; {advice}")
     try:
-        return model_from(tasks[facts["task"]], arrays, facts)
+        return model_from(task_type, arrays, facts)
     except MissingPackage:
         raise
     except InputError as error:
         raise InputError(f"{path}: a newer plait made this model, so upgrade plait ({error})") from None
 
 
-def model_from(task_type: type[Task[Any, Any]], arrays: Arrays, facts: Mapping[str, Any]) -> Model:
-    task = task_type(task_type.configure(facts["options"]), facts["vocabularies"])
+def model_from(task_type: type[Task[Any]], arrays: Arrays, facts: Mapping[str, Any]) -> Model:
+    task = task_type(task_type.settings_type.resolve(facts["options"]), facts["vocabularies"])
     task.load_state_dict({name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)})
     return Model(task, facts["history"], facts.get("digests", {}))
 
 
-def printed_answers(model: Model, inputs: Data, options: Mapping[str, Any]) -> Iterator[str]:
-    """`Model.predict` as a stream of text, in flat memory."""
-    task = model._task
-    chosen = task.choose(options)
-    return task.printed(task.answered(inputs, chosen), chosen)
-
-
-def generated(model: Model, prompt: str, options: Mapping[str, Any]) -> Iterator[Any]:
+def generated(model: Model, prompt: str, given: Mapping[str, Any]) -> Iterator[Any]:
     """`Model.generate` as a stream."""
-    return model._task.generate(prompt, options)
-
-
-def summary(model: Model) -> dict[str, str]:
-    """The lines of `plait info`."""
-    lines = {
-        "task": model.task,
-        "vocabularies": model._task.describe(),
-        **({"reads": columns} if (columns := model._task.columns_read.describe()) else {}),
-        "weights": f"{sum(array.size for array in model._task.state_dict().values()):,}",
-    }
-    if not model.history:  # It came from an ARPA file or a file of vectors.
-        return lines
-    best, last = best_epoch(model.history), model.history[-1]
-    unused = model._task.unused.get(model._task.settings.arch, ())
-    return lines | {
-        "trained": f"to epoch {last['epoch']}, in {last['seconds']:.0f} s; epoch {best['epoch']} was kept",
-        **{f"dev {name}": f"{score:.2f}" for name, score in best["dev"].items()},
-        **{name: str(value) for name, value in model.options.items() if value is not None and name not in unused},
-    }
+    if (sampling_type := model._task.sampling_type) is None:
+        raise InputError(f"a model for {model.task} cannot generate; train one for lm or handwriting")
+    return model._task.generate(prompt, sampling_type.parse(given))

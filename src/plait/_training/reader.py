@@ -1,12 +1,13 @@
 """How files and Python's objects become a task's examples, and the inputs that it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
+from plait.formats._lines import Line, TextFile
+from plait.formats._paths import FilePath, is_frame, is_path
 from plait.formats._prose import each_text
 from plait.formats._tables.sheet import Columns, Hints
-from plait.formats._text import FilePath, Line, TextFile, is_frame, is_path
 from plait.formats._texts import TEXT_NAMES, TextColumn, open_texts
 
 Example = TypeVar("Example")
@@ -15,16 +16,26 @@ Data = FilePath | Iterable[Any]
 Source = Any  # A path, `-` for standard input, or a data frame.
 
 
-class Reader(ABC, Generic[Example]):
-    """One is made for each call, with its `options`. `task` is the trained network, or None for the training data.
+def columns_read(task: Any) -> Columns:
+    """Those of a task's training data, if that had columns."""
+    return Columns(**task.config.get("columns_read", {}))
 
-    A reader of tables sets `columns` to those that it has read. The model remembers them, and its later readers find
-    them in their `hints`. Whatever cannot be used raises `plait.InputError`.
+
+class Reader(ABC, Generic[Example]):
+    """Turns files and Python's objects into a task's examples and inputs. Write `read`.
+
+    One is made for each call, with its `options`. `task` is the trained network, or None for the training data.
+
+    Whatever cannot be used raises `plait.InputError`.
     """
+
+    fewest_held_out = 1  # If a tenth of the examples is less, none are held out: so few would choose by chance.
+    held_together = 1  # The examples of a running text are held out in runs of this many, to keep their context.
 
     def __init__(self, options: Any, task: Any = None) -> None:
         self.options, self.task = options, task
-        self.columns = task.columns_read if task else Columns()
+        # A reader of tables sets these. The model remembers them, and its later readers find them in their `hints`.
+        self.columns = columns_read(task) if task else Columns()
 
     @abstractmethod
     def read(self, source: Source) -> Iterable[Example]:
@@ -49,6 +60,27 @@ class Reader(ABC, Generic[Example]):
     def labels(self, example: Example) -> Iterable[tuple[str, bool]]:
         """An example's labels, each with whether the task knows it, so that a score of zero can be explained."""
         return ()
+
+    def stratum(self, example: Example) -> Hashable:
+        """Holding out leaves an example of each stratum, such as each class, for training."""
+        return None
+
+    def needs_dev(self) -> bool:
+        """If not, and no dev data is given, nothing is held out and the last epoch is kept."""
+        return True
+
+    def collect(self, examples: Iterable[Example]) -> list[Any]:
+        """What stands for the training examples while training lasts. They may be kept on disk."""
+        return list(examples)
+
+    @staticmethod
+    def amount(examples: Sequence[Any]) -> int:
+        """What the loss and the speed are counted by: examples, or such as their words."""
+        return len(examples)
+
+    def tally(self, examples: Sequence[Any]) -> str:
+        """Words for how much was read."""
+        return f"{len(examples):,} examples"
 
     # The rest is the same for every reader.
 

@@ -7,17 +7,19 @@ from typing import TypeVar
 import numpy as np
 
 import plait
-from plait._training.settings import Choices, setting
+from plait._training.settings import Choices, option
 
 Sample = TypeVar("Sample")
+
+GENERATING = ("generate",)
 
 _AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Choices):
-    count: int = setting(1, "How many samples")
-    seed: int | None = setting(None, "Makes the samples repeat", below=2**63)
+    count: int = option(1, "How many samples", GENERATING)
+    seed: int | None = option(None, "Makes the samples repeat", GENERATING, below=2**63)
 
     def samples(self, draw: Callable[[np.random.Generator], Sample]) -> Iterator[Sample]:
         entropy = np.random.SeedSequence(self.seed).entropy

@@ -1,29 +1,38 @@
-"""A task's flat scores, as the rows of tables."""
+"""Scores as users get them: flat, or as the rows of tables."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
-
-class Tables(NamedTuple):
-    overall: list[tuple[str, str]]
-    by_label: list[list[str]]
-    """A heading, and a row for each label that a score named `measure:label` has; or nothing."""
-    confusions: dict[str, float]
-    """The count of each `true -> predicted`."""
+from plait._training.metric import Scores
 
 
-def sorted_out(scores: Mapping[str, float]) -> Tables:
-    overall, by_label, confusions = [], dict[str, dict[str, str]](), {}
-    for name, score in scores.items():
-        measure, _, label = name.partition(":")
-        if measure == "confusion":
-            confusions[label] = score
-        elif label:
-            by_label.setdefault(label, {})[measure] = figure_of(score)
-        else:
-            overall.append((name, figure_of(score)))
+def flat_name(key: str | tuple[str, ...]) -> str:
+    """Such as `accuracy`, `f1:PER` or `confusion:cat -> dog`."""
+    return key if isinstance(key, str) else f"{key[0]}:{' -> '.join(key[1:])}"
+
+
+def flat(scores: Scores) -> dict[str, float]:
+    return {flat_name(key): score for key, score in scores.items()}
+
+
+def overall(scores: Scores) -> dict[str, float]:
+    return {key: score for key, score in scores.items() if isinstance(key, str)}
+
+
+def overall_rows(scores: Scores) -> list[tuple[str, str]]:
+    return [(name, figure_of(score)) for name, score in overall(scores).items()]
+
+
+def label_rows(scores: Scores) -> list[list[str]]:
+    """A heading, and a row for each label that has scores of its own; or nothing."""
+    by_label: dict[str, dict[str, str]] = {}
+    for key, score in scores.items():
+        if isinstance(key, tuple) and len(key) == 2:
+            by_label.setdefault(key[1], {})[key[0]] = figure_of(score)
     rows = [[label, *figures.values()] for label, figures in by_label.items()]
-    return Tables(overall, [["", *next(iter(by_label.values()))], *rows] if rows else [], confusions)
+    return [["", *next(iter(by_label.values()))], *rows] if rows else []
+
+
+def confusions(scores: Scores) -> dict[tuple[str, str], float]:
+    """How often each true label got each predicted one."""
+    return {key[1:]: count for key, count in scores.items() if isinstance(key, tuple) and key[0] == "confusion"}
 
 
 def figure_of(score: float) -> str:

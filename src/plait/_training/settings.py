@@ -1,4 +1,4 @@
-"""Typed, checked and documented choices. A task adds its own as fields of a subclass."""
+"""A task's settings. Each is declared once, as a field, from which its flag, its help and its check derive."""
 
 import dataclasses
 import difflib
@@ -7,10 +7,10 @@ import numbers
 import typing
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from plait._errors import InputError
-from plait.formats._text import quoted
+from plait.formats._messages import quoted
 
 # What other toolkits and textbooks call some settings, where no spelling would lead to plait's name.
 _SYNONYMS = {
@@ -20,14 +20,42 @@ _SYNONYMS = {
 }  # fmt: skip
 
 
-def setting(
-    default: Any, help: str, *, least: float = 0, below: float = math.inf, choices: Collection[str] = ()
-) -> Any:
-    """A field with its line of help. A number lies in `[least, below)`; a text is one of any `choices`.
+TRAINING, PREDICTING, SCORING = ("train",), ("predict",), ("evaluate", "report", "compare")
+READING, SEARCHING = (*TRAINING, *SCORING, *PREDICTING), (*SCORING, *PREDICTING)
 
-    A field may take both.
+_MOST_DEFAULT_EPOCHS = 300
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    least: float = 0,
+    below: float = math.inf,
+    choices: Collection[str] = (),
+    commands: Collection[str] = (),
+    metavar: str = "",
+    saved: bool = True,
+) -> Any:
+    """A field of `Settings`. It is a key of `--set` and a keyword of `plait.train`.
+
+    Args:
+        default: A `bool`, an `int`, a `float`, a `str` or None, as the field's annotation allows.
+        help: One line, with no full stop.
+        least: The least that a number may be.
+        below: What it must be less than.
+        choices: What a text may be. A field may take both numbers and choices.
+        commands: Those that have it as a flag, such as `["evaluate", "predict"]`. Their Python calls take it too.
+        metavar: What stands for its value in their help.
+        saved: Whether the model keeps it. If not, it holds for one call.
     """
-    return dataclasses.field(default=default, metadata={"help": help, "range": (least, below), "choices": choices})
+    metadata = {"help": help, "range": (least, below), "choices": choices, "commands": commands}
+    return dataclasses.field(default=default, metadata=metadata | {"metavar": metavar, "saved": saved})
+
+
+def option(default: Any, help: str, commands: Collection[str], **rest: Any) -> Any:
+    """A `setting` that holds for one call of these commands, and is not saved."""
+    return setting(default, help, commands=commands, saved=False, **rest)
 
 
 def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
@@ -50,15 +78,17 @@ class Choices:
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**cls._checked(given, cls.names()))
+
+    @classmethod
+    def _checked(cls, given: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
         """Takes values as Python gives them, or as the text of a command line."""
-        fields = {field.name: field for field in dataclasses.fields(cls)}
-        types = typing.get_type_hints(cls)
-        values = {}
-        for name, value in given.items():
-            if name not in fields:
-                raise unknown("option", name, fields)
-            values[name] = _checked(value, fields[name], typing.get_args(types[name]) or (types[name],))
-        return cls(**values)
+        if strays := [name for name in given if name not in allowed]:
+            raise unknown("option", strays[0], sorted(allowed))
+        fields, types = {field.name: field for field in dataclasses.fields(cls)}, typing.get_type_hints(cls)
+        return {
+            name: _checked(given[name], fields[name], typing.get_args(types[name]) or (types[name],)) for name in given
+        }
 
 
 def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...]) -> Any:
@@ -88,45 +118,108 @@ def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Choices):
-    """How one call reads its data and gives its answers. They are not saved with a model."""
-
-    encoding: str = setting("utf-8", "The encoding of text files")
-
-
-@dataclass(frozen=True, kw_only=True)
-class SheetOptions(Options):
-    header: bool | None = setting(None, "Whether a table has a row of names")
-    sheet: str | None = setting(None, "The name or number of a workbook's sheet")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextOptions(SheetOptions):
-    """Of a task whose texts come on lines, or in a column of a table."""
-
-    text: str | None = setting(None, "The name or number of the texts' column")
-    input: str | None = setting(None, "What a file holds, if that is not clear", choices=("lines", "table"))
-
-
-@dataclass(frozen=True, kw_only=True)
 class Settings(Choices):
-    """What is trained, and how. They are saved with a model.
+    """What is trained and how, and the options of each call. A subclass is a frozen dataclass of `setting` fields.
 
     A file from before a field existed gets its default, so a new field's default must be the old behaviour.
+    `architectures` has, for each `--arch`, the defaults that differ from the fields', with `epochs`; the first is the
+    default. `unused` has, for an `--arch`, the fields that mean nothing to it. `takes_vectors` allows `--vectors`.
     """
 
-    arch: str = setting("", "The architecture")
-    epochs: int | None = setting(None, "The most passes over the data", least=1)
-    minutes: float | None = setting(None, "The most wall time")
-    seed: int = setting(0, "The seed of every random choice", below=2**63)
+    architectures: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {"epochs": 10}}
+    unused: ClassVar[Mapping[str, Collection[str]]] = {}
+    takes_vectors: ClassVar[bool] = False
+    with_encoder: ClassVar[Mapping[str, Any]] = {}  # The defaults that differ with a pretrained encoder.
+    on_ranks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # Those of an `--arch` on several ranks, for each rank.
+    inferred: ClassVar[Collection[str]] = ()  # Those that `create` chooses; a resumed run keeps its own.
+    fewest_steps: ClassVar[int] = 0  # Little data gets more epochs by default, to make about this many steps.
+
+    arch: str = setting("", "The architecture", commands=TRAINING)
+    epochs: int | None = setting(None, "The most passes over the data", least=1, commands=TRAINING)
+    minutes: float | None = setting(None, "The most wall time, in place of epochs", commands=TRAINING, metavar="M")
+    seed: int = setting(0, "The seed of every random choice", below=2**63, commands=TRAINING)
     batch_size: int | str = setting(
         32, "Examples in one step: 1 is on-line, and all is full batch", least=1, choices=["all"]
     )
     patience: int = setting(5, "Stop after this many epochs with no better score on dev", least=1)
+    encoding: str = option("utf-8", "The encoding of the data, such as cp1252", READING)
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], amount: int | None = None) -> Self:
+        """The user's choices over the architecture's defaults. `amount` is that of the training data."""
+        arch = str(given.get("arch") or next(iter(cls.architectures)))
+        if arch not in cls.architectures:
+            raise unknown("architecture", arch, cls.architectures)
+        defaults = {**cls.architectures[arch], **(cls.with_encoder if given.get("encoder") else {})}
+        if given.get("minutes") is not None:
+            del defaults["epochs"]
+        chosen = {name: value for name, value in given.items() if value is not None}
+        settings = cls.parse({**defaults, **chosen, "arch": arch})
+        if settings.minutes == 0:
+            raise InputError("minutes must be above 0")
+        if "batch_size" in settings.idle():  # Such a learner takes all the examples at once.
+            return dataclasses.replace(settings, batch_size="all")
+        if amount and settings.epochs and "epochs" not in chosen:
+            enough = min(math.ceil(cls.fewest_steps / settings.steps_in_epoch(amount)), _MOST_DEFAULT_EPOCHS)
+            return dataclasses.replace(settings, epochs=max(enough, settings.epochs))
+        return settings
+
+    def for_call(self, given: Mapping[str, Any]) -> Self:
+        """Those of training, but for these. The columns that training read are remembered by name, and apart."""
+        fields = dataclasses.fields(self)
+        allowed = {field.name for field in fields if set(field.metadata["commands"]) - {"train"}}
+        fresh: dict[str, Any] = {
+            f.name: f.default for f in fields if not f.metadata["saved"] or f.name in ("text", "label")
+        }
+        return dataclasses.replace(self, **fresh | self._checked(given, allowed))
+
+    def saved(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.metadata["saved"]}
+
+    def idle(self) -> Collection[str]:
+        return self.unused.get(self.arch, ())
+
+    def descends(self) -> bool:
+        """Learning with an optimiser is what several ranks can share."""
+        return hasattr(self, "optimizer") and "optimizer" not in self.idle()
 
     def batch_length(self, example_count: int) -> int:
         return self.batch_size if isinstance(self.batch_size, int) else example_count
 
     def steps_in_epoch(self, amount: int) -> int:
-        """`amount` is as the task counts it."""
         return math.ceil(amount / self.batch_length(amount))
+
+    @classmethod
+    def table(cls) -> list[list[str]]:
+        """For the help and the docs: a heading, and each key of `--set` with its default for each architecture."""
+        defaults, rows = [cls.resolve({"arch": arch}) for arch in cls.architectures], []
+        for field in dataclasses.fields(cls):
+            if field.metadata["saved"] and ("train" not in field.metadata["commands"] or field.name == "epochs"):
+                values = ("-" if field.name in each.idle() else str(getattr(each, field.name)) for each in defaults)
+                rows.append([field.name, *values, field.metadata["help"]])
+        return [["Key", *cls.architectures, "Meaning"], *rows]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """Of a task that reads tables."""
+
+    header: bool | None = option(None, "Whether a table has a row of names, if that is not clear", READING)
+    sheet: str | None = option(None, "The name or number of the sheet, if a workbook has several", READING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions(TableOptions):
+    """Of a task whose texts come on lines, or in a column of a table."""
+
+    text: str | None = setting(None, "The name or number of the texts' column", commands=READING, metavar="COLUMN")
+    input: str | None = option(
+        None, "What the file holds, if that is not clear: lines or table", READING, choices=("lines", "table")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOption:
+    label: str | None = setting(
+        None, "The name or number of the column to predict", commands=(*TRAINING, *SCORING), metavar="COLUMN"
+    )

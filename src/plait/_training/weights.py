@@ -10,8 +10,8 @@ import safetensors.numpy
 
 from plait._arrays import Arrays
 from plait._errors import InputError
+from plait.formats._paths import FilePath
 from plait.formats._tensors import read_tensors
-from plait.formats._text import FilePath
 from plait.formats._writing import drafting
 from plait.nn import Module
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._errors import InputError
-from plait.formats._text import FilePath, mistake, quoted, read_lines, refusal
+from plait.formats._lines import lines_in, read_pieces
+from plait.formats._messages import mistake, quoted, refusal
+from plait.formats._paths import FilePath
 from plait.formats._writing import replacing
 
 UNKNOWN, END = 0, 1
@@ -93,7 +95,7 @@ class _Reader:
         self.words = list(MARKS)
 
     def _filled_lines(self) -> Iterator[str]:
-        for number, line in read_lines(self.path, "utf-8", if_undecodable="save the ARPA file in that encoding"):
+        for number, line in lines_in(read_pieces(self.path, "utf-8", "save the ARPA file in that encoding"), self.path):
             self.number, self.line = number, line.strip(" \t")
             if self.line:
                 yield self.line

@@ -28,7 +28,22 @@ class _Gatherer(greenlet):
 def groups_of(
     items: Iterable[Item], longest: int, size: Callable[[Item], int] = lambda item: 0, largest: float = math.inf
 ) -> Iterator[list[Item]]:
-    """Lists of `longest` items; or of fewer, if their sizes add up to `largest` or the input pauses."""
+    """Lists of `longest` items, or of fewer if their sizes add up to `largest`."""
+    group, total = [], 0
+    for item in items:
+        group.append(item)
+        total += size(item)
+        if len(group) == longest or total >= largest:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def arriving_groups(
+    items: Iterable[Item], longest: int, size: Callable[[Item], int] = lambda item: 0, largest: float = math.inf
+) -> Iterator[list[Item]]:
+    """As `groups_of`, but a pause in the input ends a group too."""
     source, group = iter(items), list[Item]()
 
     def gather() -> None:
@@ -52,9 +67,9 @@ def groups_of(
 
 
 def sampled(items: Iterable[Item], count: int) -> tuple[list[Item], Iterator[Item]]:
-    """The first `count` items, and then all the items. Under `groups_of`, a pause in the input ends the sample."""
+    """The first `count` items, and then all the items. Under `arriving_groups`, a pause ends the sample."""
     if isinstance(getcurrent(), _Gatherer):
-        rest = groups_of(items, count)
+        rest = arriving_groups(items, count)
         sample = next(rest, [])
         return sample, itertools.chain(sample, itertools.chain.from_iterable(rest))
     source = iter(items)

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from plait.formats._arrivals import sampled
 from plait.formats._conllu import is_word_line
+from plait.formats._lines import Line, read_lines
+from plait.formats._messages import emptiness, mistake, quoted, too_many_words
+from plait.formats._paths import FilePath
 from plait.formats._tables.sheet import Columns
-from plait.formats._text import MOST_WORDS, FilePath, Line, emptiness, mistake, quoted, read_lines, too_many_words
+from plait.formats._words import MOST_WORDS
 
 Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
 
@@ -184,8 +187,13 @@ def _fields(line: str, width: int) -> list[str]:
     if not line.strip(" \t\f\v") or (width > 1 and line.isspace()):
         return []
     if "\t" in line:
-        return [field.strip(" ") or " " for field in line.rstrip(" ").split("\t") if field]
-    fields = list(filter(None, line.split(" ")))
+        fields = [field.strip(" ") or " " for field in line.rstrip(" ").split("\t") if field]
+    else:
+        fields = list(filter(None, line.split(" ")))
+    if len(fields) > 1 and all(
+        len(field) > 2 and field[0] == field[-1] == '"' for field in fields
+    ):  # As R writes them.
+        return [field[1:-1].replace('""', '"') for field in fields]
     return [" ", *fields] if line.startswith("  ") and len(fields) == width - 1 else fields
 
 

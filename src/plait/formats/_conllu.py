@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from plait._errors import InputError
+from plait.formats._lines import Line, read_lines
+from plait.formats._messages import emptiness, mistake, quoted, too_many_words
+from plait.formats._paths import FilePath
 from plait.formats._syntax import MOST_WORDS_DRAWN, dependency_diagram
-from plait.formats._text import MOST_WORDS, FilePath, Line, emptiness, mistake, quoted, read_lines, too_many_words
+from plait.formats._words import MOST_WORDS
 
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})", re.ASCII)
 _EMPTY_NODE = re.compile(r"\d+\.\d+", re.ASCII)

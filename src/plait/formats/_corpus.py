@@ -6,10 +6,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from plait._errors import InputError
+from plait.formats._lines import PIECE, Line, TextFile
+from plait.formats._messages import emptiness, mistake
+from plait.formats._paths import FilePath
 from plait.formats._prose import IF_CONLLU, check_prose, split_tokens
 from plait.formats._tables.cells import cell_of
-from plait.formats._text import PIECE, FilePath, Line, TextFile, composed, emptiness, mistake
 from plait.formats._texts import TextColumn
+from plait.formats._words import composed
 
 LINE_END = "\n"  # The token after a line's last. No text can spell it.
 LONGEST_WORD = 100_000

@@ -5,7 +5,9 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from plait.formats._text import FilePath, composed, quoted, refusal, suffix_of
+from plait.formats._messages import quoted, refusal
+from plait.formats._paths import FilePath, suffix_of
+from plait.formats._words import composed
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx"}  # Hidden too, though their names do not say so.
 

@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 from plait._arrays import Array
 from plait._errors import InputError, needs
 from plait.formats._arrivals import Arriving
-from plait.formats._text import FilePath, is_path, open_bytes, refusal, suffix_of
+from plait.formats._lines import open_bytes
+from plait.formats._messages import refusal
+from plait.formats._paths import FilePath, is_path, suffix_of
 
 Pixels = NDArray[np.uint8]  # With one channel for grey, or three for red, green and blue.
 

@@ -7,7 +7,9 @@ from xml.etree.ElementTree import Element
 
 from plait._errors import InputError
 from plait.formats._ink import Ink, Stroke, strokes_of
-from plait.formats._text import FilePath, Line, mistake, name_of, quoted, refusal
+from plait.formats._lines import Line
+from plait.formats._messages import mistake, quoted, refusal
+from plait.formats._paths import FilePath, name_of
 
 _LABELS = ("truth", "transcription", "label", "text")
 _VALUE = re.compile(r"""([!'"]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[^\s!'"])""")

@@ -8,12 +8,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from plait._errors import InputError
 from plait.formats._folders import files_of_kind
+from plait.formats._messages import mistake, refusal
+from plait.formats._paths import FilePath, is_path, suffix_of
 from plait.formats._prose import tidied
 from plait.formats._tables.cells import as_pair, cell_of
 from plait.formats._tables.header import Rows
 from plait.formats._tables.opening import open_sheet
 from plait.formats._tables.sheet import Columns, Hints, Sheet
-from plait.formats._text import FilePath, is_path, mistake, refusal, suffix_of
 
 Content = TypeVar("Content")
 

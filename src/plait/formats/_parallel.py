@@ -9,13 +9,15 @@ from typing import Any
 from plait._errors import InputError
 from plait.formats._corpus import as_line
 from plait.formats._languages import names_language
+from plait.formats._lines import TextFile
+from plait.formats._messages import mistake
+from plait.formats._paths import FilePath, name_of, suffix_of
 from plait.formats._prose import each_text, tidied
 from plait.formats._tables.cells import as_pair, name_key
 from plait.formats._tables.delimited import GAPS
 from plait.formats._tables.header import Rows, holds_quantities
 from plait.formats._tables.opening import TABLE_SUFFIXES, open_sheet
 from plait.formats._tables.sheet import Columns, Hints, Sheet
-from plait.formats._text import FilePath, TextFile, mistake, name_of, suffix_of
 
 SOURCE_NAMES, _TARGET_NAMES = ("source", "src"), ("target", "tgt")
 

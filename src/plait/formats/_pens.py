@@ -9,9 +9,11 @@ from plait._errors import InputError
 from plait.formats._folders import files_of_kind
 from plait.formats._ink import Ink, strokes_of
 from plait.formats._inkml import read_inkml
+from plait.formats._lines import Line, read_lines
+from plait.formats._messages import emptiness, mistake, quoted
+from plait.formats._paths import FilePath
 from plait.formats._tables.cells import cell_of
 from plait.formats._tables.objects import json_objects
-from plait.formats._text import FilePath, Line, emptiness, mistake, quoted, read_lines
 from plait.formats._unipen import read_unipen
 
 _SUFFIXES = (".inkml", ".xml", ".jsonl", ".dat", ".unp", ".unipen")

@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterator
 
 from plait.formats._conllu import is_word_line, starts_like_conllu
-from plait.formats._text import FilePath, Line, TextFile, composed, emptiness, mistake
+from plait.formats._lines import Line, TextFile
+from plait.formats._messages import emptiness, mistake
+from plait.formats._paths import FilePath
 from plait.formats._texts import TextColumn
+from plait.formats._words import composed
 
 _TOKEN = re.compile(r"\S+", re.ASCII)  # Only ASCII white space divides tokens: one may hold U+00A0, or be it.
 _SEPARATOR = re.compile("[\x1c-\x1f]")  # `str.split` takes these for white space too.

@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from plait.formats._lines import Line, TextFile
+from plait.formats._messages import emptiness, mistake
+from plait.formats._paths import FilePath
 from plait.formats._prose import split_tokens
 from plait.formats._tables.delimited import cells_in
 from plait.formats._tables.numbers import is_missing
 from plait.formats._tables.opening import holds_json, open_sheet, opened
 from plait.formats._tables.sheet import Hints
-from plait.formats._text import FilePath, Line, TextFile, emptiness, mistake
 
 _MOST_COLUMNS = 24  # Enough for each rater to have one, and too few for a word vector.
 _FAILED_NUMBER = re.compile(r"-?inf(inity)?|#.+[!?]", re.IGNORECASE)
@@ -93,7 +95,8 @@ def _pairs(lines: Iterator[Line], path: FilePath) -> Iterator[Question]:
         if (similarity := _similarity(fields := _fields(line))) is None or len(fields) > _MOST_COLUMNS:
             raise mistake(path, number, "expected two words and their similarity")
         is_numbered = fields[0][-1:].isdecimal() and _similarity(fields[:3]) is None  # As R and pandas save a table.
-        yield Question(tuple(fields[is_numbered : is_numbered + 2]), similarity)
+        if all(words := tuple(fields[is_numbered : is_numbered + 2])):  # A row of totals has no second word.
+            yield Question(words, similarity)
 
 
 def _analogies(lines: Iterator[Line], path: FilePath) -> Iterator[Question]:

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from plait._arrays import Array
 from plait._errors import InputError, needs
+from plait.formats._lines import open_bytes
+from plait.formats._messages import refusal
+from plait.formats._paths import FilePath, is_path, name_of, suffix_of
 from plait.formats._sound_lengths import counted_mp3, ogg_streams, sized_wav
-from plait.formats._text import FilePath, is_path, name_of, open_bytes, refusal, suffix_of
 
 # libsndfile reads the first kind. The second are sound too, so one in a folder is refused, and not passed over.
 _READ = "aif aifc aiff au caf flac mp2 mp3 nist oga ogg opus rf64 snd sph voc w64 wav wave"

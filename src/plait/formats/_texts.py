@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from plait.formats._folders import labelled_files
+from plait.formats._lines import LONGEST_LINE, Line, TextFile, read_lines
+from plait.formats._messages import mistake, quoted, refusal
+from plait.formats._paths import FilePath, is_path
 from plait.formats._tables.cells import Exact, label_key
 from plait.formats._tables.header import Recogniser, Rows, is_name_like
 from plait.formats._tables.opening import is_table, open_sheet, opened
 from plait.formats._tables.sheet import Columns, Hints, Sheet
-from plait.formats._text import LONGEST_LINE, FilePath, Line, TextFile, is_path, mistake, quoted, read_lines, refusal
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)")
 TEXT_NAMES = ("text", "sentence")

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from plait._errors import InputError
+from plait.formats._lines import read_lines
+from plait.formats._messages import emptiness, mistake, quoted
+from plait.formats._paths import FilePath
 from plait.formats._syntax import MOST_NODES_DRAWN, tree_diagram
-from plait.formats._text import FilePath, emptiness, mistake, quoted, read_lines
 
 MOST_NODES = 200_000
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plait.formats._ink import Ink, Stroke
-from plait.formats._text import FilePath, Line, mistake, quoted, refusal
+from plait.formats._lines import Line
+from plait.formats._messages import mistake, quoted, refusal
+from plait.formats._paths import FilePath
 
 _KEYWORD = re.compile(r"\s*\.([A-Z][A-Z_0-9]*)(.*)")
 _SEGMENT = re.compile(r'\s*(\S+)\s+(\S+)[^"]*(?:"(.*)")?\s*')  # Its level, its components, its quality and its label.

@@ -14,7 +14,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait.formats._text import LONGEST_LINE, FilePath, emptiness, mistake, name_of, open_bytes, refusal
+from plait.formats._lines import LONGEST_LINE, open_bytes
+from plait.formats._messages import emptiness, mistake, refusal
+from plait.formats._paths import FilePath, name_of
 from plait.formats._writing import replacing
 
 MOST_DIMENSIONS = 100_000

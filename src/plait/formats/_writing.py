@@ -11,7 +11,9 @@ from typing import BinaryIO
 
 from xopen import xopen
 
-from plait.formats._text import FilePath, is_path, name_of, open_bytes, refusal
+from plait.formats._lines import open_bytes
+from plait.formats._messages import refusal
+from plait.formats._paths import FilePath, is_path, name_of
 
 # A name in one of these promises a format that plait does not write under any name.
 FOREIGN_SUFFIXES = {

@@ -12,11 +12,11 @@ from plait.formats import Ink
 from plait.formats._prose import tidied
 from plait.plots._figure import COLOURS, Figure, array_of, chart, labelled_grid, panels, shown, task_of
 from plait.plots._filters import pixels_for, show_picture
-from plait.tasks._caption import Caption
-from plait.tasks._handwriting.task import Handwriting
-from plait.tasks._transcribe import features
-from plait.tasks._transcribe.task import Transcribe
-from plait.tasks._translate import Translate
+from plait.tasks._builtin.caption import Caption
+from plait.tasks._builtin.handwriting.task import Handwriting
+from plait.tasks._builtin.transcribe import features
+from plait.tasks._builtin.transcribe.task import Transcribe
+from plait.tasks._builtin.translate import Translate
 
 MOST_TOKENS = 200
 
@@ -77,7 +77,7 @@ def _of_caption(task: Caption, picture: Any, text: str, title: str | None) -> Fi
 
 
 def _of_transcript(task: Transcribe, sound: Any, title: str | None) -> Figure:
-    [recording] = task.reader(task.choose({}), task).convert_inputs([sound])
+    [recording] = task.reader_type(task.settings, task).convert_inputs([sound])
     levels = features.levelled(recording.frames, task.bands)
     probabilities, seconds = plait.softmax(task(levels)).numpy(), len(levels) / 100
     figure = Figure((float(np.clip(2.5 * seconds, 5.6, 30)), 4.2))

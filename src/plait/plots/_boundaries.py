@@ -12,7 +12,7 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.model import Model
 from plait.plots._figure import COLOURS, MARKERS, Figure, array_of, chart, legend, panels
-from plait.tasks._perceptron import Hyperplanes, PerceptronRule
+from plait.tasks._shared.perceptron import Hyperplanes, PerceptronRule
 
 _GRID, _MOST_PANELS, _MOST_PASSES = 160, 9, 1_000
 

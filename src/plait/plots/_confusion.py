@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait._errors import InputError
-from plait._training.scores import sorted_out
+from plait._training.scores import flat_name
 from plait.plots._figure import Figure, labelled_grid
 
 _MOST_LABELS = 20
@@ -53,11 +53,6 @@ def confusion(
 
 
 def _from_scores(scores: Mapping[str, float]) -> Counter[tuple[str, str]]:
-    """A label may itself hold an arrow, so a pair is divided where both sides are labels."""
-    _, by_label, confusions = sorted_out(scores)
-    labels, counts = {row[0] for row in by_label[1:]}, Counter[tuple[str, str]]()
-    for name, count in confusions.items():
-        parts = name.split(" -> ")
-        pairs = ((" -> ".join(parts[:cut]), " -> ".join(parts[cut:])) for cut in range(1, len(parts)))
-        counts[next(pair for pair in pairs if labels.issuperset(pair))] = int(count)
-    return counts
+    labels = [name.removeprefix("support:") for name in scores if name.startswith("support:")]
+    names = {(true, found): flat_name(("confusion", true, found)) for true in labels for found in labels}
+    return Counter({pair: int(scores[name]) for pair, name in names.items() if name in scores})

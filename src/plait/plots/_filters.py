@@ -15,9 +15,9 @@ from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats import _images
 from plait.plots._figure import Figure, array_of, panels, shown, task_of
-from plait.tasks._caption import Caption
-from plait.tasks._image.networks import ConvNet
-from plait.tasks._image.task import Image
+from plait.tasks._builtin.caption import Caption
+from plait.tasks._builtin.image.networks import ConvNet
+from plait.tasks._builtin.image.task import Image
 
 Network = Callable[[Tensor], Tensor]
 
@@ -83,7 +83,7 @@ def excitation(
     names: Sequence[object] | None = None
     if isinstance(network, Model):
         task = task_of(network, Image)
-        network, shape, names = _logits(task), task.layout.shape, task.vocabularies["targets"]["labels"]
+        network, shape, names = _logits(task), task.layout.shape, task.config["targets"]["labels"]
     if shape is None or len(shape) != 3:
         raise InputError("give the shape of the network's picture, as [height, width, channels]")
     with plait.no_grad():

@@ -12,11 +12,12 @@ from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats import WordVectors
 from plait.formats._diagram import legible, width_of
-from plait.formats._text import composed, first_places, quoted
+from plait.formats._messages import quoted
+from plait.formats._words import composed, first_places
 from plait.plots._figure import COLOURS, MARKERS, Figure, array_of, chart, legend, shown, task_of
-from plait.tasks._classify.networks import Committee, Convolutional
-from plait.tasks._classify.task import Classify
-from plait.tasks._classify.words import words_of
+from plait.tasks._builtin.classify.networks import Convolutional, Ensemble
+from plait.tasks._builtin.classify.task import Classify
+from plait.tasks._builtin.classify.words import words_of
 
 Convolve = Callable[[list[str]], Tensor]
 
@@ -144,7 +145,7 @@ def _convolution(model: Model, width: int) -> Convolve:
     if not has_cnn(task := task_of(model, Classify)):
         raise InputError("this model has no filters over words; train one with --arch cnn and no encoder")
     committee, cnn = task.committee, task.committee.networks["cnn"]
-    assert isinstance(committee, Committee) and isinstance(cnn, Convolutional)
+    assert isinstance(committee, Ensemble) and isinstance(cnn, Convolutional)
     if not (layer := next((layer for layer in cnn.filters if layer.weight.shape[2] == width), None)):
         raise InputError(f"this model has filters of 3, 4 and 5 words, and none of {width}")
 

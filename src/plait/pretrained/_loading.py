@@ -9,8 +9,8 @@ from typing import Any
 
 from plait._arrays import Arrays
 from plait._errors import InputError, needs
+from plait.formats._paths import FilePath
 from plait.formats._tensors import read_tensors
-from plait.formats._text import FilePath
 from plait.pretrained._encoder import Encoder
 from plait.pretrained._families import renamed, shape_of
 from plait.pretrained._subwords import library

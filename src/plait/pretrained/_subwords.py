@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from plait._errors import InputError, needs
-from plait.formats._text import composed
+from plait.formats._words import composed
 
 
 class Divided(NamedTuple):

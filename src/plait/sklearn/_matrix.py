@@ -1,6 +1,6 @@
 """The task that the MLP estimators train. Its inputs are rows of a matrix, and it has no command or model file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,10 +9,18 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training.settings import setting
-from plait._training.task import Scores
+from plait._training.settings import (
+    setting,
+)
 from plait.formats import WordVectors
-from plait.tasks._classifier import ACTIVATIONS, Case, CaseReader, Classifier, ClassifierSettings
+from plait.tasks._shared.classifier import (
+    ACTIVATIONS,
+    Case,
+    CaseReader,
+    Classifier,
+    ClassifierMetric,
+    ClassifierSettings,
+)
 
 
 class Problem(NamedTuple):
@@ -25,6 +33,8 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixSettings(ClassifierSettings):
+    architectures: ClassVar = {"mlp": {"epochs": 200}}
+
     tol: float = setting(0.0, "A smaller fall in the loss on dev is no gain")
 
 
@@ -32,13 +42,22 @@ class MatrixReader(CaseReader):
     def read(self, source: Any) -> Iterable[Case]:
         return list(source)
 
+    def stratum(self, example: Case) -> str | None:
+        return example.label if "labels" in example.input[0].targets else None
+
+
+class _ByLoss(ClassifierMetric):
+    def quality(self, scores: Mapping[str, float]) -> float:
+        loss, tolerance = scores["log_loss"] if "log_loss" in scores else 1 - scores["r2"], self.options.tol
+        return float(-(loss // tolerance if tolerance else loss))
+
 
 class Matrix(Classifier):
     """An example's input is the `Problem` and the number of its row."""
 
     name = "matrix"
-    architectures: ClassVar = {"mlp": {"epochs": 200}}
-    reader = MatrixReader
+    metric_type = _ByLoss
+    reader_type = MatrixReader
     settings_type = MatrixSettings
     settings: MatrixSettings
 
@@ -47,10 +66,6 @@ class Matrix(Classifier):
         self.matrix = problem.matrix
         sizes = [self.matrix.shape[1], *problem.hidden_sizes, self.targets.size]
         self.network = nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
-
-    @classmethod
-    def stratum(cls, example: Case) -> str | None:
-        return example.label if "labels" in example.input[0].targets else None
 
     @classmethod
     def create(cls, settings: MatrixSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
@@ -64,10 +79,6 @@ class Matrix(Classifier):
 
     def outputs(self, xs: Sequence[int], random: np.random.Generator | None = None) -> Tensor:
         return self.network(plait.tensor(dense(self.matrix[list(xs)])))
-
-    def merit(self, scores: Scores) -> float:
-        loss = scores["log_loss"] if "log_loss" in scores else 1 - scores["r2"]
-        return -(loss // self.settings.tol if self.settings.tol else loss)
 
 
 def dense(rows: Any) -> Array:

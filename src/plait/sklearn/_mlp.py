@@ -13,8 +13,8 @@ from plait._training.reporter import Reporter
 from plait._training.train import train_model
 from plait.sklearn._common import OnMatrices, numbered, seed_of
 from plait.sklearn._matrix import Matrix, Problem, dense
-from plait.tasks._classifier import ACTIVATIONS, Case
-from plait.tasks._targets import Quantity, log_probabilities
+from plait.tasks._shared.classifier import ACTIVATIONS, Case
+from plait.tasks._shared.targets import Quantity, log_probabilities
 
 _AUTO_BATCH = 200
 _SCORED = 2_000  # With no early stopping, this many training rows show whether the loss still falls.
@@ -52,9 +52,7 @@ class _MLP(OnMatrices):
         cases = [Case((problem, row), label) for row, label in enumerate(labels)]
         dev = None if self.early_stopping else cases[:: 1 + len(cases) // _SCORED]
         choices = self._choices(len(cases))
-        model = train_model(
-            Matrix, cases, dev, output=None, vectors=None, resume=False, choices=choices, reporter=Reporter()
-        )
+        model = train_model(Matrix, cases, dev, choices=choices, reporter=Reporter())
 
         arrays = [
             array.astype(float) for name, array in model._task.state_dict().items() if name.startswith("network.")

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from plait._arrays import Array
 from plait.sklearn._common import OnMatrices, numbered, seed_of
-from plait.tasks._perceptron import Features, Hyperplanes, PerceptronRule, verdict
+from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronRule, verdict
 
 
 class Perceptron(ClassifierMixin, OnMatrices):

@@ -1,19 +1,31 @@
-"""Training, loading and comparing the ready-made models. The functions are also in `plait` itself."""
+"""Training, loading and comparing models, and the classes from which a task is made.
+
+`train`, `load` and `compare` are also in `plait` itself.
+"""
 
 from typing import Any
 
 from plait._engine.modes import own_seed_and_threads
 from plait._training.comparison import Comparison, compare_models
+from plait._training.descent import DescentSettings
+from plait._training.fitted import Fitted
+from plait._training.learner import Learner
+from plait._training.metric import Metric
 from plait._training.model import Model
-from plait._training.reader import Data
+from plait._training.reader import Data, Reader
 from plait._training.reporter import Reporter
+from plait._training.settings import Settings, option, setting
+from plait._training.task import Task
 from plait._training.train import on_every_rank, train_model, use_threads
 from plait.formats import WordVectors
-from plait.formats._text import FilePath
+from plait.formats._paths import FilePath
 from plait.tasks._opening import open_model, open_vectors
 from plait.tasks._registry import find_task
 
-__all__ = ["Comparison", "Model", "compare", "load", "train"]
+__all__ = [
+    "Comparison", "DescentSettings", "Fitted", "Learner", "Metric", "Model", "Reader", "Settings", "Task",
+    "compare", "load", "option", "setting", "train",
+]  # fmt: skip
 
 
 def train(

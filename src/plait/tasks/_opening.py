@@ -5,11 +5,12 @@ from pathlib import Path
 from plait._training import storage
 from plait._training.model import Model, load_model
 from plait.formats._arpa import read_arpa, starts_like_arpa
-from plait.formats._text import FilePath, open_bytes, suffix_of
+from plait.formats._lines import open_bytes
+from plait.formats._paths import FilePath, suffix_of
 from plait.formats._vectors import WordVectors, read_vectors, starts_like_vectors
-from plait.tasks._lm.task import LanguageModel
-from plait.tasks._registry import TASKS
-from plait.tasks._vectors.task import Vectors
+from plait.tasks._builtin.lm.task import LanguageModel
+from plait.tasks._builtin.vectors.task import Vectors
+from plait.tasks._registry import task_named
 
 
 def open_model(path: FilePath) -> Model:
@@ -20,7 +21,7 @@ def open_model(path: FilePath) -> Model:
             return Model(LanguageModel.from_arpa(read_arpa(path)), [])
         if starts_like_vectors(start):
             return Model(Vectors.from_vectors(read_vectors(path)), [])
-    return load_model(Path(path), TASKS)
+    return load_model(Path(path), task_named)
 
 
 def open_vectors(path: FilePath) -> WordVectors:

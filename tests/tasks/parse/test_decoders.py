@@ -3,8 +3,8 @@ import random
 import pytest
 
 from fixtures.treebank import is_tree, random_heads
-from plait.tasks._parse.lemmas import Script
-from plait.tasks._parse.transitions import Action, Configuration, oracle
+from plait.tasks._builtin.parse.lemmas import Script
+from plait.tasks._builtin.parse.transitions import Action, Configuration, oracle
 
 
 def crosses(heads):

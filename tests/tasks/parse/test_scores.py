@@ -9,7 +9,7 @@ from udtools import udeval
 
 from fixtures.treebank import conllu, random_heads
 from plait.formats import Sentence, Word
-from plait.tasks._parse.scores import MEASURES, Tally
+from plait.tasks._builtin.parse.scores import MEASURES, counts_of, scores_of
 
 
 def pieces(items, cuts):
@@ -47,9 +47,7 @@ def test_the_measures_equal_the_official_ones(seed):
     text = choose.choices("abB", k=150)
     gold = list(analysis(text, seed, lambda _: False))
     system = list(analysis(text, seed, lambda _: choose.random() < [0.02, 0.1, 0.5][seed % 3]))
-    tally = Tally()
-    tally.add(gold, system)
 
     official = udeval.evaluate(*(udeval.load_conllu(io.StringIO(conllu(each)), "", {}) for each in (gold, system)))
     expected = {name.lower(): 100 * score.f1 for name, score in official.items() if name.lower() in MEASURES}
-    assert tally.scores(MEASURES) == pytest.approx(expected)
+    assert scores_of(counts_of(gold, system), MEASURES) == pytest.approx(expected)

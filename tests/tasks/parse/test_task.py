@@ -17,7 +17,7 @@ from fixtures import treebank
 from fixtures.samples import SAMPLES
 from fixtures.treebank import conllu, is_tree
 from plait.formats import Sentence, Word
-from plait.tasks._parse import text
+from plait.tasks._builtin.parse import text
 
 SMALL = SAMPLES["parse"].small
 TRAIN, DEV = list(treebank.sentences(300, 1)), list(treebank.sentences(30, 2))

@@ -5,8 +5,8 @@ import unicodedata
 import pytest
 
 from plait.formats import Sentence, Word
-from plait.tasks._parse import text
-from plait.tasks._parse.text import Boundary
+from plait.tasks._builtin.parse import text
+from plait.tasks._builtin.parse.text import Boundary
 
 
 def sentence(forms, *comments):

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from plait._errors import InputError
-from plait.formats._text import composed, on_one_line
+from plait.formats._messages import on_one_line
+from plait.formats._words import composed
 
 Record = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 
 _WHOLE = re.compile(r"([+-]?\d+)[.,]00?", re.ASCII)
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # From the wide letters of East Asian keyboards.
 _FORMULA = re.compile(r"\s*(=.|[-+@].*[^\W_])", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+](\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*", re.ASCII)
 
@@ -98,6 +100,7 @@ def label_key(label: str) -> str:
     key = composed(label).strip()
     if isinstance(label, Exact):
         return key
+    key = key if key.isascii() else key.translate(_NARROW)
     if key.endswith(".") and key[-2:-1] not in ("", "."):
         key = key[:-1].rstrip()
     if whole := _WHOLE.fullmatch(key):

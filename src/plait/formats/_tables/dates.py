@@ -4,9 +4,9 @@ import datetime
 import re
 from collections.abc import Iterable
 
-from plait.formats._text import quoted
+from plait.formats._messages import quoted
 
-DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+DATE_ORDERS = DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
@@ -26,16 +26,17 @@ _FORMS = [
     )
 ]
 _EPOCH = datetime.date(1970, 1, 1)
+_SERIAL, _EPOCH_SERIAL = re.compile(r"[1-6]\d{4}(\.\d+)?", re.ASCII), 25_569  # A spreadsheet's own count of days.
 
 
 def is_date(cell: str) -> bool:
-    return any(days_in(cell, order) is not None for order in (DAY_FIRST, MONTH_FIRST))
+    return not _SERIAL.fullmatch(cell) and any(days_in(cell, order) is not None for order in DATE_ORDERS)
 
 
 def days_in(cell: str, order: str | None) -> float | None:
     """None for what is no date. A form such as `3/4/2024` needs the `order`, and raises `ValueError` with none."""
     if not (parts := _parts(cell)):
-        return None
+        return float(cell) - _EPOCH_SERIAL if _SERIAL.fullmatch(cell) else None
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
         if not (order := _order_of(parts) or order) and first != second:

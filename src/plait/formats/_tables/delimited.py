@@ -10,9 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from plait._errors import InputError
+from plait.formats._lines import LONGEST_LINE, Line
+from plait.formats._messages import mistake
+from plait.formats._paths import FilePath
 from plait.formats._tables.cells import Record, is_filled, name_key
 from plait.formats._tables.numbers import is_number
-from plait.formats._text import LONGEST_LINE, FilePath, Line, mistake
 
 MOST_TITLE_ROWS = 10
 ONE_COLUMN, SPACES, GAPS = "", " ", "  "  # Beside single characters, these stand for delimiters.

@@ -63,6 +63,17 @@ def looks_like_header(cells: list[str], below: Rows) -> bool:
     return is_name_like(cells) or any(_is_closed(tally) for _, tally in tallies)
 
 
+def is_units(rows: Rows) -> bool:
+    """Whether the first of the rows under a header only gives units, such as `kg` or `[cm]`, to columns of numbers."""
+    if len(rows) < 3 or any(len(row) != len(rows[0]) for row in rows):
+        return False
+    filled = [(cell.strip(), column) for cell, *column in zip(*rows, strict=True) if not is_missing(cell)]
+    is_unit = (
+        len(cell) <= 12 and not any(map(str.isdecimal, cell)) and holds_quantities(column) for cell, column in filled
+    )
+    return bool(filled) and all(is_unit)
+
+
 def is_name_like(cells: list[str]) -> bool:
     return all(len(cell.split()) <= 3 for cell in cells)
 

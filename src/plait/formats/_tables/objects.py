@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from plait.formats._arrivals import sampled
+from plait.formats._lines import Line
+from plait.formats._messages import mistake, quoted
+from plait.formats._paths import FilePath
 from plait.formats._tables.cells import Record, Typed, cell_of
-from plait.formats._text import FilePath, Line, mistake, quoted
 
 SAMPLE = 1_000  # The rows from which a table's layout is told.
 

@@ -7,13 +7,15 @@ from typing import Any
 
 from plait._errors import InputError
 from plait.formats._conllu import is_word_line
+from plait.formats._lines import TextFile
+from plait.formats._messages import mistake, refusal
+from plait.formats._paths import is_frame, is_path, suffix_of
 from plait.formats._tables import objects
 from plait.formats._tables.cells import cell_of, is_filled, name_key, stored_cell
 from plait.formats._tables.delimited import GAPS, MOST_TITLE_ROWS, delimited, find_delimiter
 from plait.formats._tables.header import Recogniser, holds_quantities, usual_width
 from plait.formats._tables.sheet import Hints, Sheet
 from plait.formats._tables.workbook import is_workbook, read_workbook
-from plait.formats._text import TextFile, is_frame, is_path, mistake, refusal, suffix_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 
@@ -67,7 +69,7 @@ def _of_rows(rows: list[Any]) -> Sheet:
 
 def holds_json(file: TextFile) -> bool:
     first = file.first()[1]
-    return objects.is_json_object(first) or (first.startswith("{") and suffix_of(file.path) in (".jsonl", ".ndjson"))
+    return objects.is_json_object(first) or (bool(first) and suffix_of(file.path) in (".jsonl", ".ndjson"))
 
 
 def _check_kind(file: TextFile) -> None:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from plait._errors import InputError
 from plait.formats._arrivals import sampled
+from plait.formats._messages import emptiness, mistake, quoted
+from plait.formats._paths import FilePath, name_of
 from plait.formats._tables.cells import Record, Uncomputed, is_filled, name_key
 from plait.formats._tables.delimited import GAPS, SPACES
-from plait.formats._tables.header import Recogniser, find_header, usual_width
+from plait.formats._tables.header import Recogniser, find_header, is_units, usual_width
 from plait.formats._tables.objects import SAMPLE
 from plait.formats._tables.totals import without_totals
-from plait.formats._text import FilePath, emptiness, mistake, name_of, quoted
 
 _NAMES_LISTED = 12
 
@@ -83,6 +84,7 @@ class Sheet:
             self.names = [str(number + 1) for number in range(usual_width(rows))]
         else:
             self.names = self._names(filled[at], rows[at + 1 :])
+            at += not of_objects and is_units(rows[at + 1 :])
             records = itertools.islice(records, first.index(filled[at]) + 1, None)
         below = filled if at is None else filled[at + 1 :]
         self.sample = [self._fitted(record)[1] for record in below if is_filled(record[1])]

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from plait.formats._paths import FilePath, name_of
 from plait.formats._tables.cells import Record, Uncomputed, is_filled
 from plait.formats._tables.header import Rows, holds_quantities
 from plait.formats._tables.numbers import is_number, likely_mark, marks_shown, number_in
-from plait.formats._text import FilePath, name_of
 
 _CAPTION = re.compile(
     r"\W*(grand |sub ?-?)?(tota(l|ls|le|al|lt|les)|sum(me|ma|a|s)?|somme|soma|gesamt\w*|insgesamt|razem|toplam|yhteensä"

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from plait._errors import needs
+from plait.formats._lines import open_bytes
+from plait.formats._messages import quoted, refusal
+from plait.formats._paths import FilePath, name_of
 from plait.formats._tables.cells import Record, Uncomputed, is_filled, name_key, stored_cell
-from plait.formats._text import FilePath, name_of, open_bytes, quoted, refusal
 
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import plait
 from plait._errors import InputError
-from plait._training.model import Model, labelled, summary
+from plait._training.description import summary
+from plait._training.metric import score
+from plait._training.model import Model, labelled
 from plait._training.reader import Data
-from plait._training.scores import sorted_out
-from plait.formats._text import FilePath, suffix_of
+from plait._training.scores import label_rows, overall_rows
+from plait.formats._paths import FilePath, suffix_of
 from plait.formats._writing import check_replaceable, paths_in, replacing, reserving, start_of
 from plait.plots._learning import learning_curves
 from plait.plots._report import classifiers, markup, sentences, sequences, words
@@ -44,14 +46,13 @@ def write_report(
 
 
 def _body(model: Model, data: Any, options: Mapping[str, Any]) -> list[markup.Html]:
-    task, chosen = model._task, model._task.choose(options)
+    task, chosen = model._task, model._task.settings.for_call(options)
     examples = list(labelled(task, data, chosen))
     with plait.no_grad():
-        scores = task.score(examples, chosen)
+        scores = score(task.metric_type(task, chosen), examples)
         findings = _STUDIES[task.name](model, examples, scores, chosen) if task.name in _STUDIES else Findings()
 
-    overall, by_label, _ = sorted_out(scores)
-    body = [markup.heading("Scores"), markup.facts(overall), markup.table(by_label)]
+    body = [markup.heading("Scores"), markup.facts(overall_rows(scores)), markup.table(label_rows(scores))]
     if model.history:
         body += [markup.heading("Learning curves"), markup.figure(learning_curves(model))]
     if findings.figures:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array
+from plait._training.metric import Scores
 from plait._training.model import Model
-from plait._training.task import Scores
+from plait._training.scores import flat
 from plait.formats._tables.dates import date_of
 from plait.plots._confusion import confusion
 from plait.plots._figure import COLOURS, Figure, chart, legend, task_of
@@ -14,12 +15,12 @@ from plait.plots._filters import excitation, feature_maps, filters
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
 from plait.plots._words import has_cnn, ngrams
-from plait.tasks._classifier import Case, Classifier
-from plait.tasks._classify.task import Classify
-from plait.tasks._classify.words import words_of
-from plait.tasks._image.task import Image
-from plait.tasks._table.reading import Row
-from plait.tasks._targets import Classes, log_probabilities
+from plait.tasks._builtin.classify.task import Classify
+from plait.tasks._builtin.classify.words import words_of
+from plait.tasks._builtin.image.task import Image
+from plait.tasks._builtin.table.reading import Row
+from plait.tasks._shared.classifier import Case, Classifier
+from plait.tasks._shared.targets import Classes, log_probabilities
 
 _BINS, _MOST_WORDS = 10, 30_000
 
@@ -37,7 +38,7 @@ def study(model: Model, cases: list[Case], scores: Scores, options: Any) -> Find
         _mistake(cases[i], {"Right": cases[i].label, "Model": answers[i], "Sure": percent(sure)})
         for sure, i in surest((confidence[i], i) for i in np.flatnonzero(~right))
     ]
-    figures = [confusion(scores), _calibration(confidence, right), *_insides(model, cases)]
+    figures = [confusion(flat(scores)), _calibration(confidence, right), *_insides(model, cases)]
     order = "These have the highest probability for the wrong label. Some may be mistakes in the data."
     return Findings(figures, mistakes, counted(np.sum(~right), len(cases), len(cases), "examples", order))
 

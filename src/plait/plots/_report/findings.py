@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from plait._training.metric import Scores
 from plait._training.model import Model
-from plait._training.task import Scores
 from plait.plots._figure import Figure
 from plait.plots._report.markup import Html
 

@@ -8,21 +8,21 @@ import numpy as np
 
 import plait
 from plait import Tensor
+from plait._training.metric import Scores
 from plait._training.model import Model
-from plait._training.task import Scores
 from plait.formats import Sentence, Tree
 from plait.formats._columns import Tagged
 from plait.formats._syntax import MOST_NODES_DRAWN, MOST_WORDS_DRAWN, dependency_diagram, tree_diagram
-from plait.formats._text import composed
+from plait.formats._words import composed
 from plait.plots._confusion import confusion
 from plait.plots._figure import Figure, task_of
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
 from plait.plots._trees import dependencies, tree
-from plait.tasks._parse.task import Parse
-from plait.tasks._tag import Tag
-from plait.tasks._targets import log_probabilities
-from plait.tasks._trees import Trees
+from plait.tasks._builtin.parse.task import Parse
+from plait.tasks._builtin.tag import Tag
+from plait.tasks._builtin.trees import Trees
+from plait.tasks._shared.targets import log_probabilities
 
 _TYPICAL_WORDS, _CONTEXT = 9, 20
 
@@ -121,7 +121,7 @@ def of_tag(model: Model, examples: list[Tagged], scores: Scores, options: Any) -
 
 def of_trees(model: Model, examples: list[Tree], scores: Scores, options: Any) -> Findings:
     task = task_of(model, Trees)
-    roots = np.exp(log_probabilities(np.array([logits[-1] for _, logits in task.run(examples)])))
+    roots = np.exp(log_probabilities(np.array([logits[-1] for logits in task.over_groups(task.run, examples)])))
     answers = [task.labels[i] for i in roots[:, -len(task.labels) :].argmax(axis=1)]
     wrong = [
         (row.max(), gold)

@@ -5,20 +5,20 @@ import math
 from typing import Any
 
 import plait
+from plait._training.metric import Scores
 from plait._training.model import Model
-from plait._training.task import Scores
 from plait.formats import Ink, draw_ink
 from plait.plots._alignment import MOST_TOKENS, alignment
 from plait.plots._figure import task_of
 from plait.plots._filters import filters
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
-from plait.tasks._handwriting.task import Handwriting
-from plait.tasks._measures import edit_distance
-from plait.tasks._seq2seq.task import Example, Writer
-from plait.tasks._transcribe import features
-from plait.tasks._transcribe.task import Recording, Transcribe
-from plait.tasks._translate import Translate
+from plait.tasks._builtin.handwriting.task import Handwriting
+from plait.tasks._builtin.transcribe import features
+from plait.tasks._builtin.transcribe.task import Recording, Transcribe
+from plait.tasks._builtin.translate import Translate
+from plait.tasks._shared.measures import edit_distance
+from plait.tasks._shared.seq2seq.task import Example, Seq2Seq
 
 _MOST_SEARCHED, _TYPICAL_TOKENS, _TYPICAL_FRAMES = 1_000, 11, 200
 
@@ -29,8 +29,8 @@ def _compared(right: str, own: str) -> dict[str, object]:
     return {"Right": markup.marked(a, b, joiner), "Model": markup.marked(b, a, joiner)}
 
 
-def of_writer(model: Model, examples: list[Example], scores: Scores, options: Any) -> Findings:
-    task: Writer = task_of(model, Writer)  # type: ignore[type-abstract]
+def of_seq2seq(model: Model, examples: list[Example], scores: Scores, options: Any) -> Findings:
+    task: Seq2Seq = task_of(model, Seq2Seq)  # type: ignore[type-abstract]
     some, options = sampled(examples, _MOST_SEARCHED), dataclasses.replace(options, nbest=1)
     answers = [
         found[0] if found else ("", -math.inf) for group in task.groups(some) for found in task.predict(group, options)
@@ -85,7 +85,8 @@ def of_transcribe(model: Model, examples: list[Recording], scores: Scores, optio
 
 def of_handwriting(model: Model, examples: list[Ink], scores: Scores, options: Any) -> Findings:
     task, some = task_of(model, Handwriting), sampled(examples)
-    worst = surest((-total / points, ink) for (total, points), ink in zip(task.likelihoods(some), some, strict=True))
+    each = zip(task.metric_type(task, options).count_each(some), some, strict=True)
+    worst = surest((-counts["log"] / counts["points"], ink) for counts, ink in each)
     mistakes = [
         markup.mistake(
             {"Text": ink.text, "Likelihood": f"{-surprisal:.2f} nats a point"},
@@ -104,8 +105,8 @@ def of_handwriting(model: Model, examples: list[Ink], scores: Scores, options: A
 
 
 STUDIES: dict[str, Study] = {
-    "translate": of_writer,
-    "caption": of_writer,
+    "translate": of_seq2seq,
+    "caption": of_seq2seq,
     "transcribe": of_transcribe,
     "handwriting": of_handwriting,
 }

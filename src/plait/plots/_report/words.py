@@ -8,8 +8,8 @@ import numpy as np
 
 import plait
 from plait._arrays import Array
+from plait._training.metric import Scores
 from plait._training.model import Model
-from plait._training.task import Scores
 from plait.formats._arpa import END, MARKS
 from plait.formats._corpus import LINE_END, Passage
 from plait.formats._questions import Question
@@ -17,8 +17,8 @@ from plait.plots._figure import COLOURS, Figure, chart, shown, task_of
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
 from plait.plots._words import word_map
-from plait.tasks._lm.task import LanguageModel
-from plait.tasks._vectors.task import Vectors
+from plait.tasks._builtin.lm.task import LanguageModel
+from plait.tasks._builtin.vectors.task import Vectors
 
 _MOST_GUESSES, _LONGEST_LINE, _TYPICAL_LINE, _WORDS_MAPPED = 3_000, 60, 14, 60
 

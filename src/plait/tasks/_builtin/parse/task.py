@@ -1,0 +1,173 @@
+"""The task `parse`: a tokenizer, and an encoder under a tagger and a parser, all trained in one run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor
+from plait._training.learner import Learner
+from plait._training.settings import (
+    PREDICTING,
+    TextOptions,
+    option,
+    setting,
+)
+from plait._training.task import Task
+from plait.formats import Sentence, Word, WordVectors
+from plait.tasks._builtin.parse import inputs
+from plait.tasks._builtin.parse.biaffine import BiaffineParser
+from plait.tasks._builtin.parse.metric import ParseMetric
+from plait.tasks._builtin.parse.morphology import Labels, Morphology
+from plait.tasks._builtin.parse.relations import Arcs, Relations
+from plait.tasks._builtin.parse.stacklstm import StackParser
+from plait.tasks._builtin.parse.tokenizer import Passage, Tokenizer, cut_passages
+from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
+from plait.tasks._shared.tuning import TUNING, TuningDescent, starting_point
+
+_DEFAULTS = {**DEFAULTS, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05, "target_noise": 0.03}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParseSettings(TextOptions, EncoderSettings):
+    architectures: ClassVar = {"biaffine": _DEFAULTS, "stacklstm": _DEFAULTS}
+    with_encoder: ClassVar = TUNING | {
+        "epochs": 10,
+        "lr": 0.006,
+        "encoder_lr": 0.0003,
+        "dropout": 0.15,
+        "hidden_size": 256,
+    }
+    on_ranks: ClassVar = {"biaffine": {"batch_size": 24, "lr": 0.008, "warmup": 0.05}}  # So that exchanges are fewer.
+
+    input: str | None = option(
+        None,
+        "conllu, text (running prose), lines (a sentence a line), tokens (a tokenised sentence a line) or table",
+        PREDICTING,
+        choices=inputs.KINDS,
+    )
+    raw: bool = option(False, "Start from the text, and not from the gold words", ("evaluate", "report"))
+    tokenizer_size: int = setting(32, "The units of the tokenizer's BiLSTM, each way", least=1, below=10_000)
+
+
+class Prepared(NamedTuple):
+    """A training sentence with its annotation as numbers, and a share of the running text for the tokenizer."""
+
+    forms: list[str]
+    labels: Labels
+    arcs: Arcs
+    passages: Sequence[Passage] = ()
+
+
+class _ParseDescent(TuningDescent):
+    """Each sentence comes with a share of the running text, of which the tokenizer reads half in an epoch."""
+
+    def prepare(
+        self, examples: Sequence[Sentence], dev: Sequence[Sentence]
+    ) -> tuple[list[Prepared], Sequence[Sentence]]:
+        self.paragraphs = self.task.tokenizer.training_text(examples)
+        return list(self.task.over_groups(lambda group: map(self.task.prepared, group), examples)), dev
+
+    def batches(self, examples: Sequence[Prepared], random: np.random.Generator) -> Sequence[Sequence[Prepared]]:
+        passages, count = cut_passages(self.paragraphs, random)[::2], len(examples)
+        shares = zip(examples, random.permutation(count), strict=True)
+        return super().batches([example._replace(passages=passages[share::count]) for example, share in shares], random)
+
+
+class Parse(Task[Sentence]):
+    """Tokenise, tag, lemmatise and parse, as a CoNLL-U treebank does."""
+
+    name = "parse"
+    reader_type = inputs.SentenceReader
+    metric_type = ParseMetric
+    settings_type = ParseSettings
+    group_length = 256
+    settings: ParseSettings
+
+    def __init__(self, settings: ParseSettings, config: dict[str, Any]) -> None:
+        super().__init__(settings, config)
+        size, dropout = settings.hidden_size, settings.dropout
+        self.tokenizer = Tokenizer(settings.tokenizer_size, config["tokenizer"])
+        self.encoder = encoder_of(settings, config["encoder"])
+        self.morphology = Morphology(self.encoder.word_size + self.encoder.size, size, dropout, config["morphology"])
+        self.relations = Relations(config["relations"])
+        self.parser: BiaffineParser | StackParser | None = None
+        self.columns = set(self.morphology.classifiers)  # Those that it fills in.
+        if self.relations.names:
+            parser = BiaffineParser if settings.arch == "biaffine" else StackParser
+            self.parser = parser(self.encoder.size, size, dropout, self.relations)
+            self.columns |= {"head"} if self.relations.names == ["_"] else {"head", "deprel"}
+
+    @classmethod
+    def create(cls, settings: ParseSettings, examples: Sequence[Sentence], vectors: WordVectors | None) -> Self:
+        relations, start = Relations.gather(examples), starting_point(settings, vectors)
+        tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
+        config = {
+            "tokenizer": Tokenizer.gather(examples),
+            "encoder": gather_words((word.form for sentence in examples for word in sentence), start),
+            "morphology": Morphology.gather(examples, tags),
+            "relations": relations,
+        }
+        task = cls(settings, config)
+        task.encoder.fill(start)
+        return task
+
+    def word_vectors(self) -> WordVectors | None:
+        return self.encoder.vectors()
+
+    def describe(self) -> str:
+        counts = {column: len(tags) for column, tags in self.morphology.tags.items()}
+        if self.parser and "deprel" in self.columns:
+            counts["deprel"] = len(self.relations.names)
+        learnt = [
+            f"{column.upper()} ({counts[column]:,})" if column in counts else column.upper()
+            for column in Word._fields
+            if column in self.columns
+        ]
+        return f"{self.encoder.describe()}; it learns {', '.join(['tokens', 'sentences', *learnt])}"
+
+    def size(self, example: Sentence) -> int:
+        return len(example) + len(example) ** 2 // 200  # An arc's score takes less memory than a word's vectors.
+
+    # Training.
+
+    def learner(self) -> Learner:
+        return _ParseDescent(self, lambda example: len(example.forms))
+
+    def prepared(self, sentence: Sentence) -> Prepared:
+        return Prepared(
+            [word.form for word in sentence], self.morphology.labels(sentence), self.relations.arcs(sentence)
+        )
+
+    def batch_loss(self, batch: Sequence[Prepared], random: np.random.Generator) -> Tensor:
+        losses = [self.tokenizer.loss(passage, random) for example in batch for passage in example.passages]
+        for example, encoded in zip(batch, self.encoder([example.forms for example in batch], random), strict=True):
+            losses.append(self.morphology.loss(encoded, example.labels, self.settings.target_noise))
+            if self.parser:
+                losses.append(self.parser.loss(encoded.upper, example.arcs, self.settings.target_noise))
+        return plait.add_n(losses)
+
+    # Prediction.
+
+    def predict(self, inputs: Sequence[Sentence], options: ParseSettings) -> list[Sentence]:
+        sentences = [sentence for sentence in inputs if sentence.words]
+        encoded = self.encoder([[word.form for word in sentence] for sentence in sentences])
+        annotated = iter(plait.map(lambda pair: self._annotate(*pair), zip(sentences, encoded, strict=True)))
+        return [next(annotated) if sentence.words else sentence for sentence in inputs]
+
+    def _annotate(self, sentence: Sentence, encoded: Encoded) -> Sentence:
+        columns: dict[str, Sequence[Any]] = dict(zip(Word._fields, zip(*sentence.words, strict=True), strict=True))
+        columns |= self.morphology.tag(encoded, columns["form"])
+        if self.parser:
+            columns["head"], relations = self.parser.parse(encoded.upper)
+            columns["deps"] = ["_"] * len(sentence)  # The enhanced graph was that of the old heads.
+            if "deprel" in self.columns:
+                columns["deprel"] = [self.relations.names[i] for i in relations]
+        return Sentence(
+            list(map(Word._make, zip(*columns.values(), strict=True))), sentence.comments, sentence.other_lines
+        )
+
+    def printed(self, answered: Iterable[tuple[Sentence, Sentence]], options: ParseSettings) -> Iterator[str]:
+        return (str(answer).removesuffix("\n") for _, answer in answered)

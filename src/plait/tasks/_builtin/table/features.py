@@ -1,0 +1,71 @@
+"""From a row's numbers and categories to one vector."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plait._arrays import Array
+from plait.formats._words import first_places
+from plait.tasks._builtin.table.reading import Row, category_key
+
+_ALL_KEPT, _MOST_KEPT = 100, 1_000  # Of a column with more values than the first, only frequent ones are told apart.
+_FARTHEST = 1e6  # In standard deviations.
+_PERIODS = (365.2425, 7)  # In days.
+
+
+class Columns:
+    """A number is standardised. A missing one is the mean, with a mark if training met gaps in its column.
+
+    A category has a feature for each of its values, and none is set for a value that training never saw.
+    A date is a number of days, and also a place on the circle of the year and on that of the week.
+    """
+
+    def __init__(self, config: dict[str, Any], dates: list[int]) -> None:
+        """`dates` are places among the numbers."""
+        self.dates = dates
+        self.means, self.scales = np.array(config["means"]), np.array(config["scales"])
+        self.gappy: list[int] = config["gappy"]
+        self.size = self.dense = len(self.means) + len(self.gappy) + 2 * len(_PERIODS) * len(dates)
+        self.ids = []
+        for values in config["values"]:
+            self.ids.append(first_places(map(category_key, values), self.size))
+            self.size += len(values)
+
+    @staticmethod
+    def gather(rows: Sequence[Row]) -> dict[str, Any]:
+        numbers = np.array([row.numbers for row in rows])
+        with warnings.catch_warnings(action="ignore"):  # A column's only values may have been held out.
+            means, scales = np.nan_to_num([np.nanmean(numbers, axis=0), np.nanstd(numbers, axis=0)])
+        tallies = [Counter(column) for column in zip(*(row.categories for row in rows), strict=True)]
+        return {
+            "means": means.tolist(),
+            "scales": np.where(scales > 1e-12 * np.abs(means), scales, 1).tolist(),
+            "gappy": np.flatnonzero(np.isnan(numbers).any(axis=0)).tolist(),
+            "values": [
+                [value for value, count in tally.most_common(_MOST_KEPT) if count > 1 or len(tally) <= _ALL_KEPT]
+                for tally in tallies
+            ],
+        }
+
+    def encode(self, rows: Sequence[Row]) -> Array:
+        """A compact form of each row: its dense features, and then which feature each of its categories sets."""
+        values = np.array([row.numbers for row in rows])
+        numbers = (values - self.means) / self.scales
+        angles = [2 * np.pi * values[:, self.dates] / period for period in _PERIODS]
+        seasons = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
+        ids = [[ids.get(value, self.size) for ids, value in zip(self.ids, row.categories, strict=True)] for row in rows]
+        parts = [np.nan_to_num(numbers.clip(-_FARTHEST, _FARTHEST)), np.isnan(numbers[:, self.gappy]), *seasons, ids]
+        return np.hstack(parts).astype(np.float32)
+
+    def vectors(self, xs: Sequence[Array]) -> Array:
+        """`[len(xs), size]`, from the compact form."""
+        compact = np.array(xs)
+        if not self.ids:
+            return compact
+        vectors = np.zeros((len(xs), self.size + 1), np.float32)
+        vectors[:, : self.dense] = compact[:, : self.dense]
+        np.put_along_axis(vectors, compact[:, self.dense :].astype(int), 1, axis=1)
+        return vectors[:, :-1]

@@ -1,0 +1,160 @@
+"""The task `table`: a class or a number for each row of numbers and categories."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import plait
+from plait import Tensor, nn
+from plait._arrays import Array
+from plait._errors import InputError
+from plait._training.descent import DESCENT_KEYS
+from plait._training.learner import Learner
+from plait._training.settings import (
+    READING,
+    TRAINING,
+    LabelOption,
+    TableOptions,
+    option,
+    setting,
+)
+from plait.formats import WordVectors
+from plait.formats._messages import quoted
+from plait.formats._tables.dates import DATE_ORDERS
+from plait.formats._tables.notation import DECIMAL_MARKS, Notation
+from plait.tasks._builtin.table import reading
+from plait.tasks._builtin.table.features import Columns
+from plait.tasks._builtin.table.layout import Layout
+from plait.tasks._builtin.table.reading import Row
+from plait.tasks._shared.classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings
+from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLearner
+from plait.tasks._shared.targets import Classes, Quantity
+
+_HIDDEN_KEYS = {"layers", "hidden_size", "activation", "dropout"}
+_NAMES_LISTED = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSettings(TableOptions, LabelOption, ClassifierSettings):
+    architectures: ClassVar = {
+        "mlp": {
+            "epochs": 30,
+            "patience": 300,
+            "optimizer": "adamw",
+            "lr": 0.005,
+            "weight_decay": 0.05,
+            "layers": 2,
+            "hidden_size": 100,
+            "dropout": 0.1,
+        },
+        "linear": {"epochs": 30, "patience": 300, "lr": 0.03},
+        "perceptron": {"epochs": 100, "patience": 1_000},
+    }
+    unused: ClassVar = {
+        "mlp": ["averaged"],
+        "linear": {"averaged", *_HIDDEN_KEYS},
+        "perceptron": DESCENT_KEYS | _HIDDEN_KEYS,
+    }
+    fewest_steps: ClassVar = 4_000
+
+    objective: str | None = setting(
+        None,
+        "classification or regression; without it, as the labels suggest",
+        choices=("classification", "regression"),
+        commands=TRAINING,
+    )
+    decimal: str | None = option(
+        None,
+        "point or comma, if the numbers do not show which marks decimals",
+        READING,
+        choices=DECIMAL_MARKS,
+        metavar="MARK",
+    )
+    dates: str | None = option(
+        None, "day-first or month-first, if the dates do not show it", READING, choices=DATE_ORDERS, metavar="ORDER"
+    )
+    ignore: str | None = setting(None, "Columns to leave out, with commas between them")
+    categories: str | None = setting(None, "Columns to read as categories, though they hold numbers or dates")
+    averaged: bool = setting(False, "Whether the perceptron keeps the mean of all its weights, and not the last")
+
+
+class Table(Classifier):
+    """Predict a class or a number from a row of numbers and categories."""
+
+    name = "table"
+    reader_type = reading.RowReader
+    settings_type = TableSettings
+    settings: TableSettings
+
+    def __init__(self, settings: TableSettings, config: dict[str, Any]) -> None:
+        super().__init__(settings, config)
+        self.layout = Layout(**config["layout"] | {"notation": Notation(*config["layout"]["notation"])})
+        self.columns = Columns(config["columns"], list(map(self.layout.numbers.index, self.layout.dates)))
+        self.is_perceptron = settings.arch == "perceptron"
+        if self.is_perceptron:
+            self.linear, self.calibrates = Hyperplanes(self.columns.size, self.targets.size, float), True
+        else:
+            hidden = [settings.hidden_size] * settings.layers if settings.arch == "mlp" else []
+            sizes = [self.columns.size, *hidden, self.targets.size]
+            self.network = nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
+
+    @classmethod
+    def create(cls, settings: TableSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
+        layout: Layout = examples[0].input.layout
+        if layout.is_regression and settings.arch == "perceptron":
+            raise InputError(
+                "the perceptron learns classes, not numbers; use --arch linear, or --objective classification"
+            )
+        config = {
+            "targets": (Quantity if layout.is_regression else Classes).gather(case.label for case in examples),
+            "layout": layout._asdict(),
+            "columns": Columns.gather([case.input for case in examples]),
+        }
+        return cls(settings, config)
+
+    def describe(self) -> str:
+        layout = self.layout
+        if layout.is_regression:
+            kind = "regression (identity and squared error) of"
+        else:
+            output = "a threshold" if self.is_perceptron else "a sigmoid" if self.targets.size == 1 else "a softmax"
+            kind = f"classification ({output}) into"
+        label = quoted(layout.names[layout.label]) if layout.has_header else f"{layout.label + 1} (there is no header)"
+        numbers = [column for column in layout.numbers if column not in layout.dates]
+        kinds = {"numbers": numbers, "dates": layout.dates, "categories": layout.categories}
+        read = [f"{kind} in {_listed(layout.names[i] for i in columns)}" for kind, columns in kinds.items() if columns]
+        return (
+            "; ".join(read)
+            + (f"; leaving out {_listed(layout.ignored, layout.ignored)}" if layout.ignored else "")
+            + f". It predicts column {label} by {kind} {self.targets.describe()}, since {layout.reason}"
+        )
+
+    def encode(self, inputs: Sequence[Row]) -> Array:
+        return self.columns.encode(inputs)
+
+    def outputs(self, xs: Sequence[Array], random: np.random.Generator | None = None) -> Tensor:
+        return self.network(plait.tensor(self.columns.vectors(xs)))
+
+    # The perceptron.
+
+    def features(self, xs: Sequence[Array]) -> Iterator[Features]:
+        for start in range(0, len(xs), self.group_length):
+            vectors = self.columns.vectors(xs[start : start + self.group_length]).astype(float)
+            yield from ((slice(None), vector) for vector in vectors)
+
+    def member_outputs(self, xs: Sequence[Array]) -> Array:
+        return (
+            np.array([list(map(self.linear, self.features(xs)))]) if self.is_perceptron else super().member_outputs(xs)
+        )
+
+    def learner(self) -> Learner:
+        return PerceptronLearner(self) if self.is_perceptron else super().learner()
+
+
+def _listed(names: Iterable[str], remarks: Mapping[str, str] | None = None) -> str:
+    shown = [quoted(name) + (f" ({remarks[name]})" if remarks else "") for name in names]
+    return ", ".join(shown[:_NAMES_LISTED]) + f", and {len(shown) - _NAMES_LISTED:,} more" * (
+        len(shown) > _NAMES_LISTED
+    )

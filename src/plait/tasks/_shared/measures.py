@@ -1,0 +1,64 @@
+"""The measures of classification, regression and transcription. Shares run from 0 to 100."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from plait._training.metric import Scores
+
+_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations of its mean.
+
+
+def precision_recall_f1(right: int, found: int, gold: int) -> Scores:
+    return {
+        "precision": 100 * right / (found or 1),
+        "recall": 100 * right / (gold or 1),
+        "f1": 200 * right / (found + gold or 1),
+    }
+
+
+def wilson_interval(right: int, count: int) -> tuple[float, float]:
+    """The 95% interval of a share (Wilson 1927), which holds near 0 and 100 and for few examples too."""
+    centre = right + _Z**2 / 2
+    spread = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)
+    return max(0.0, 100 * (centre - spread) / (count + _Z**2)), min(100.0, 100 * (centre + spread) / (count + _Z**2))
+
+
+def class_scores(confusions: Counter[tuple[str, str]], positive: str | None) -> Scores:
+    """From the count of each pair of a true and a predicted label. Averages are over the labels that are either."""
+    gold, found = Counter[str](), Counter[str]()
+    for (true, predicted), count in confusions.items():
+        gold[true] += count
+        found[predicted] += count
+    labels, total = sorted(gold | found), gold.total()
+    right = sum(confusions[label, label] for label in labels)
+    by_label = {label: precision_recall_f1(confusions[label, label], found[label], gold[label]) for label in labels}
+
+    low, high = wilson_interval(right, total)
+    scores: Scores = {"accuracy": 100 * right / total, "accuracy_low": low, "accuracy_high": high}
+    if positive is not None:
+        scores |= precision_recall_f1(confusions[positive, positive], found[positive], gold[positive])
+    for average, weights in ("macro", None), ("weighted", [gold[label] for label in labels]):
+        for name in "precision", "recall", "f1":
+            figures = [by_label[label][name] for label in labels]
+            scores[f"{average}_{name}"] = float(np.average(figures, weights=weights))
+    scores["examples"] = total
+    for label in labels:
+        scores |= {(name, label): score for name, score in by_label[label].items()}
+        scores["support", label] = gold[label]
+    return scores | {("confusion", true, other): count for (true, other), count in sorted(confusions.items())}
+
+
+def edit_distance(a: Sequence[str], b: Sequence[str]) -> int:
+    """The fewest substitutions, insertions and deletions that turn one into the other (Levenshtein)."""
+    if a == b:
+        return 0
+    ids = {item: i for i, item in enumerate(b)}
+    others, steps = np.array([ids[item] for item in b], int), np.arange(len(b) + 1)
+    row = steps
+    for done, item in enumerate(a, 1):
+        row = np.append(done, np.minimum(row[1:] + 1, row[:-1] + (others != ids.get(item, -1))))
+        row = np.minimum.accumulate(row - steps) + steps  # Insertions, each of which costs one more than the last.
+    return int(row[-1])

@@ -1,0 +1,1 @@
+"""Pictures as `image` and `caption` give them to their networks."""

@@ -1,0 +1,39 @@
+"""Models and checkpoints that earlier releases saved."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import plait
+from fixtures.samples import SAMPLES
+from plait._cli.commands import printed_answers
+from plait.tasks._registry import BUILT_IN
+
+
+@pytest.mark.parametrize("task", BUILT_IN)
+def test_a_released_model_opens_and_predicts_as_it_did(task):
+    """The files in `fixtures/models/` stand for those that users hold: add to them, and never change them."""
+    models = sorted((Path(__file__).parents[1] / "fixtures" / "models").glob(f"{task}-*.plait"))
+    assert models
+    for path in models:
+        model, inputs = plait.load(path), path.with_name(f"{task}.inputs")
+        expected = path.with_suffix(".answers").read_text(encoding="utf-8")
+        if task == "handwriting":  # A sample turns on the last bits of each number, and those on the processor.
+            assert model.evaluate(inputs) == pytest.approx(json.loads(expected), rel=1e-3)
+        else:
+            options = {"kenlm": True} if task == "lm" else {}
+            assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, options)) == expected
+
+
+@pytest.mark.parametrize("task", ["trees", "table", "classify", "translate"])
+def test_a_released_checkpoint_resumes(task, tmp_path):
+    """Each was stopped after the first of two epochs."""
+    checkpoint = Path(__file__).parents[1] / "fixtures" / "models" / "checkpoints" / f"{task}-1.checkpoint"
+    shutil.copy(checkpoint, tmp_path / "model.checkpoint")
+    files, options = SAMPLES[task].write(tmp_path), SAMPLES[task].small | {"epochs": 2}
+    options |= {"arch": "mlp"} if task == "classify" else {}
+    model = plait.train(task, files["train"], files["dev"], output=tmp_path / "model", resume=True, **options)
+    first, second = model.history
+    assert [first] == plait.load(checkpoint).history and second["loss"] < first["loss"]
