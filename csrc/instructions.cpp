@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "arithmetic.h"
+#include "laplacian.h"
 #include "lines.h"
 #include "matrices.h"
 #include "spaces.h"
@@ -134,6 +135,7 @@ void execute(const Instruction& instruction, const Space& space, const Context& 
         case Instruction::running_rescaled_sum: return running_rescaled_sum(instruction, space, context.integers);
         case Instruction::log_determinant: return log_determinant(instruction, space, context.integers);
         case Instruction::invert: return invert(instruction, space, context.integers);
+        case Instruction::sum_over_trees: return sum_over_trees(instruction, space, context.integers);
         case Instruction::check: return check(instruction, space);
         case Instruction::number:
             *space.data[0] = argument(1) ? float(std::bit_cast<double>(argument(0))) : float(argument(0));

@@ -100,6 +100,7 @@ struct Instruction {
         running_rescaled_sum,
         log_determinant,
         invert,
+        sum_over_trees,
         check,
         number,
         count_up,

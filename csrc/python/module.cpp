@@ -20,7 +20,6 @@
 #include "learners.h"
 #include "programs.h"
 #include "recorder.h"
-#include "trees.h"
 #include "watch.h"
 
 namespace plait::python {
@@ -273,7 +272,6 @@ NB_MODULE(_core, m) {
     add_watch(m);
     add_program_class(m);
     add_learners(m);
-    add_trees(m);
 
     m.attr("ISA") = kernels->isa;
     m.attr("LARGEST_ID") = largest_id;

@@ -136,9 +136,6 @@ def learn_vectors(
 ) -> float:
     """One pass of word2vec over some text, in place and on all threads. Returns its loss; see `csrc/word2vec.h`."""
 
-def sum_over_trees(scores: NDArray[Any], nodes: int, single_root: bool, out: NDArray[Any]) -> None:
-    """Write the marginals of a graph's spanning trees, and then the log of their sum; see `csrc/laplacian.h`."""
-
 def set_threads(count: int, /) -> None: ...
 def thread_count() -> int: ...
 def memory_use() -> tuple[int, int]:

@@ -192,6 +192,19 @@ def test_the_argmax_is_a_structure_with_the_highest_score(family):
 
 
 @each_family
+def test_samples_follow_the_probabilities(family):
+    plait.seed(0)
+    tried = (Case(family, 3, np.random.default_rng(seed), forbidden=0.1) for seed in itertools.count())
+    case, draws = next(case for case in tried if 0 < case.probabilities.max() < 0.8), 600
+    samples = [case.structures.index(found) for found in plait.map(lambda _: case.distribution.sample(), range(draws))]
+    counts, expected = np.bincount(samples, minlength=len(case.structures)), draws * case.probabilities
+    assert not counts[expected == 0].any()
+    assert (np.abs(counts - expected) < 1 + 4 * np.sqrt(expected)).all()
+    with pytest.raises(ValueError, match="nothing to sample"):
+        Case(family, 3, np.random.default_rng(0), forbidden=1).distribution.sample()
+
+
+@each_family
 def test_the_probability_of_a_structure_and_its_gradient(family):
     for number, case in enumerate(cases(family)[::2]):
         chosen = 7 * number % len(case.structures)
@@ -217,6 +230,22 @@ def test_it_runs_in_a_block_and_under_the_reference_executor(family):
         assert_close(marginals.numpy().ravel(), case.expected_counts[: marginals.numpy().size])
 
 
+@pytest.mark.parametrize("name", ["matrix-tree", "matrix-tree with several roots"])
+def test_the_reference_executor_has_the_sum_over_trees_and_its_derivatives(name):
+    with plait.reference():
+        test_the_log_partition_and_its_gradient(FAMILIES[name])
+        test_the_marginals_and_their_gradient(FAMILIES[name])
+
+
+def test_the_sum_over_trees_runs_in_a_scan():
+    def step(arcs, x):
+        trees = MatrixTree(arcs + x)
+        return trees.marginals(), trees.log_partition() + MatrixTree(x).entropy()
+
+    xs = plait.tensor(np.random.default_rng(0).standard_normal((3, 2, 3)), requires_grad=True)
+    plait.check_gradients(lambda: plait.scan(step, plait.zeros(2, 3), xs)[1].sum(), [xs])
+
+
 @pytest.mark.parametrize("name", ["chain", "semi-Markov", "labelled CKY", "CKY", "Eisner", "matrix-tree"])
 def test_sentences_of_different_lengths_share_their_steps(name):
     family = FAMILIES[name]
@@ -235,6 +264,12 @@ def test_sentences_of_different_lengths_share_their_steps(name):
         return profile.steps
 
     assert steps(range(3, 13)) < 2 * steps([12])
+
+
+@each_family
+def test_scores_may_be_lists_of_integers(family):
+    distribution = family.make(*(np.zeros(shape, int).tolist() for shape in family.shapes(2)))
+    assert_close(distribution.log_prob(distribution.sample()).item(), -math.log(len(family.structures(2))))
 
 
 def test_transition_marginals():

@@ -24,6 +24,7 @@ CallKind: TypeAlias = Literal[
     "running_rescaled_sum",  # of g and y: the sum of g[j] exp(y[i] - y[j]) over j up to i
     "log_determinant",  # of dense square matrices; the argument is their size
     "invert",  # likewise; a second argument says whether a singular one is an error, rather than NaN
+    "sum_over_trees",  # the marginals of a graph's spanning trees, and their log sum; see csrc/laplacian.h
     "check",  # out = the first input, but it raises the call's error if the second is ever false
     "number",  # an integer of the call; the second argument says whether it is the bits of a float
     "count_up",  # 0, 1, 2...

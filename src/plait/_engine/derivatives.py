@@ -132,6 +132,14 @@ def _invert(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     yield Call("map", (_matrices(gradient_of(call.inputs[0]), n), whole), "negative", accumulate=True)
 
 
+def _sum_over_trees(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    """Of the marginals alone. Their Jacobian is symmetric, so this is their derivative in the direction g."""
+    [scores], n = call.inputs, call.arguments[0]
+    slopes = fresh((*g.shape, n * (n + 1)))
+    yield Call("sum_over_trees", (slopes.select(g.rank, 0), scores, g), arguments=call.arguments)
+    yield copying(gradient_of(scores).append(n * (n + 1), 1), slopes, accumulate=True)
+
+
 def _pool(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     corners, winners = call.inputs
     yield Call("pool", (gradient_of(corners), g, winners), "put_winners", call.arguments, accumulate=True)
@@ -166,6 +174,7 @@ _RULES = {
     "running_logsumexp": _running_logsumexp,
     "log_determinant": _log_determinant,
     "invert": _invert,
+    "sum_over_trees": _sum_over_trees,
     "pool": _pool,
     "callback": _callback,
 }

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from plait._arrays import Array
 from plait._engine.calls import Call
 from plait._engine.functions import FUNCTIONS
+from plait._engine.laplacian import slope_of_marginals, sum_over_trees
 from plait._engine.modes import mix
 from plait._engine.sizes import fix
 from plait._engine.views import View
@@ -136,6 +137,13 @@ def _invert(call: Call) -> None:
     out[...] = np.linalg.inv(np.where(singular[..., None, None], np.nan, matrices))
 
 
+def _sum_over_trees(call: Call) -> None:
+    n, single_root = fix(call.arguments[0]), bool(call.arguments[1])
+    scores, *direction = (array_of(view.append(n, n + 1).append(n + 1, 1)) for view in call.inputs)
+    out = slope_of_marginals(scores, direction[0], single_root) if direction else sum_over_trees(scores, single_root)
+    array_of(call.out.append(len(out), 1))[...] = out
+
+
 def _check(call: Call) -> None:
     assert call.error
     values, conditions = map(array_of, call.inputs)
@@ -191,6 +199,7 @@ _KERNELS = {
     "running_rescaled_sum": _running_rescaled_sum,
     "log_determinant": _log_determinant,
     "invert": _invert,
+    "sum_over_trees": _sum_over_trees,
     "check": _check,
     "count_up": _count_up,
     "dropout_mask": _dropout_mask,

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from plait._arrays import Array
 from plait._engine.blocks import block
 from plait._engine.modes import no_grad
+from plait._engine.views import Kind
 from plait._ops.common import Operand
 from plait._ops.elementwise import where
 from plait._ops.shapes import add_n
@@ -52,6 +53,13 @@ class Distribution(ABC, Generic[Structure, Part]):
         """The structure with the highest score."""
         return self._choose("max")
 
+    def sample(self) -> list[Part]:
+        """A structure, drawn with its probability from the stream of `plait.seed`."""
+        with no_grad():
+            if self.log_partition().item() == FORBIDDEN:
+                raise ValueError("there is nothing to sample, for every structure has a part that is forbidden")
+        return self._choose("sample")
+
     def _choose(self, semiring: Semiring) -> list[Part]:
         with no_grad():
             parts = self._marginals(semiring)[0]
@@ -67,7 +75,9 @@ class Distribution(ABC, Generic[Structure, Part]):
 
 
 def as_tensor(scores: Operand) -> Tensor:
-    return scores if isinstance(scores, Tensor) else tensor(scores)
+    """Of floats, so that it can hold minus infinity."""
+    given = scores if isinstance(scores, Tensor) else tensor(scores)
+    return given if given._kind == Kind.REAL else given * 1.0
 
 
 @block

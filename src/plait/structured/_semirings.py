@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from plait._engine import primitives
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, count_up, first_largest, largest, view_of
+from plait._engine.primitives import apply, count_up, first_largest, largest, uniform, view_of
 from plait._ops import reductions
 from plait._ops.common import result
 from plait._ops.tensor import Tensor
@@ -35,5 +35,8 @@ def shares(scores: Tensor, axis: int, semiring: Semiring) -> Tensor:
         divisor = apply("maximum", primitives.total([axis], weights), 0.5)  # The sum is zero, or at least one.
         return result(apply("divide", weights, divisor))
     ways = view.move(axis, view.rank - 1)
+    if semiring == "sample":  # With Gumbel's noise, each is the largest as often as softmax says.
+        draws = apply("maximum", uniform(ways.shape), 2.0**-25)
+        ways = apply("subtract", ways, apply("log", apply("negative", apply("log", draws))))
     chosen = apply("equal", count_up(view.shape[axis]), first_largest([view.rank - 1], ways))
     return result(chosen.move(view.rank - 1, axis))
