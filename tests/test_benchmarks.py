@@ -1,6 +1,7 @@
 """The benchmarks run. Nothing here looks at how fast."""
 
 import gzip
+import importlib.util
 import re
 from pathlib import Path
 
@@ -86,3 +87,12 @@ def test_accuracy_and_growth_are_measured_on_a_folder_of_data(tmp_path):
 def test_a_step_is_taken_apart():
     lines = run("ranks.py", "trees", SAMPLE, SAMPLE, "epochs=1", "hidden_size=8", "embedding_size=8")
     assert "ms a step: updating weights" in lines and "MB a step: sparse rows" in lines
+
+
+def test_the_structured_distributions_agree_with_their_peers(tmp_path):
+    if not all(map(importlib.util.find_spec, ["supar", "torch_struct"])):
+        pytest.skip("it needs SuPar and torch-struct")
+    sentences = ("".join(f"{i + 1}\tw\t_\t_\t_\t_\t{i}\tdep\t_\t_\n" for i in range(words)) for words in (2, 5, 7))
+    (tmp_path / "treebank").write_text("\n".join(sentences) + "\n")
+    table = run("structures.py", tmp_path / "treebank", "--batches", "1", "--rounds", "1")
+    assert len(re.findall(r"\| \d+\.\d \|$", table, re.M)) == 5
