@@ -173,3 +173,29 @@ def test_a_wide_beam_is_exhaustive_and_a_narrow_one_greedy(length_penalty):
     assert [h.tokens for h in wide if h.ended] == everything
     assert wide[0].score == pytest.approx(score(everything[0]))
     assert narrow[0].tokens == list(itertools.takewhile(bool, greedy[1:]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.RMSNorm(4),
+        lambda: nn.GroupNorm(2, 4),
+        lambda: nn.BatchNorm(4).eval(),
+        lambda: nn.RotaryEmbedding(4),
+        lambda: nn.GroupedQueryAttention(4, 2, 1, rotary=nn.RotaryEmbedding(2)),
+        lambda: nn.Conv1d(4, 6, 3, dilation=2, groups=2),
+        lambda: nn.Conv1d(4, 4, 3, groups=4),
+        lambda: nn.ConvTranspose1d(4, 6, 3, stride=2, padding=1, groups=2),
+    ],
+)
+def test_sequences_of_all_lengths_share_their_steps(make):
+    layer = make()
+
+    def steps(lengths):
+        xs = [plait.tensor(np.ones((length, 4))) for length in lengths]
+        with plait.profile() as profile:
+            outputs = [layer(x) for x in xs]
+            outputs[0].numpy()
+        return profile.steps
+
+    assert steps(range(5, 12)) <= 2  # one may be for the weights
