@@ -271,8 +271,8 @@ CASES = [
     case("norm", p.norm, np.linalg.norm, ROWS),
     case(
         "norm of each order",
-        lambda x: [p.norm(x, order, -1) for order in (0, 0.5, 1, 2, 3, np.inf, -np.inf)],
-        lambda x: [np.linalg.norm(x, order, -1) for order in (0, 0.5, 1, 2, 3, np.inf, -np.inf)],
+        lambda x: [p.norm(x, order, -1) for order in (None, 0, 0.5, 1, 2, 3, np.inf, -np.inf)],
+        lambda x: [np.linalg.norm(x, order, -1) for order in (None, 0, 0.5, 1, 2, 3, np.inf, -np.inf)],
         CUBE,
     ),
     alike("cumsum", lambda lib, x: [lib.cumsum(x, axis) for axis in (None, 0, 1, -1)], CUBE),
@@ -402,7 +402,7 @@ CASES = [
         ROWS,
         Number(4),
     ),
-    alike("flip", lambda lib, x: (lib.flip(x), lib.flip(x, 0), lib.flip(x, (1, -1))), CUBE),
+    alike("flip", lambda lib, x: (lib.flip(x), lib.flip(x, 0), lib.flip(x, [1, -1])), CUBE),
     alike(
         "pad",
         lambda lib, x: (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def backward(tensor: _core.Handle, seed: Array) -> None:
         _core.backward(tensor, np.asarray(seed, np.float32, order="C"))
 
 
-def gradients(root: _core.Handle, seed: Array, tensors: list[_core.Handle]) -> list[Array | None]:
+def gradients(root: _core.Handle, seed: Array, tensors: Sequence[_core.Handle]) -> list[Array | None]:
     """The root's gradient at each of the tensors, or None if it does not reach it. The leaves keep what they had."""
     view = _ask(root)
     if view is None:
@@ -81,7 +82,7 @@ def gradients(root: _core.Handle, seed: Array, tensors: list[_core.Handle]) -> l
     return found
 
 
-def _native_gradients(root: _core.Handle, seed: Array, tensors: list[_core.Handle]) -> list[Array | None]:
+def _native_gradients(root: _core.Handle, seed: Array, tensors: Sequence[_core.Handle]) -> list[Array | None]:
     arrays = {tensor: np.empty(tensor._shape, np.float32) for tensor in tensors if tensor._stand_in is None}
     found = _core.read_gradients(root, np.asarray(seed, np.float32, order="C"), list(arrays), list(arrays.values()))
     reached = dict(itertools.compress(arrays.items(), found))

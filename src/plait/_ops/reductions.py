@@ -82,7 +82,7 @@ def _deviations(x: Operand, axis: Axes, ddof: float) -> tuple[View, list[int], V
     """From the mean; with the axes, and the degrees of freedom."""
     view = view_of(x)
     axes = axes_of(view, axis)
-    count = apply("relu", product(view.shape[axis] for axis in axes) - ddof)
+    count = apply("relu", apply("subtract", product(view.shape[axis] for axis in axes), ddof))
     return apply("subtract", view, average(axes, view)), axes, count
 
 
@@ -104,7 +104,7 @@ def _power_or_zero(view: View, power: float) -> View:
 
 
 @block
-def norm(x: Operand, ord: float = 2, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def norm(x: Operand, ord: float | None = 2, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """sum(abs(x) ** ord) ** (1 / ord), with the axes taken as one vector, so of a matrix the Frobenius norm.
 
     An `ord` of infinity gives the largest size, minus infinity the smallest, and zero the number that are not zero.
@@ -112,6 +112,7 @@ def norm(x: Operand, ord: float = 2, axis: Axes = None, *, keepdims: bool = Fals
     """
     view = view_of(x)
     axes = axes_of(view, axis)
+    ord = 2 if ord is None else ord
     if not isinstance(ord, int | float) or not (ord >= 0 or ord == -math.inf):
         raise ValueError(f"the order of a norm must be a number from 0 up, or minus infinity, not {ord!r}")
     if ord in (math.inf, -math.inf):

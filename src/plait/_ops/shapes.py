@@ -111,9 +111,13 @@ def _transpose(x: Operand, axes: tuple[int, ...] | None) -> Tensor:
     return result(view.permute(order))
 
 
-@block
-def flip(x: Operand, axis: Axes = None) -> Tensor:
+def flip(x: Operand, axis: int | Sequence[int] | None = None) -> Tensor:
     """Reverse the order along some axes; by default, along all."""
+    return _flip(x, _as_tuples(axis))
+
+
+@block
+def _flip(x: Operand, axis: Axes) -> Tensor:
     view = view_of(x)
     for number in axes_of(view, axis):
         view = view.flip(number)
