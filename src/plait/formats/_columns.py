@@ -65,7 +65,12 @@ def read_columns(
 
 
 def read_tagged(
-    path: FilePath, token_column: int | None, tag_column: int | None, encoding: str, trained: Columns
+    path: FilePath,
+    token_column: int | None,
+    tag_column: int | None,
+    encoding: str,
+    trained: Columns,
+    seeks_spans: bool = True,
 ) -> tuple[Iterator[Tagged], Columns]:
     """The sentences, and the columns that they come from. A file as wide as the `trained` one is read as that was."""
     sample, blocks = sampled((block for block in _blocks(path, encoding) if block.rows), _SENTENCES_SAMPLED)
@@ -74,7 +79,10 @@ def read_tagged(
     places = dict(trained.places) if trained.width == width else {}
     is_numbered = width > 2 and all(map(_Block.is_numbered, sample)) and any(len(block.rows) > 1 for block in sample)
     token_at = token_column - 1 if token_column else places.get("token", int(is_numbered))
-    tag_at = tag_column - 1 if tag_column else places.get("tag") or _tag_place(path, sample, token_at, width)
+    if tag_column or "tag" in places:
+        tag_at = tag_column - 1 if tag_column else places["tag"]
+    else:
+        tag_at = _tag_place(path, sample, token_at, width) if seeks_spans else width - 1
 
     def sentences() -> Iterator[Tagged]:
         tags: set[str] = set()

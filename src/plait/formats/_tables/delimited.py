@@ -67,47 +67,56 @@ def delimited(path: FilePath, lines: Iterable[Line], delimiter: str) -> Iterator
         return ((number, _GAP.split(line.strip())) for number, line in lines)
     if delimiter == SPACES:
         return ((number, [a.replace('""', '"') or b for a, b in _WORD.findall(line)]) for number, line in lines)
-    records = _quotable(path, lines, delimiter)
+    records = iter(_Quotable(path, lines, delimiter))
     if delimiter == "|":
         return ((number, [cell.strip(" ") for cell in cells]) for number, cells in records)
     return records
 
 
-def _quotable(path: FilePath, lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
-    """A quoted cell may hold delimiters and line breaks.
+class _Quotable:
+    """Rows in which a quoted cell may hold delimiters and line breaks.
 
     But many a TSV has no quoting, so there a line that is a whole row as it stands may start a cell with a bare `"`.
     """
-    source, ahead, width = iter(lines), deque[Line](), 0
-    separator = delimiter or "\0"
 
-    def take() -> Iterator[Line]:
-        while line := ahead.popleft() if ahead else next(source, None):
+    def __init__(self, path: FilePath, lines: Iterable[Line], delimiter: str) -> None:
+        self.path, self.delimiter, self.separator = path, delimiter, delimiter or "\0"
+        self.source, self.looked_at = iter(lines), deque[Line]()
+        self.width = 1 if delimiter == ONE_COLUMN else 0  # Of the widest row so far, titles aside.
+
+    def __iter__(self) -> Iterator[Record]:
+        for number, line in self._lines():
+            cells = self._unquoted(number, line) if '"' in line else line.split(self.separator)
+            if len(cells) > 1:
+                self.width = max(self.width, len(cells))
+            yield number, cells
+
+    def _lines(self) -> Iterator[Line]:
+        while line := self.looked_at.popleft() if self.looked_at else next(self.source, None):
             yield line
 
-    def goes_on() -> bool:
-        """Whether a quote that is open at the end of a line is that of a cell with a line break."""
-        if delimiter == ONE_COLUMN:
-            return True
-        while not any(text.strip() for _, text in ahead) and (following := next(source, None)):
-            ahead.append(following)
-        return any(text.count(separator) + 1 != width for _, text in ahead if text.strip())
+    def _unquoted(self, number: int, line: str) -> list[str]:
+        plain = line.split(self.separator)
+        if not self.width and len(plain) > 1:
+            self.width = len(plain)
+        is_whole = self.delimiter in _SELDOM_QUOTED and len(plain) == self.width
+        try:
+            cells = _cells([line], self.separator)
+        except _csv().Error as error:
+            is_open = "end of data" in str(error)
+            if is_whole and not (is_open and self._goes_on()):
+                return plain
+            following = (text for _, text in self._lines())
+            return _long_row(self.path, number, itertools.chain([line], following), self.separator)
+        return plain if is_whole and len(cells) != self.width else cells
 
-    for number, line in take():
-        cells = line.split(separator)
-        if '"' in line:
-            if not width and (len(cells) > 1 or delimiter == ONE_COLUMN):
-                width = len(cells)
-            is_whole = delimiter in _SELDOM_QUOTED and len(cells) == width
-            try:
-                unquoted = _cells([line], separator)
-                cells = cells if is_whole and len(unquoted) != width else unquoted
-            except _csv().Error as error:
-                if not is_whole or ("end of data" in str(error) and goes_on()):
-                    cells = _long_row(path, number, itertools.chain([line], (text for _, text in take())), separator)
-        if len(cells) > max(width, 1):
-            width = len(cells)
-        yield number, cells
+    def _goes_on(self) -> bool:
+        """Whether a quote that is open at the end of a line is that of a cell with a line break."""
+        if self.delimiter == ONE_COLUMN:
+            return True
+        while not any(text.strip() for _, text in self.looked_at) and (following := next(self.source, None)):
+            self.looked_at.append(following)
+        return any(text.count(self.separator) + 1 != self.width for _, text in self.looked_at if text.strip())
 
 
 @functools.cache

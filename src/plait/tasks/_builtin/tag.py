@@ -70,7 +70,8 @@ class TagReader(Reader[Tagged]):
 
     def read(self, source: Source) -> Iterable[Tagged]:
         given = self.options.token_column, self.options.tag_column
-        sentences, self.columns = read_tagged(source, *given, self.options.encoding, self.columns)
+        seeks_spans = self.task is None or self.task.scheme is not None
+        sentences, self.columns = read_tagged(source, *given, self.options.encoding, self.columns, seeks_spans)
         return sentences
 
     def convert(self, items: Iterable[Any]) -> Iterable[Tagged]:

@@ -1,23 +1,38 @@
-"""Stopping a decoder that says the same thing again and again. Ids are spelt as characters, for `re` to search."""
+"""Stopping a decoder that says the same thing again and again.
+
+Ids are spelt as characters, so that `re` can search them: this runs for each token of each hypothesis.
+"""
 
 import re
 from collections.abc import Iterable
 
-_REPEATED = re.compile(r"(?=((.{1,50}?)\2+))", re.DOTALL)
+_LONGEST_PHRASE = 50
+
+# A lookahead finds the run that starts at every place, also where runs overlap.
+_RUN = re.compile(rf"(?= (?P<run> (?P<phrase> .{{1,{_LONGEST_PHRASE}}}? ) (?P=phrase)+ ) )", re.DOTALL | re.VERBOSE)
 
 
 def most_repeats(ids: Iterable[int]) -> int:
     """How often any one token or phrase comes in a row."""
-    return max((len(run) // len(phrase) for run, phrase in _REPEATED.findall("".join(map(chr, ids)))), default=1)
+    text = "".join(map(chr, ids))
+    repeats = (len(match["run"]) // len(match["phrase"]) for match in _RUN.finditer(text))
+    return max(repeats, default=1)
 
 
 class LoopGuard:
     """Lets a token or a phrase come `most` times in a row."""
 
     def __init__(self, most: int) -> None:
-        self._all_but_the_last = re.compile(rf"(.{{0,49}}?)(.)(?:\1\2){{{most - 1}}}\1", re.DOTALL)
+        self._nearly_one_too_many = re.compile(
+            rf"""
+            (?P<rest> .{{0,{_LONGEST_PHRASE - 1}}}? )    # A phrase has been begun, and lacks only its last token.
+            (?P<last> . ) (?P=rest)                      # Before that, it came whole once,
+            (?: (?P=last) (?P=rest) ){{{most - 1}}}      # and as many more times as it may.
+            """,
+            re.DOTALL | re.VERBOSE,
+        )
 
     def forbidden(self, latest_first: str) -> int | None:
         """The token that would complete one repeat too many."""
-        match = self._all_but_the_last.match(latest_first)
-        return ord(match[2]) if match else None
+        match = self._nearly_one_too_many.match(latest_first)
+        return ord(match["last"]) if match else None

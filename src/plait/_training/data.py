@@ -1,0 +1,107 @@
+"""Reading the data of a run, holding some of it out, and making the network that suits it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plait._errors import InputError
+from plait._ranks import training_ranks
+from plait._training.checkpoint import fingerprint
+from plait._training.loop import reseed
+from plait._training.model import Digests, with_labels_checked
+from plait._training.reader import Data, Reader, columns_read
+from plait._training.settings import Settings
+from plait._training.task import Task
+from plait.formats import WordVectors
+
+
+@dataclass
+class RunData:
+    """What was read for a run, and the untrained network that was made for it."""
+
+    task: Task[Any]
+    examples: list[Any]
+    held_out: list[Any]
+    amounts: str  # Words for how much there is of each.
+    skipped: Counter[str]
+    vectors: WordVectors | None
+
+    def digests(self) -> Digests:
+        read = {"training examples": self.examples, "dev examples": self.held_out, "word vectors": self.vectors or ()}
+        return {name: fingerprint(items) for name, items in read.items()}
+
+    def remarks(self) -> Iterator[str]:
+        yield f"Read {self.amounts}: {self.task.describe()}."
+        if columns := columns_read(self.task).describe():
+            yield f"It takes {columns}."
+        if self.skipped:
+            yield f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in self.skipped.items())}."
+
+
+def read_data(
+    task_type: type[Task[Any]],
+    train: Data,
+    dev: Data | None,
+    choices: Mapping[str, Any],
+    open_vectors: Callable[[], Any],
+) -> RunData:
+    settings, skipped = task_type.settings_type.resolve(choices), Counter[str]()
+    reader, random = task_type.reader_type(settings), reseed(settings.seed, epoch=0)
+    examples = reader.collect(_usable(reader, train, "training", skipped))
+    held_out: list[Any] = []
+    origin = ""
+    if dev is None and reader.needs_dev():
+        examples, held_out, origin = _hold_out(reader, examples, random)
+    vectors = open_vectors()
+    task = task_type.create(_settings_for(task_type.settings_type, choices, reader.amount(examples)), examples, vectors)
+    task.config["columns_read"] = reader.columns._asdict()
+    if dev is not None:
+        reader = task_type.reader_type(task.settings, task)
+        held_out = list(with_labels_checked(reader, _usable(reader, dev, "dev", skipped)))
+        origin = f"{len(held_out):,} for dev"
+    amounts = f"{reader.tally(examples)} for training{origin and f' and {origin}'}"
+    return RunData(task, examples, held_out, amounts, skipped, vectors)
+
+
+def _settings_for(settings_type: type[Settings], given: Mapping[str, Any], amount: int) -> Settings:
+    """Unless a batch's size is given, each rank gets at least as many examples as a lone process would."""
+    settings, ranks = settings_type.resolve(given, amount), training_ranks.get().count
+    if ranks == 1 or given.get("batch_size") or settings.batch_size == "all" or not settings.descends():
+        return settings
+    choices = {} if given.get("encoder") else dict(settings.on_ranks.get(settings.arch, {}))
+    choices |= {name: value for name, value in given.items() if value is not None}
+    choices["batch_size"] = choices.get("batch_size", settings.batch_size) * ranks
+    return settings_type.resolve(choices, amount)
+
+
+def _usable(reader: Reader[Any], data: Data, purpose: str, skipped: Counter[str]) -> Iterator[Any]:
+    """The examples with no flaw. The others are counted in `skipped`."""
+    found, flaw = False, None
+    for example in reader.examples(data):
+        if flaw := reader.flaw(example):
+            skipped[flaw] += 1
+        else:
+            found = True
+            yield example
+    if not found:
+        raise InputError(f"there are no {purpose} examples" + (f" but those {flaw}" if flaw else ""))
+
+
+def _hold_out(
+    reader: Reader[Any], examples: list[Any], random: np.random.Generator
+) -> tuple[list[Any], list[Any], str]:
+    """The examples less a tenth, that tenth, and words for it."""
+    left, chosen = Counter(map(reader.stratum, examples)), set()
+    length = max(1, min(reader.held_together, len(examples) // 100))
+    runs = random.permutation(len(examples) // length)[: len(examples) // length // 10]
+    for i in np.add.outer(runs * length, range(length)).ravel().tolist():
+        if left[stratum := reader.stratum(examples[i])] > 1:
+            left[stratum] -= 1
+            chosen.add(i)
+    if len(chosen) < reader.fewest_held_out:
+        return examples, examples, "the same for dev, as they are too few to hold any out"
+    kept = [example for i, example in enumerate(examples) if i not in chosen]
+    return kept, [examples[i] for i in sorted(chosen)], f"{len(chosen):,} held out for dev"
