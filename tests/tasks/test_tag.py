@@ -13,16 +13,9 @@ from fixtures import treebank
 from fixtures.samples import SAMPLES
 from plait._training.metric import total
 from plait._training.scores import flat
-from plait.tasks._shared.spans import (
-    SCHEMES,
-    Span,
-    find_scheme,
-    span_counts,
-    span_scores,
-    spans_of,
-    tags_of,
-    valid_transitions,
-)
+from plait.formats._spans import SCHEMES, Span, find_scheme, spans_of, tags_of
+from plait.tasks._builtin.tag import valid_transitions
+from plait.tasks._shared.measures import span_counts, span_scores
 
 SMALL = SAMPLES["tag"].small
 TRAIN, DEV = treebank.entities(200, 1), treebank.entities(30, 2)

@@ -11,13 +11,13 @@ from plait.formats._conllu import is_word_line
 from plait.formats._lines import Line, read_lines
 from plait.formats._messages import emptiness, mistake, quoted, too_many_words
 from plait.formats._paths import FilePath
+from plait.formats._spans import is_span_tag
 from plait.formats._tables.sheet import Columns
 from plait.formats._words import MOST_WORDS
 
 Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
 
 _COMMENT = re.compile(r"# (new(doc|par)\s*|\w[\w. ]* =( [^\t]*)?)")  # `# O` is a token and its tag.
-_SPAN_TAG = re.compile(r"O|[BIESLUM](-.+)?")
 _SENTENCES_SAMPLED = 1_000
 
 
@@ -125,7 +125,7 @@ def _tag_place(path: FilePath, sample: list[_Block], token_at: int, width: int) 
 
 def _marks_spans(column: Sequence[str]) -> bool:
     tags = set(column)
-    return all(map(_SPAN_TAG.fullmatch, tags)) and ("O" in tags or any("-" in tag for tag in tags))
+    return all(map(is_span_tag, tags)) and ("O" in tags or any("-" in tag for tag in tags))
 
 
 def _is_nested(inner: Sequence[str], outer: Sequence[str]) -> bool:

@@ -9,9 +9,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training.settings import (
-    setting,
-)
+from plait._training import setting
 from plait.formats import WordVectors
 from plait.tasks._shared.classifier import (
     ACTIVATIONS,

@@ -10,10 +10,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training.settings import (
-    TRAINING,
-    setting,
-)
+from plait._training import TRAINING, setting
 from plait.formats import WordVectors, _images
 from plait.formats._images import Pixels
 from plait.formats._media import Medium
@@ -23,14 +20,7 @@ from plait.tasks._shared.pictures.augmentation import distorted
 from plait.tasks._shared.pictures.layout import ImageSize, Layout
 from plait.tasks._shared.seq2seq.repeats import most_repeats
 from plait.tasks._shared.seq2seq.spelling import KINDS, Spelling
-from plait.tasks._shared.seq2seq.task import (
-    DESCENT,
-    MOST_TOKENS_LEARNT,
-    Example,
-    Prepared,
-    Seq2Seq,
-    Seq2SeqSettings,
-)
+from plait.tasks._shared.seq2seq.task import DESCENT, MOST_TOKENS_LEARNT, Example, Prepared, Seq2Seq, Seq2SeqSettings
 
 _LARGEST_MAP = 8  # Each stage halves the map, until no side is longer.
 _SPARE_TOKENS = 10

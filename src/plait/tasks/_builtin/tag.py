@@ -10,37 +10,34 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait._errors import InputError
-from plait._training.learner import Learner
-from plait._training.metric import Counts, Metric, Scores
-from plait._training.reader import Reader, Source
-from plait._training.settings import (
+from plait._training import (
     PREDICTING,
     READING,
     SCORING,
     TRAINING,
+    Counts,
+    Learner,
+    Metric,
+    Reader,
+    Scores,
+    Source,
+    Task,
     TextOptions,
     option,
     setting,
 )
-from plait._training.task import Task
 from plait.formats import WordVectors
 from plait.formats._columns import Tagged, TokenLines, read_tagged, read_token_lines
 from plait.formats._messages import quoted, too_many_words
 from plait.formats._paths import is_path, suffix_of
 from plait.formats._prose import each_text, split_tokens
+from plait.formats._spans import find_scheme, is_span_tag, spans_of, tags_of
 from plait.formats._tables.opening import is_named_as_table
 from plait.formats._words import MOST_WORDS, composed
 from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
-from plait.tasks._shared.spans import (
-    find_scheme,
-    is_span_tag,
-    span_counts,
-    span_scores,
-    spans_of,
-    tags_of,
-    valid_transitions,
-)
+from plait.tasks._shared.measures import span_counts, span_scores
 from plait.tasks._shared.tuning import TUNING, TuningDescent, starting_point
 
 _MOST_CRF_TAGS = 200  # A CRF scores every pair of tags at every token.
@@ -121,9 +118,8 @@ class TagMetric(Metric[Tagged]):
         return {**counts, **span_counts(gold, found)}
 
     def scores(self, counts: Counter[Any]) -> Scores:
-        return {"accuracy": 100 * counts["right"] / counts["tokens"]} | (
-            span_scores(counts) if self.task.scheme else {}
-        )
+        scores = {"accuracy": 100 * counts["right"] / counts["tokens"]}
+        return scores | span_scores(counts) if self.task.scheme else scores
 
     def main(self, counts: Counter[Any]) -> str:
         return "f1" if self.task.scheme else "accuracy"
@@ -229,6 +225,13 @@ class Tag(Task[Tagged]):
             lines = tokens if isinstance(tokens, TokenLines) else TokenLines(tokens or ())
             yield "".join(f"{line}\n" for line in lines.with_tags(tag for _, tag in answer or ()))
         yield from lines.after
+
+
+def valid_transitions(tags: Sequence[str]) -> tuple[Array, Array, Array]:
+    """Of these BIOES tags: which may come first, which may follow which, and which may come last."""
+    opens, closes = (np.array([tag[0] in prefixes for tag in tags]) for prefixes in ("OBS", "OES"))
+    kinds = np.array([tag[1:] for tag in tags])
+    return opens, np.where(closes[:, None], opens, ~opens & (kinds[:, None] == kinds)), closes
 
 
 def _tokens(sentence: Tagged) -> list[str]:

@@ -11,12 +11,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training.reader import Reader, Source
-from plait._training.settings import (
-    TRAINING,
-    LabelOption,
-    setting,
-)
+from plait._training import TRAINING, LabelOption, Reader, Source, setting
 from plait.formats import WordVectors
 from plait.formats._corpus import as_line
 from plait.formats._messages import quoted

@@ -12,13 +12,7 @@ import plait
 from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training.descent import DescentSettings
-from plait._training.metric import Counts, Metric, Scores
-from plait._training.reader import Reader, Source
-from plait._training.settings import (
-    setting,
-)
-from plait._training.task import Task
+from plait._training import Counts, DescentSettings, Metric, Reader, Scores, Source, Task, setting
 from plait.formats import Tree, WordVectors, read_trees
 from plait.formats._words import composed
 from plait.tasks._shared.words import WordEmbedding

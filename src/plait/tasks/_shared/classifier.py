@@ -11,17 +11,20 @@ import numpy as np
 import plait
 from plait import Tensor
 from plait._arrays import Array
-from plait._training.descent import Descent, DescentSettings
-from plait._training.learner import Learner
-from plait._training.metric import Counts, Metric, Scores
-from plait._training.reader import Reader
-from plait._training.settings import (
+from plait._training import (
     PREDICTING,
     SCORING,
+    Counts,
+    Descent,
+    DescentSettings,
+    Learner,
+    Metric,
+    Reader,
+    Scores,
+    Task,
     option,
     setting,
 )
-from plait._training.task import Task
 from plait.formats._messages import on_one_line
 from plait.formats._tables.cells import cell_of, guarded, label_key
 from plait.tasks._shared.mixture import Mixture

@@ -12,7 +12,7 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn, pretrained
-from plait._training.settings import setting
+from plait._training import setting
 from plait.formats import WordVectors
 from plait.formats._words import straightened
 from plait.tasks._shared.tuning import Start, TuningSettings, described, encoder_for

@@ -1,12 +1,14 @@
-"""The measures of classification, regression and transcription. Shares run from 0 to 100."""
+"""The measures of classes, spans and transcripts. Shares run from 0 to 100."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from plait._training.metric import Scores
+from plait._training import Scores
+from plait.formats._spans import spans_of
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations of its mean.
 
@@ -62,3 +64,20 @@ def edit_distance(a: Sequence[str], b: Sequence[str]) -> int:
         row = np.append(done, np.minimum(row[1:] + 1, row[:-1] + (others != ids.get(item, -1))))
         row = np.minimum.accumulate(row - steps) + steps  # Insertions, each of which costs one more than the last.
     return int(row[-1])
+
+
+def span_counts(gold_tags: Sequence[str], found_tags: Sequence[str]) -> Counter[Any]:
+    """For each kind: the spans that are right in kind and at both ends, those that were found, and the true ones."""
+    gold, found = set(spans_of(gold_tags)), set(spans_of(found_tags))
+    sets = {"right": gold & found, "found": found, "gold": gold}
+    return Counter((name, span.kind[1:]) for name, spans in sets.items() for span in spans)
+
+
+def span_scores(counts: Counter[Any]) -> Scores:
+    """Over all the spans, and then for each kind."""
+    kinds = sorted({key[1] for key in counts if isinstance(key, tuple)})
+    by_kind = {kind: [counts[name, kind] for name in ("right", "found", "gold")] for kind in kinds}
+    scores = precision_recall_f1(*(sum(own[i] for own in by_kind.values()) for i in range(3)))
+    for kind in filter(None, kinds):
+        scores |= {(name, kind): score for name, score in precision_recall_f1(*by_kind[kind]).items()}
+    return scores

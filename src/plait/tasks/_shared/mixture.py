@@ -3,7 +3,7 @@
 import numpy as np
 
 from plait._arrays import Array
-from plait._training.fitted import Fitted
+from plait._training import Fitted
 from plait.tasks._shared.targets import log_probabilities
 
 _LEAST_SHARE = 1e-6

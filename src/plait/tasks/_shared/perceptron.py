@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array, Arrays
-from plait._training.fitted import Fitted
+from plait._training import Fitted
 from plait.tasks._shared.classifier import Case, ClassifierLearner, Prepared
 
 Features = tuple[Array | slice, Array]

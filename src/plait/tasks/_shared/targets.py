@@ -11,10 +11,7 @@ import plait
 from plait import Tensor
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training.metric import Counts, Scores
-from plait._training.settings import (
-    unknown,
-)
+from plait._training import Counts, Scores, unknown
 from plait.formats._messages import quoted
 from plait.formats._tables.cells import label_key, value_of
 from plait.formats._words import composed, first_places

@@ -8,11 +8,7 @@ import numpy as np
 
 from plait import nn, pretrained
 from plait._errors import InputError
-from plait._training.descent import Descent, DescentSettings
-from plait._training.settings import (
-    TRAINING,
-    setting,
-)
+from plait._training import TRAINING, Descent, DescentSettings, setting
 from plait.formats import WordVectors
 
 Start = WordVectors | pretrained.Encoder | None

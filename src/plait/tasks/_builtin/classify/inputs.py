@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from plait._errors import InputError
-from plait._training.reader import Source
+from plait._training import Source
 from plait.formats._folders import files_in
 from plait.formats._paths import is_path
 from plait.formats._prose import each_text

@@ -10,14 +10,7 @@ import plait
 from plait import Tensor, pretrained
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training.descent import DESCENT_KEYS
-from plait._training.learner import Learner
-from plait._training.settings import (
-    LabelOption,
-    Settings,
-    TextOptions,
-    setting,
-)
+from plait._training import DESCENT_KEYS, LabelOption, Learner, Settings, TextOptions, setting
 from plait.formats import WordVectors
 from plait.tasks._builtin.classify import inputs
 from plait.tasks._builtin.classify.bayes import BayesShare

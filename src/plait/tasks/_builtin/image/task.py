@@ -12,24 +12,14 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training.reader import Source
-from plait._training.settings import (
-    setting,
-)
+from plait._training import Source, setting
 from plait.formats import WordVectors, _images
 from plait.formats._folders import files_of_kind, labelled_files
 from plait.formats._images import Pixels
 from plait.formats._paths import is_path
 from plait.formats._tables.cells import Exact, as_pair
 from plait.tasks._builtin.image.networks import ConvNet
-from plait.tasks._shared.classifier import (
-    ACTIVATIONS,
-    Case,
-    CaseReader,
-    Classifier,
-    ClassifierSettings,
-    label_of,
-)
+from plait.tasks._shared.classifier import ACTIVATIONS, Case, CaseReader, Classifier, ClassifierSettings, label_of
 from plait.tasks._shared.pictures.augmentation import distorted
 from plait.tasks._shared.pictures.layout import ImageSize, Layout
 from plait.tasks._shared.targets import Classes

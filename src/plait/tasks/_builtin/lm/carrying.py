@@ -7,7 +7,7 @@ import numpy as np
 
 import plait
 from plait._arrays import Arrays
-from plait._training.descent import Descent
+from plait._training import Descent
 from plait.formats._corpus import Passage
 from plait.tasks._builtin.lm.windows import Window, batches_of
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from plait._arrays import Array
-from plait._training.fitted import Fitted
+from plait._training import Fitted
 from plait.formats._arpa import END, UNKNOWN
 
 LONGEST_PIECE = 1_000  # Of a long line, in tokens.

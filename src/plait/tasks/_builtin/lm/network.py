@@ -11,8 +11,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training.descent import DescentSettings
-from plait._training.settings import setting
+from plait._training import DescentSettings, setting
 from plait.formats._arpa import END
 from plait.tasks._builtin.lm.adaptive import AdaptiveWords
 from plait.tasks._builtin.lm.windows import Window

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from plait._arrays import Array
-from plait._training.fitted import Fitted
+from plait._training import Fitted
 from plait.formats._arpa import END, Table
 
 

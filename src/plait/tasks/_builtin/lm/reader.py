@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from plait._training.reader import Reader, Source
+from plait._training import Reader, Source
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus
 from plait.tasks._builtin.lm.settings import LanguageSettings
 

@@ -4,9 +4,18 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from plait._errors import InputError
-from plait._training.descent import DESCENT_KEYS
-from plait._training.sampling import GENERATING, Sampling
-from plait._training.settings import PREDICTING, SCORING, TRAINING, Settings, TextOptions, option, setting
+from plait._training import (
+    DESCENT_KEYS,
+    GENERATING,
+    PREDICTING,
+    SCORING,
+    TRAINING,
+    Sampling,
+    Settings,
+    TextOptions,
+    option,
+    setting,
+)
 from plait.formats._arpa import HIGHEST_ORDER
 from plait.tasks._builtin.lm.network import RECURRENT, NetworkSettings
 

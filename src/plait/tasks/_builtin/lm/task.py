@@ -11,9 +11,7 @@ import numpy as np
 
 import plait
 from plait._arrays import Array
-from plait._training.learner import Learner
-from plait._training.metric import Counts, Metric, Scores
-from plait._training.task import Task
+from plait._training import Counts, Learner, Metric, Scores, Task
 from plait.formats import WordVectors
 from plait.formats._arpa import END, MARKS, UNKNOWN, Arpa
 from plait.formats._corpus import LINE_END, Passage, as_line, tokens_of

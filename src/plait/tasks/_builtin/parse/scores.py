@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from plait._training.metric import Scores
+from plait._training import Scores
 from plait.formats import Sentence, Word
 from plait.formats._words import composed
 

@@ -8,14 +8,7 @@ import numpy as np
 
 import plait
 from plait import Tensor
-from plait._training.learner import Learner
-from plait._training.settings import (
-    PREDICTING,
-    TextOptions,
-    option,
-    setting,
-)
-from plait._training.task import Task
+from plait._training import PREDICTING, Learner, Task, TextOptions, option, setting
 from plait.formats import Sentence, Word, WordVectors
 from plait.tasks._builtin.parse import inputs
 from plait.tasks._builtin.parse.biaffine import BiaffineParser

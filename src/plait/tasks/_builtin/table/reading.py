@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait._arrays import Array
-from plait._training.reader import Source
+from plait._training import Source
 from plait.formats._messages import mistake, quoted
 from plait.formats._tables.cells import Typed, label_key
 from plait.formats._tables.header import Rows
+from plait.formats._tables.layout import LABEL_NAMES, Layout, find_label, find_layout, listed
 from plait.formats._tables.notation import Notation, find_notation
 from plait.formats._tables.numbers import is_missing, is_number
 from plait.formats._tables.opening import open_sheet
 from plait.formats._tables.sheet import Sheet
-from plait.tasks._builtin.table.layout import LABEL_NAMES, Layout, find_label, find_layout, listed
 from plait.tasks._shared.classifier import Case, CaseReader, label_of
 
 

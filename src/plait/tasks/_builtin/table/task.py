@@ -10,23 +10,14 @@ import plait
 from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training.descent import DESCENT_KEYS
-from plait._training.learner import Learner
-from plait._training.settings import (
-    READING,
-    TRAINING,
-    LabelOption,
-    TableOptions,
-    option,
-    setting,
-)
+from plait._training import DESCENT_KEYS, READING, TRAINING, LabelOption, Learner, TableOptions, option, setting
 from plait.formats import WordVectors
 from plait.formats._messages import quoted
 from plait.formats._tables.dates import DATE_ORDERS
+from plait.formats._tables.layout import Layout
 from plait.formats._tables.notation import DECIMAL_MARKS, Notation
 from plait.tasks._builtin.table import reading
 from plait.tasks._builtin.table.features import Columns
-from plait.tasks._builtin.table.layout import Layout
 from plait.tasks._builtin.table.reading import Row
 from plait.tasks._shared.classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings
 from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLearner

@@ -11,17 +11,20 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training.descent import DescentSettings, GroupedDescent
-from plait._training.learner import Learner
-from plait._training.metric import Counts, Metric, Scores
-from plait._training.model import Model
-from plait._training.settings import (
+from plait._training import (
     SEARCHING,
+    Counts,
+    DescentSettings,
+    GroupedDescent,
+    Learner,
+    Metric,
+    Model,
+    Scores,
+    Task,
     TextOptions,
     option,
     setting,
 )
-from plait._training.task import Task
 from plait.formats import WordVectors, _sound
 from plait.formats._media import Medium
 from plait.formats._paths import is_path

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training.metric import Counts, Metric, Scores
+from plait._training import Counts, Metric, Scores
 from plait.formats._questions import Question
 
 

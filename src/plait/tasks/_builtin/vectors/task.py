@@ -10,9 +10,7 @@ import numpy as np
 
 from plait._engine.modes import generator
 from plait._errors import InputError
-from plait._training.learner import Learner
-from plait._training.reader import Reader, Source
-from plait._training.task import Task
+from plait._training import Learner, Reader, Source, Task
 from plait.formats import WordVectors
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus
 from plait.formats._questions import Question, read_questions

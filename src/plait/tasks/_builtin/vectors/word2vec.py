@@ -9,14 +9,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Arrays
-from plait._training.learner import Learner
-from plait._training.settings import (
-    PREDICTING,
-    Settings,
-    TextOptions,
-    option,
-    setting,
-)
+from plait._training import PREDICTING, Learner, Settings, TextOptions, option, setting
 from plait.optim._optimizer import aligned_zeros
 from plait.tasks._builtin.vectors.corpus import STRETCH, Corpus, Stretch
 from plait.tasks._builtin.vectors.space import Space

@@ -1,4 +1,4 @@
-"""What training makes of its table: which column is the label, and which hold numbers, dates or categories."""
+"""What a table of features holds: which column is the label, and which hold numbers, dates or categories."""
 
 import re
 from collections import Counter

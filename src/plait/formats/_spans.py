@@ -1,15 +1,8 @@
 """Spans of tokens, such as named entities, and the schemes that write them as a tag for each token."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-
-from plait._training.metric import Scores
-from plait.tasks._shared.measures import precision_recall_f1
+from typing import NamedTuple
 
 # The prefixes of a span's first, middle and last tokens, and of a span of one token.
 SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES", "IOE2": "IIEE"}
@@ -58,27 +51,3 @@ def find_scheme(sentences: Sequence[Sequence[str]]) -> str | None:
         return None
     spanned = [(list(tags), spans_of(tags)) for tags in sentences]
     return max(SCHEMES, key=lambda scheme: sum(tags_of(spans, len(tags), scheme) == tags for tags, spans in spanned))
-
-
-def valid_transitions(tags: Sequence[str]) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Of these BIOES tags: which may come first, which may follow which, and which may come last."""
-    opens, closes = (np.array([tag[0] in prefixes for tag in tags]) for prefixes in ("OBS", "OES"))
-    kinds = np.array([tag[1:] for tag in tags])
-    return opens, np.where(closes[:, None], opens, ~opens & (kinds[:, None] == kinds)), closes
-
-
-def span_counts(gold_tags: Sequence[str], found_tags: Sequence[str]) -> Counter[Any]:
-    """For each kind: the spans that are right in kind and at both ends, those that were found, and the true ones."""
-    gold, found = set(spans_of(gold_tags)), set(spans_of(found_tags))
-    sets = {"right": gold & found, "found": found, "gold": gold}
-    return Counter((name, span.kind[1:]) for name, spans in sets.items() for span in spans)
-
-
-def span_scores(counts: Counter[Any]) -> Scores:
-    """Over all the spans, and then for each kind."""
-    kinds = sorted({key[1] for key in counts if isinstance(key, tuple)})
-    by_kind = {kind: [counts[name, kind] for name in ("right", "found", "gold")] for kind in kinds}
-    scores = precision_recall_f1(*(sum(own[i] for own in by_kind.values()) for i in range(3)))
-    for kind in filter(None, kinds):
-        scores |= {(name, kind): score for name, score in precision_recall_f1(*by_kind[kind]).items()}
-    return scores
