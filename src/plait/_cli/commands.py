@@ -1,8 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick. `options` are the tasks' flags."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -155,7 +154,7 @@ def generate(
     **options: Any,
 ) -> None:
     """Sample text from a language model, or handwriting."""
-    from plait._training.exporting import write_samples
+    from plait._cli.files import write_samples, writing_to
     from plait._training.model import generated
 
     loaded = _load(model, threads)
@@ -165,7 +164,7 @@ def generate(
         for sample in samples:
             write(str(sample))
     else:
-        with _replacing(output, [model], overwrite):
+        with writing_to(output, [model], overwrite):
             write_samples(output, loaded.task, samples)
 
 
@@ -179,10 +178,11 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model's n-grams as ARPA, or its embeddings for word2vec."""
-    from plait._training.exporting import export_format, format_of
+    from plait._cli.files import format_of, writing_to
+    from plait._training.exporting import export_format
 
     format = export_format(output, format)
-    with _replacing(output, [model], overwrite, lambda path: format_of(path) == format):
+    with writing_to(output, [model], overwrite, lambda path: format_of(path) == format):
         _load(model).export(output, format)
 
 
@@ -216,17 +216,6 @@ def _load(model: Path, threads: int | None = None) -> "Model":
 
     use_threads(threads)
     return load(model)
-
-
-@contextmanager
-def _replacing(
-    path: Path, sources: Iterable[object], overwrite: bool, is_own_kind: Callable[[Path], bool] | None = None
-) -> Iterator[None]:
-    from plait.formats._writing import check_replaceable, reserving
-
-    with reserving(path):
-        check_replaceable(path, sources, overwrite, is_own_kind)
-        yield
 
 
 def _with_targets(file: str, targets: str | None, task: str) -> str | tuple[str, str]:

@@ -1,6 +1,6 @@
 """The one training loop, model files and checkpoints. These are the names from which plait's own tasks are made."""
 
-from plait._training.descent import DESCENT_KEYS, Descent, DescentSettings, GroupedDescent
+from plait._training.descent import DESCENT_KEYS, Descent, DescentSettings, GroupedDescent, JoiningDescent
 from plait._training.fitted import Fitted
 from plait._training.learner import Learner
 from plait._training.metric import Counts, Metric, Scores
@@ -25,6 +25,7 @@ from plait._training.task import Task
 
 __all__ = [
     "DESCENT_KEYS", "GENERATING", "PREDICTING", "READING", "SCORING", "SEARCHING", "TRAINING", "Counts", "Descent",
-    "DescentSettings", "Example", "Fitted", "GroupedDescent", "LabelOption", "Learner", "Metric", "Model", "Reader",
-    "Sampling", "Scores", "Settings", "Source", "TableOptions", "Task", "TextOptions", "option", "setting", "unknown",
+    "DescentSettings", "Example", "Fitted", "GroupedDescent", "JoiningDescent", "LabelOption", "Learner", "Metric",
+    "Model", "Reader", "Sampling", "Scores", "Settings", "Source", "TableOptions", "Task", "TextOptions", "option",
+    "setting", "unknown",
 ]  # fmt: skip

@@ -102,6 +102,21 @@ class GroupedDescent(Descent):
         yield from self.task.groups(batch)
 
 
+class JoiningDescent(GroupedDescent):
+    """It joins some short examples, by its task's `joined`, so that a model of single words learns words in a row."""
+
+    def batches(self, examples: Sequence[Any], random: np.random.Generator) -> Sequence[Sequence[Any]]:
+        batches = []
+        for first, *rest in super().batches(examples, random):
+            batches.append(batch := [first])
+            for example in rest:
+                if (both := self.task.joined(batch[-1], example, random)) is None:
+                    batch.append(example)
+                else:
+                    batch[-1] = both
+        return batches
+
+
 def _optimizer(parameters: list[plait.Parameter], settings: DescentSettings) -> optim.Optimizer:
     for parameter in parameters:
         parameter.sparse = True  # The tasks' settings suit a step that leaves unused words alone.

@@ -19,7 +19,7 @@ from plait._training.scores import flat
 from plait._training.settings import Settings
 from plait._training.task import Task
 from plait.formats._arpa import write_arpa
-from plait.formats._messages import quoted
+from plait.formats._messages import listing, quoted
 from plait.formats._paths import FilePath
 from plait.formats._vectors import WordVectors, write_vectors
 
@@ -121,7 +121,7 @@ def with_labels_checked(reader: Reader[Any], examples: Iterable[Any]) -> Iterato
         tally.update(reader.labels(example))
         yield example
     if unseen := {label: count for (label, is_known), count in tally.most_common() if not is_known}:
-        shown = ", ".join(map(quoted, itertools.islice(unseen, 3))) + ", ..." * (len(unseen) > 3)
+        shown = listing(map(quoted, unseen), 3)
         if len(unseen) == len(tally):
             raise InputError(f"the model never saw any of the data's labels ({shown}); it has {reader.task.describe()}")
         share = f"{sum(unseen.values()):,} of the {tally.total():,} labels"

@@ -1,6 +1,7 @@
 """Refusals that name their place, and users' text in a form that is safe to show."""
 
 import re
+from collections.abc import Iterable
 
 from plait._errors import InputError
 from plait.formats._paths import FilePath, name_of
@@ -27,6 +28,12 @@ def too_many_words(path: FilePath, line: int, limit: int) -> InputError:
 def quoted(text: str) -> str:
     """A user's text as a message shows it: short, on one line, and with no control characters."""
     return repr(text[:40]) + ("..." if len(text) > 40 else "")
+
+
+def listing(items: Iterable[str], most: int) -> str:
+    """The first of them, and how many more there are."""
+    items = list(items)
+    return ", ".join(items if len(items) <= most else [*items[:most], f"and {len(items) - most:,} more"])
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from plait._errors import InputError
 from plait.formats._arrivals import sampled
-from plait.formats._messages import emptiness, mistake, quoted
+from plait.formats._messages import emptiness, listing, mistake, quoted
 from plait.formats._paths import FilePath, name_of
 from plait.formats._tables.cells import Record, Uncomputed, is_filled, name_key
 from plait.formats._tables.delimited import GAPS, SPACES
@@ -167,8 +167,7 @@ class Sheet:
 
     def refusal(self, cause: str, advice: str = "") -> InputError:
         """An error that lists the columns."""
-        listed = ", ".join(map(quoted, self.names[:_NAMES_LISTED])) + (", ..." * (len(self.names) > _NAMES_LISTED))
-        columns = (
-            f"the columns are {listed}" if self.has_header else f"it has no header, and columns 1 to {len(self.names)}"
-        )
+        columns = f"it has no header, and columns 1 to {len(self.names)}"
+        if self.has_header:
+            columns = f"the columns are {listing(map(quoted, self.names), _NAMES_LISTED)}"
         return InputError(f"{name_of(self.source)}: {cause}; {columns}" + (advice and f"; {advice}"))

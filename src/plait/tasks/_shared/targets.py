@@ -12,12 +12,10 @@ from plait import Tensor
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._training import Counts, Scores, unknown
-from plait.formats._messages import quoted
+from plait.formats._messages import listing, quoted
 from plait.formats._tables.cells import label_key, value_of
 from plait.formats._words import composed, first_places
 from plait.tasks._shared.measures import class_scores
-
-_LABELS_LISTED = 5
 
 
 def log_probabilities(outputs: Array) -> Array:
@@ -51,10 +49,10 @@ class Classes:
         return {"labels": list(map(str, chosen)), "values": list(map(value_of, chosen)), "spellings": others}
 
     def describe(self) -> str:
-        shown = list(map(quoted, self.labels[:_LABELS_LISTED])) + ["..."] * (len(self.labels) > _LABELS_LISTED)
-        merged = [f"{quoted(other)} as {quoted(self._spelling(other))}" for other in self.spellings[:_LABELS_LISTED]]
-        merged += [f"and {len(self.spellings) - _LABELS_LISTED:,} more"] * (len(self.spellings) > _LABELS_LISTED)
-        return f"{len(self.labels):,} classes ({', '.join(shown)}{'; it reads ' * bool(merged)}{', '.join(merged)})"
+        merged = listing((f"{quoted(other)} as {quoted(self._spelling(other))}" for other in self.spellings), 5)
+        return (
+            f"{len(self.labels):,} classes ({listing(map(quoted, self.labels), 5)}{merged and f'; it reads {merged}'})"
+        )
 
     def target(self, label: str) -> int:
         """-1 for a label that training never saw."""

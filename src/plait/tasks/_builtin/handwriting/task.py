@@ -14,7 +14,7 @@ from plait._errors import InputError
 from plait._training import (
     GENERATING,
     Counts,
-    GroupedDescent,
+    JoiningDescent,
     Learner,
     Metric,
     Reader,
@@ -93,21 +93,9 @@ class Likelihood(Metric[Any]):
         return f"steps of {self.task.spacing:.2g}"
 
 
-class _Joining(GroupedDescent):
+class _PathDescent(JoiningDescent):
     def prepare(self, examples: Sequence[Ink], dev: Sequence[Ink]) -> tuple[Sequence[Path], Sequence[Path]]:
         return list(map(self.task.path, examples)), list(map(self.task.path, dev))
-
-    def batches(self, examples: Sequence[Path], random: np.random.Generator) -> Sequence[Sequence[Path]]:
-        """Short examples are set side by side, so that a model of single characters learns to write lines."""
-        batches = []
-        for batch in super().batches(examples, random):
-            batches.append(lines := [batch[0]])
-            for path in batch[1:]:
-                if len(lines[-1].text) < _JOINED_UNDER and random.random() < _JOINING:
-                    lines[-1] = pen.followed(lines[-1], path, len(path.text) > 1 or random.random() < 0.2, random)
-                else:
-                    lines.append(path)
-        return batches
 
 
 class Handwriting(Task[Ink]):
@@ -162,7 +150,12 @@ class Handwriting(Task[Ink]):
         return _strayed(kappas, spans) - log_likelihood
 
     def learner(self) -> Learner:
-        return _Joining(self)
+        return _PathDescent(self)
+
+    def joined(self, first: Path, second: Path, random: np.random.Generator) -> Path | None:
+        if len(first.text) >= _JOINED_UNDER or random.random() >= _JOINING:
+            return None
+        return pen.followed(first, second, len(second.text) > 1 or random.random() < 0.2, random)
 
     # Answers.
 

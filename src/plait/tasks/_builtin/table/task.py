@@ -1,6 +1,6 @@
 """The task `table`: a class or a number for each row of numbers and categories."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training import DESCENT_KEYS, READING, TRAINING, LabelOption, Learner, TableOptions, option, setting
 from plait.formats import WordVectors
-from plait.formats._messages import quoted
+from plait.formats._messages import listing, quoted
 from plait.formats._tables.dates import DATE_ORDERS
 from plait.formats._tables.layout import Layout
 from plait.formats._tables.notation import DECIMAL_MARKS, Notation
@@ -24,7 +24,6 @@ from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLear
 from plait.tasks._shared.targets import Classes, Quantity
 
 _HIDDEN_KEYS = {"layers", "hidden_size", "activation", "dropout"}
-_NAMES_LISTED = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,11 +114,12 @@ class Table(Classifier):
         label = quoted(layout.names[layout.label]) if layout.has_header else f"{layout.label + 1} (there is no header)"
         numbers = [column for column in layout.numbers if column not in layout.dates]
         kinds = {"numbers": numbers, "dates": layout.dates, "categories": layout.categories}
-        read = [f"{kind} in {_listed(layout.names[i] for i in columns)}" for kind, columns in kinds.items() if columns]
+        names = {kind: [quoted(layout.names[i]) for i in columns] for kind, columns in kinds.items() if columns}
+        read = [f"{kind} in {listing(own, 8)}" for kind, own in names.items()]
+        if ignored := [f"{quoted(name)} ({reason})" for name, reason in layout.ignored.items()]:
+            read.append(f"leaving out {listing(ignored, 8)}")
         return (
-            "; ".join(read)
-            + (f"; leaving out {_listed(layout.ignored, layout.ignored)}" if layout.ignored else "")
-            + f". It predicts column {label} by {kind} {self.targets.describe()}, since {layout.reason}"
+            f"{'; '.join(read)}. It predicts column {label} by {kind} {self.targets.describe()}, since {layout.reason}"
         )
 
     def encode(self, inputs: Sequence[Row]) -> Array:
@@ -136,16 +136,9 @@ class Table(Classifier):
             yield from ((slice(None), vector) for vector in vectors)
 
     def member_outputs(self, xs: Sequence[Array]) -> Array:
-        return (
-            np.array([list(map(self.linear, self.features(xs)))]) if self.is_perceptron else super().member_outputs(xs)
-        )
+        if not self.is_perceptron:
+            return super().member_outputs(xs)
+        return np.array([list(map(self.linear, self.features(xs)))])
 
     def learner(self) -> Learner:
         return PerceptronLearner(self) if self.is_perceptron else super().learner()
-
-
-def _listed(names: Iterable[str], remarks: Mapping[str, str] | None = None) -> str:
-    shown = [quoted(name) + (f" ({remarks[name]})" if remarks else "") for name in names]
-    return ", ".join(shown[:_NAMES_LISTED]) + f", and {len(shown) - _NAMES_LISTED:,} more" * (
-        len(shown) > _NAMES_LISTED
-    )

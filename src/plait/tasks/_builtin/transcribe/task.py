@@ -15,7 +15,7 @@ from plait._training import (
     SEARCHING,
     Counts,
     DescentSettings,
-    GroupedDescent,
+    JoiningDescent,
     Learner,
     Metric,
     Model,
@@ -119,21 +119,6 @@ class ErrorRates(Metric[Recording]):
         return -scores["wer"] - scores["cer"]
 
 
-class _Joining(GroupedDescent):
-    def batches(self, examples: Sequence[Recording], random: np.random.Generator) -> Sequence[Sequence[Recording]]:
-        """Some short recordings are joined, so that a model of single words learns to spell words in a row too."""
-        batches = []
-        for batch in super().batches(examples, random):
-            batches.append(joined := [batch[0]])
-            for recording in batch[1:]:
-                is_short = len(joined[-1].frames) + len(recording.frames) < _JOINED_UNDER
-                if is_short and random.random() < 0.4 * min(1, self.task.settings.augment):
-                    joined[-1] = _joined(joined[-1], recording, random)
-                else:
-                    joined.append(recording)
-        return batches
-
-
 class Transcribe(Task[Recording]):
     """Spell out speech."""
 
@@ -188,7 +173,17 @@ class Transcribe(Task[Recording]):
         return plait.ctc_loss(self(levels), [self.labels[character] for character in recording.text])
 
     def learner(self) -> Learner:
-        return _Joining(self)
+        return JoiningDescent(self)
+
+    def joined(self, first: Recording, second: Recording, random: np.random.Generator) -> Recording | None:
+        """With a pause, or none. Half the time the second is made about as loud as the first."""
+        is_short = len(first.frames) + len(second.frames) < _JOINED_UNDER
+        if not is_short or random.random() >= 0.4 * min(1, self.settings.augment):
+            return None
+        pause = np.full((max(0, int(random.integers(-10, 25))), first.frames.shape[1]), -60, np.float16)
+        gain = (first.frames.max() - second.frames.max()) * random.integers(2) + random.normal()
+        frames = np.concatenate([first.frames, pause, second.frames + np.float16(gain)])
+        return Recording(frames, first.rate, f"{first.text} {second.text}")
 
     # Answers.
 
@@ -207,11 +202,3 @@ class Transcribe(Task[Recording]):
 def _frames_for(text: str) -> int:
     """The fewest that can spell it, since a doubled letter needs a blank between."""
     return _STRIDE * (len(text) + sum(a == b for a, b in itertools.pairwise(text)))
-
-
-def _joined(first: Recording, second: Recording, random: np.random.Generator) -> Recording:
-    """With a pause, or none. Half the time the second is made about as loud as the first."""
-    pause = np.full((max(0, int(random.integers(-10, 25))), first.frames.shape[1]), -60, np.float16)
-    gain = (first.frames.max() - second.frames.max()) * random.integers(2) + random.normal()
-    frames = np.concatenate([first.frames, pause, second.frames + np.float16(gain)])
-    return Recording(frames, first.rate, f"{first.text} {second.text}")
