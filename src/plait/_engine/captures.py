@@ -23,7 +23,7 @@ from plait._engine.interpreter import current
 from plait._engine.places import EMPTY, Check, Place, Read, guards_on, is_data
 from plait._engine.reach import generator_state, is_a
 from plait._engine.reads import History, Reads, is_operand
-from plait._engine.sharing import SharedState
+from plait._engine.sharing import SharedState, Writes
 from plait._engine.tape import Replay, Slot, Tape, taping
 from plait._engine.tracer import Tracer
 from plait._engine.views import Role
@@ -47,7 +47,6 @@ def compile_guarded(body: Body, history: History) -> Variant:
         watch = Watch()
         trace = watch.run(lambda: body.trace(Tracer()))
         reads = Reads(body.title, body.function, body.objects, watch)
-        reads.check_builtins()
         if reads.users_code:
             _check_second_run(body, trace, reads, global_states)
         changing = reads.changing(history)
@@ -95,10 +94,10 @@ def run_step(step: Callable[[Any, Any], Any], state: Any, x: Any) -> Any:
     tracer = current()
     if not isinstance(tracer, Tracer) or not tracer.checks_steps:
         return step(state, x)
-    shared = unwatched(lambda: SharedState((step,), may_count=False))
-    states = list(map(generator_state, shared.generators))
+    writes = unwatched(lambda: Writes((step,), may_count=False))
+    shared, states = SharedState(writes), [generator_state(place.value) for place in writes.places]
     pair = step(state, x)
-    if not _core.same(states, list(map(generator_state, shared.generators))):
+    if not _core.same(states, [generator_state(place.value) for place in writes.places]):
         raise _drawing_error("the step of a scan")
     if path := shared.change((step,)):
         raise RuntimeError(

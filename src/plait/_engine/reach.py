@@ -15,7 +15,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from types import (
     BuiltinFunctionType,
@@ -64,7 +64,7 @@ def is_a(value: Any, kinds: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
-def author_of_function(function: FunctionType) -> Author:
+def author_of_function(function: Any) -> Author:
     return author_of_module(function.__globals__.get("__name__"))
 
 
@@ -95,6 +95,7 @@ class Reach(ABC):
 
     def __init__(self) -> None:
         self.names: set[str] = set()  # of attributes; the walk may add to them
+        self.reads_everything = False  # the code uses `vars` or `__dict__`
         self.places: list[Place] = []
         self._first: dict[int, Place] = {}  # the first place in which each object was found
         self._known: dict[tuple[Place | None, Read, Any], Place] = {}
@@ -117,11 +118,15 @@ class Reach(ABC):
         """A first look at each place. True if it has been given a check, and need not be explored."""
 
     def walk(self) -> None:
+        """Go round until nothing more is learnt of the code."""
         count = -1
-        while count < len(self.names):
-            count = len(self.names)
+        while count < self.count_of_names():
+            count = self.count_of_names()
             self.places, self._first, self._known = [], {}, {}
             self.start()
+
+    def count_of_names(self) -> int:
+        return len(self.names)
 
     def add(self, read: Read, parent: Place | None, key: Any, path: str, name: str, value: Any = EMPTY) -> Place:
         """Gives the first place of the object that is there, to which its own places belong."""
@@ -191,7 +196,7 @@ class Reach(ABC):
                     self.add(Read.ATTRIBUTE, place, name, f"{function.__name__}.{name}", name)
             self.add_globals(self.add(Read.GLOBALS, place, None, "globals()", ""), run)
 
-    def add_globals(self, scope: Place, run: Iterable[CodeType]) -> None:
+    def add_globals(self, scope: Place, run: Sequence[CodeType]) -> None:
         for code in run:
             for name in sorted(mentions(code).globals):
                 self.add(Read.ITEM, scope, name, name, name)
@@ -200,10 +205,14 @@ class Reach(ABC):
                     self.add_constant(module, module.__name__)
 
     def _explore_wrapped(self, place: Place) -> None:
-        inner = wrapped_by(place.value)
-        is_plaits_own = is_a(inner, FunctionType) and author_of_function(inner) != Author.USER
-        if inner is not None and not (is_plaits_own and not self.needs_exploring(inner)):
-            self.add_constant(inner, place.path)
+        if (inner := wrapped_by(place.value)) is not None:
+            self.add_function(inner, place.path)
+
+    def add_function(self, function: Any, path: str) -> None:
+        """One that cannot be replaced by another."""
+        is_users = not is_a(function, FunctionType) or author_of_function(function) == Author.USER
+        if is_users or self.needs_exploring(function):
+            self.add_constant(function, path)
 
     def needs_exploring(self, function: FunctionType) -> bool:
         """Of a function that is no user's, whose code cannot change."""
@@ -250,41 +259,48 @@ class Reach(ABC):
                 self.add(Read.ATTRIBUTE, place, part, "self" if is_the_object else f"{path}.{part}", name)
             for opener in (opener for kinds, opener in _OPENERS if is_a(value, kinds)):
                 self.add(Read.CALL, place, opener, path, name)
-        elif hasattr(type(value), "__array__") and author_of_class(type(value)) == Author.USER:
-            if not is_a(value, _core.Handle) and not is_written_in_python(type(value)):  # as PyTorch's tensors are
-                self.add(Read.CALL, place, _numbers_in, path, name)
+        elif _is_a_foreign_tensor(value):
+            self.add(Read.CALL, place, _numbers_in, path, name)
         else:
             self._explore_wrapped(place)
 
     def _explore_attributes(self, place: Place) -> None:
         value, cls = place.value, type(place.value)
+        sought = set(self.names_sought_in(value))
         if is_a(value, ModuleType):
-            return self._explore_own_attributes(place, self.names, self.names_sought_in(value))
+            return self._explore_own_attributes(place, self.names, sought)
         if is_a(value, _core.Handle):
             for name in sorted(self.names & {"grad", "requires_grad"}):
                 self.add(Read.ATTRIBUTE, place, name, f"{place.path}.{name}", name)
-        names, sought = self.names, set(self.names_sought_in(value))
-        own = _core.read_place(Read.DICT, value, None, {})
-        is_librarys = author_of_class(cls) == Author.LIBRARY
-        # A container such as UserDict reads its attributes in code whose names are not noted.
-        has_hidden_items = any(_is_librarys_container(base) for base in cls.__mro__)
-        if has_hidden_items or (self.reads_everything and (not is_librarys or "Namespace" in cls.__name__)):
-            names = names | set(own) | {name for base in cls.__mro__ for name in getattr(base, "__slots__", ())}
-            if own:
-                self.add(Read.DICT, place, None, place.path, place.name).expect(Check.KEYS, tuple(own))
-        of_class = None if is_librarys else self.add(Read.TYPE, place, None, cls.__name__, "")
-        for name in sorted(names | sought):
+        names = self.names | self._all_attributes(place) if self._is_read_whole(value) else self.names
+        of_class = (
+            None if author_of_class(cls) == Author.LIBRARY else self.add(Read.TYPE, place, None, cls.__name__, "")
+        )
+        for name in sorted(name for name in names | sought if not name.startswith("__")):
             member = _core.read_place(Read.MEMBER, cls, name, EMPTY)
-            if is_a(member, MemberDescriptorType):
-                if not name.startswith("__") and not (is_librarys and is_a(value, _core.Handle)):
-                    self.add(Read.ATTRIBUTE, place, name, f"{place.path}.{name}", name)
+            if is_a(member, MemberDescriptorType) and author_of_class(member.__objclass__) != Author.LIBRARY:
+                self.add(Read.ATTRIBUTE, place, name, f"{place.path}.{name}", name)
             elif of_class and member is EMPTY and name in sought:
                 self.add(Read.MEMBER, of_class, name, f"{cls.__name__}.{name}", name)
             elif of_class and member is not EMPTY and not hasattr(type(member), "__set__"):
-                sought |= set() if name.startswith("__") else {name}  # the object may come to have its own
+                sought.add(name)  # the object may come to have one of its own
         self._explore_own_attributes(place, names, sought)
 
-    reads_everything = False  # the code uses `vars` or `__dict__`
+    def _is_read_whole(self, value: Any) -> bool:
+        """A container such as UserDict reads its attributes in a library's code, whose names are not noted."""
+        if is_a(value, _core.Handle):
+            return False
+        lookups = [vars(base).get("__getitem__") for base in type(value).__mro__]
+        is_a_container = any(is_a(f, FunctionType) and author_of_function(f) == Author.LIBRARY for f in lookups)
+        return is_a_container or (self.reads_everything and has_users_attributes(value))
+
+    def _all_attributes(self, place: Place) -> set[str]:
+        own = _core.read_place(Read.DICT, place.value, None, EMPTY)
+        slots = {name for base in type(place.value).__mro__ for name in vars(base).get("__slots__", ())}
+        if own is EMPTY:
+            return slots
+        self.add(Read.DICT, place, None, place.path, place.name).expect(Check.KEYS, tuple(own))
+        return slots | set(own)
 
     def _explore_own_attributes(self, place: Place, names: set[str], sought: Collection[str] = ()) -> None:
         own = _core.read_place(Read.DICT, place.value, None, EMPTY)
@@ -294,6 +310,10 @@ class Reach(ABC):
         for name in sorted({*present, *sought}):
             scope = self.add(Read.DICT, place, None, place.path, place.name)
             self.add(Read.ITEM, scope, name, f"{place.path}.{name}", name)
+
+
+def has_users_attributes(value: Any) -> bool:
+    return author_of_class(type(value)) != Author.LIBRARY or type(value).__name__.endswith("Namespace")
 
 
 def is_written_in_python(cls: type) -> bool:
@@ -307,12 +327,11 @@ def _is_known_by_its_parts(value: Any) -> bool:
     return any(is_a(value, kinds) for kinds, _ in (*_PARTS, *_OPENERS))
 
 
-def _is_librarys_container(cls: type) -> bool:
-    return (
-        is_a(vars(cls).get("__getitem__"), FunctionType)
-        and author_of_module(cls.__module__) == Author.LIBRARY
-        and (cls is not _core.Handle)
-    )
+def _is_a_foreign_tensor(value: Any) -> bool:
+    """As PyTorch's are."""
+    cls = type(value)
+    is_an_extensions = author_of_class(cls) == Author.USER and not is_written_in_python(cls)
+    return is_an_extensions and hasattr(cls, "__array__") and not is_a(value, _core.Handle)
 
 
 def _numbers_in(tensor: Any) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 from plait import _core
 from plait._engine.bytecode import Author, author_of_class, author_of_module, mentions, with_inner_code
 from plait._engine.places import EMPTY, Check, Place, Read, is_array, is_data, is_number, snapshot
-from plait._engine.reach import Reach, author_of_function, is_a, is_written_in_python
+from plait._engine.reach import Reach, has_users_attributes, is_a, is_written_in_python
 from plait._engine.reference import Reference
 from plait._engine.sizes import Real, Symbol
 from plait._engine.watching import Watch
@@ -28,6 +28,7 @@ _MOST_PLACES = 50_000
 _MOST_ITEMS = 64  # a larger table of numbers and text is not compared at each call: its look-ups are done again
 _MOST_BYTES = 4096  # nor is a larger array, if it is read-only
 _UNGUARDED_BUILTINS = {"eval", "exec", "globals", "input", "open"}
+_NOT_ADVANCED = io.IOBase, *weakref.ProxyTypes  # these are iterators too, but are seldom used as such
 _CLOCKS = [getattr(time, name + unit) for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
 
 
@@ -46,14 +47,15 @@ class Reads(Reach):
         self.needs_identities = bool(named & {"id", "hash"})  # an object then cannot stand for one like it
         self._explored: set[int] = set()
         self.walk()
+        for place in self.places:
+            if place.value is EMPTY and place.path in _UNGUARDED_BUILTINS:
+                self._refuse(f"{place.path}()")
 
     def start(self) -> None:
         self._explored = set()
         for number, (path, value) in enumerate(self._roots):
             self.add(Read.ROOT, None, number, path, path, value)
-        is_plaits_own = is_a(self._function, FunctionType) and author_of_function(self._function) != Author.USER
-        if not is_plaits_own or self.needs_exploring(self._function):
-            self.add_constant(self._function, self._title)
+        self.add_function(self._function, self._title)
         self.explore()
         for code in self.users_code:  # of functions that were reached in some way that cannot be followed
             if id(code) not in self._explored:
@@ -62,29 +64,25 @@ class Reads(Reach):
     def _add_stray(self, code: CodeType, scope: dict[str, Any]) -> None:
         if set(code.co_freevars) - {"__class__"} and "site-packages" not in code.co_filename:
             self._refuse(f"the variables of {code.co_qualname}", "call that function by its name")
-        run = self._note_run(code)
-        place = Place(Read.CONSTANT, None, scope, "globals()", "", scope, Check.TYPE, dict)
-        self.places.append(self._first.setdefault(id(scope), place)) if id(scope) not in self._first else None
-        self.add_globals(self._first[id(scope)], run)
+        if id(scope) not in self._first:
+            self._first[id(scope)] = Place(Read.CONSTANT, None, scope, "globals()", "", scope, Check.TYPE, dict)
+            self.places.append(self._first[id(scope)])
+        self.add_globals(self._first[id(scope)], self._run_within(code))
         self.explore()
 
-    def code_run_by(self, function: FunctionType) -> list[CodeType]:
-        return self._note_run(function.__code__) if id(function.__code__) in self._watch.code else []
-
-    def is_run(self, name: str, member: Any) -> bool:
-        explored = set(self._explored)
-        answer = super().is_run(name, member)
-        self._explored = explored
-        return answer
-
-    def _note_run(self, code: CodeType) -> list[CodeType]:
-        run = [inner for inner in with_inner_code(code) if id(inner) in self._watch.code]
+    def add_globals(self, scope: Place, run: Sequence[CodeType]) -> None:
         self._explored.update(map(id, run))
-        return run
+        super().add_globals(scope, run)
+
+    def code_run_by(self, function: FunctionType) -> list[CodeType]:
+        return self._run_within(function.__code__) if id(function.__code__) in self._watch.code else []
+
+    def _run_within(self, code: CodeType) -> list[CodeType]:
+        return [inner for inner in with_inner_code(code) if id(inner) in self._watch.code]
 
     def names_sought_in(self, value: Any) -> Collection[str]:
         sought = self._watch.sought.get(id(value), set())
-        if self._may_miss_anything and (is_a(value, SimpleNamespace) or author_of_class(type(value)) != Author.LIBRARY):
+        if self._may_miss_anything and has_users_attributes(value):
             sought = sought | self.names
         return [name for name in sought if not name.startswith("__")]
 
@@ -113,11 +111,7 @@ class Reads(Reach):
         if len(self.places) > _MOST_PLACES:
             self._refuse(f"more than {_MOST_PLACES:,} values, such as {path}", "pass in those that it needs")
         is_named = place.name in self.names or not self.reads_everything
-        if (
-            is_named
-            and is_a(value, Iterator)
-            and not is_a(value, io.IOBase | weakref.ProxyType | weakref.CallableProxyType)
-        ):
+        if is_named and is_a(value, Iterator) and not is_a(value, _NOT_ADVANCED):
             self._refuse(f"the iterator {path}", "take its items outside, and pass them in")
         if value is os.urandom or any(value is clock for clock in _CLOCKS):
             self._refuse(path)
@@ -125,13 +119,6 @@ class Reads(Reach):
         is_compiled = place.read == Read.MEMBER and is_a(value, MethodDescriptorType)
         if is_compiled and place.parent and not hasattr(place.parent.value, "__array__"):
             self._refuse(f"the state behind {path}")
-
-    def check_builtins(self) -> None:
-        for place in self.places:
-            if place.value is EMPTY and place.path in _UNGUARDED_BUILTINS:
-                self._refuse(
-                    f"{place.path}()",
-                )
 
     def _refuse(self, what: str, cure: str = "call it outside, and pass the result in") -> NoReturn:
         raise RuntimeError(

@@ -16,7 +16,7 @@ from typing import Any
 from plait import _core
 from plait._engine.bytecode import Author, author_of_class, mentions, with_inner_code
 from plait._engine.places import Check, Place, Read, guards_on, is_array, is_atom, is_data, is_number, snapshot
-from plait._engine.reach import Reach, author_of_function, generator_state, is_a
+from plait._engine.reach import Reach, author_of_function, has_users_attributes, is_a
 from plait._engine.watching import tracing
 
 _MOST_ITEMS = 16  # in a larger container, only the length is watched, unless the code edits it by name
@@ -24,14 +24,17 @@ _MOST_BYTES = 4096  # and likewise the contents of an array
 _NOT_RUN_BY_A_CALL = {"__init__", "__post_init__", "__new__", "__setattr__", "__setstate__", "__repr__", "__del__"}
 
 
-class _Writes(Reach):
+class Writes(Reach):
+    """The places that a function could change. With `may_count`, a number that is only added to is none of them."""
+
     def __init__(self, roots: Sequence[Any], *, may_count: bool) -> None:
         super().__init__()
         self._roots, self._may_count = roots, may_count
         self.assigned: set[str] = set()
         self.edited: set[str] = set()
         self._used: set[str] = set()
-        self.walk()
+        with tracing:
+            self.walk()
 
     def start(self) -> None:
         for number, value in enumerate(self._roots):
@@ -47,15 +50,16 @@ class _Writes(Reach):
             self.names |= mentioned.attributes
             self._used |= mentioned.used
             if author == Author.USER:
-                # The walk goes round again while there are new names, so these count among them.
-                self.names |= {f"{name}=" for name in mentioned.assigned | mentioned.edited}
-                self.names |= {f"{name}?" for name in mentioned.used}
-                self.assigned |= mentioned.assigned | (
-                    mentioned.attributes if "setattr" in mentioned.globals else set()
-                )
-                self.assigned |= {"training"} if mentioned.attributes & {"train", "eval"} else set()
                 self.edited |= mentioned.edited
+                self.assigned |= mentioned.assigned
+                if "setattr" in mentioned.globals:
+                    self.assigned |= mentioned.attributes
+                if mentioned.attributes & {"train", "eval"}:
+                    self.assigned.add("training")
         return run
+
+    def count_of_names(self) -> int:
+        return sum(map(len, (self.names, self.assigned, self.edited, self._used)))
 
     def needs_exploring(self, function: FunctionType) -> bool:
         return author_of_function(function) == Author.PLAIT
@@ -64,8 +68,7 @@ class _Writes(Reach):
         return name not in _NOT_RUN_BY_A_CALL and super().is_run(name, member)
 
     def names_sought_in(self, value: Any) -> Collection[str]:
-        is_librarys = author_of_class(type(value)) == Author.LIBRARY and "Namespace" not in type(value).__name__
-        return () if is_librarys else self.assigned & self.names
+        return self.assigned & self.names if has_users_attributes(value) else ()
 
     def settle(self, place: Place) -> bool:
         value = place.value
@@ -123,12 +126,9 @@ def _imports_plait(module: str) -> bool:
 
 
 class SharedState:
-    """Guards on it. They hold no object of the function's, so they serve any other for which they pass."""
+    """Guards on those places. They keep no object alive, and serve any other function for which they pass."""
 
-    def __init__(self, roots: tuple[Any, ...], *, may_count: bool) -> None:
-        with tracing:
-            writes = _Writes(roots, may_count=may_count)
-        self.generators = [place.value for place in writes.places if generator_state(place.value) is not None]
+    def __init__(self, writes: Writes) -> None:
         named: set[Place] = set()
         for place in reversed(writes.places):
             if place in named or writes.is_named(place):
@@ -149,7 +149,10 @@ class _Guards:
         self._guards, self._paths = guards_on(places), [place.path for place in places]
 
     def first_failure(self, roots: tuple[Any, ...]) -> str | None:
-        failure = self._guards.first_failure(roots)
+        if self._guards.first_failure(roots) is None:
+            return None
+        with tracing:  # it may have been another thread's trace, which puts back what it changes
+            failure = self._guards.first_failure(roots)
         return None if failure is None else self._paths[failure]
 
 
@@ -169,6 +172,5 @@ def shared_state(roots: tuple[Any, ...]) -> SharedState | None:
     known = {} if code is None else _latest.setdefault(code, {})
     state = known.get(len(roots))
     if state is None or state.change(roots):
-        state = known[len(roots)] = SharedState(roots, may_count=True)
-        state.generators = []
+        state = known[len(roots)] = SharedState(Writes(roots, may_count=True))
     return state

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import gc
 import os
 import sys
@@ -17,6 +18,8 @@ from plait import _core
 from plait._engine.bytecode import Author, author_of_module
 
 Result = TypeVar("Result")
+
+_UNWATCHED_MODULES = "importlib._bootstrap", "logging", "warnings", "_py_warnings"
 
 # A trace that reads Python's objects puts things of its own among them for a moment, so only one runs at a time.
 tracing = threading.RLock()
@@ -43,7 +46,8 @@ class Watch:
     def _meet(self, code: CodeType, scope: dict[str, Any]) -> bool:
         """False if what the code calls is to go unseen."""
         module = scope.get("__name__")
-        if code is unwatched.__code__ or module in ("importlib._bootstrap", "logging", "warnings", "_py_warnings"):
+        imports_lazily = code.co_qualname == "__getattr__" and "site-packages" in code.co_filename
+        if code is unwatched.__code__ or module in _UNWATCHED_MODULES or imports_lazily:
             return False
         if author_of_module(module) != Author.LIBRARY:
             self.code[id(code)] = code, scope
@@ -54,9 +58,11 @@ class Watch:
         """A name that is computed, as in `getattr(self, f"layer{n}")`, is to be found in no code."""
         original = vars(builtins)[builtin]
 
+        @functools.wraps(original)
         def noted(value: Any, name: str, /, *default: Any) -> Any:
-            self.sought[id(value)].add(name)
-            self._asked.append(value)
+            if vars(builtins)[builtin] is noted:  # a module that is imported meanwhile may keep this function
+                self.sought[id(value)].add(name)
+                self._asked.append(value)
             return original(value, name, *default)
 
         setattr(builtins, builtin, noted)
