@@ -1,5 +1,6 @@
 #include "watch.h"
 
+#include <memory>
 #include <unordered_map>
 #include <utility>
 
@@ -70,6 +71,13 @@ bool is_watching() { return current; }
 void add_watch(nb::module_& module) {
     module.def("watch", [](nb::handle function, nb::handle meet) {
         const Watch watch(meet);
+        return function();
+    });
+    module.def("is_watching", is_watching);
+    module.def("without_hooks", [](nb::handle function) {
+        PyThreadState* thread = PyThreadState_Get();
+        PyThreadState_EnterTracing(thread);
+        const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> leave(thread, PyThreadState_LeaveTracing);
         return function();
     });
 }

@@ -10,13 +10,14 @@ from typing import Any, TypeVar, cast
 
 from plait import _core
 from plait._engine.arguments import replace_arguments
-from plait._engine.bytecode import Author, author_of_module
+from plait._engine.bytecode import Author, author_of_class, author_of_module
 from plait._engine.captures import compile_guarded
 from plait._engine.compiler import Body, Variant
 from plait._engine.modes import modes, switched
 from plait._engine.reads import History
 from plait._engine.reference import Reference
 from plait._engine.tracer import Tracer
+from plait._engine.watching import unwatched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +30,7 @@ class Definition:
         self._bound = int(is_method)  # leading arguments that are never taken apart
         module = str(getattr(function, "__module__", None))
         self.keeps_lists = not module.startswith("plait.")
-        captures_nothing = inspect.isfunction(function) and function.__closure__ is None
+        captures_nothing = inspect.isfunction(function) and function.__closure__ is None and not is_method
         self._is_op = not self.keeps_lists and (captures_nothing or author_of_module(module) == Author.LIBRARY)
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Variant:
@@ -52,11 +53,20 @@ class Definition:
 
     def interpret(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the body: as part of the block being traced, or under the reference executor."""
+        if self._is_op and _core.is_watching() and not any(map(_may_run_users_code, (*args, *kwargs.values()))):
+            return unwatched(lambda: self._interpret(args, kwargs))
+        return self._interpret(args, kwargs)
+
+    def _interpret(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with switched(interpreter=(modes.get().interpreter or Reference()).inside_block()):
             rest, kwargs = replace_arguments(
                 args[self._bound :], kwargs, lambda item: item, keeps_lists=self.keeps_lists
             )
             return self._function(*args[: self._bound], *rest, **kwargs)
+
+
+def _may_run_users_code(argument: Any) -> bool:
+    return callable(argument) or author_of_class(type(argument)) == Author.USER
 
 
 def block(function: Function) -> Function:

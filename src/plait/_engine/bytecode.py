@@ -37,7 +37,8 @@ def author_of_module(name: object) -> Author:
     if package in sys.stdlib_module_names:  # a user's own module may have such a name
         file = getattr(sys.modules.get(package), "__file__", None)
         return Author.LIBRARY if file is None or file.startswith(_STANDARD_LIBRARY) else Author.USER
-    return Author.LIBRARY if package == "numpy" else Author.USER
+    is_generated = package.startswith("namedtuple_")  # the `__new__` of a named tuple has globals of its own
+    return Author.LIBRARY if package == "numpy" or is_generated else Author.USER
 
 
 def author_of_class(cls: type) -> Author:

@@ -19,6 +19,7 @@ from plait._engine.bytecode import Author, author_of_module
 
 Result = TypeVar("Result")
 
+_ASKING: dict[str, Any] = {"getattr": getattr, "hasattr": hasattr}
 _UNWATCHED_MODULES = "importlib._bootstrap", "logging", "warnings", "_py_warnings"
 
 # A trace that reads Python's objects puts things of its own among them for a moment, so only one runs at a time.
@@ -27,8 +28,12 @@ os.register_at_fork(before=tracing.acquire, after_in_parent=tracing.release, aft
 
 
 def unwatched(function: Callable[[], Result]) -> Result:
-    """`function()`, whose reads and writes are no part of the trace."""
-    return function()
+    """`function()`, at full speed. What it reads and writes is no part of the trace."""
+    if not _core.is_watching():
+        return function()
+    with _as_builtins(_ASKING):
+        result: Result = _core.without_hooks(function)
+    return result
 
 
 class Watch:
@@ -38,7 +43,7 @@ class Watch:
         self._asked: list[Any] = []  # kept alive, so that no other object takes an address
 
     def run(self, function: Callable[[], Result]) -> Result:
-        with _no_collection(), self._noting("getattr"), self._noting("hasattr"):
+        with _no_collection(), _as_builtins({name: self._noting(ask) for name, ask in _ASKING.items()}):
             # Under a debugger's prompt, Python calls no hook unless it is told to.
             result: Result = sys.call_tracing(_core.watch, (function, self._meet))
         return result
@@ -47,29 +52,33 @@ class Watch:
         """False if what the code calls is to go unseen."""
         module = scope.get("__name__")
         imports_lazily = code.co_qualname == "__getattr__" and "site-packages" in code.co_filename
-        if code is unwatched.__code__ or module in _UNWATCHED_MODULES or imports_lazily:
+        if module in _UNWATCHED_MODULES or imports_lazily:
             return False
         if author_of_module(module) != Author.LIBRARY:
             self.code[id(code)] = code, scope
         return True
 
-    @contextmanager
-    def _noting(self, builtin: str) -> Iterator[None]:
+    def _noting(self, ask: Callable[..., Any]) -> Callable[..., Any]:
         """A name that is computed, as in `getattr(self, f"layer{n}")`, is to be found in no code."""
-        original = vars(builtins)[builtin]
 
-        @functools.wraps(original)
+        @functools.wraps(ask)
         def noted(value: Any, name: str, /, *default: Any) -> Any:
-            if vars(builtins)[builtin] is noted:  # a module that is imported meanwhile may keep this function
+            if _core.is_watching() and vars(builtins)[ask.__name__] is noted:  # a module imported meanwhile may keep it
                 self.sought[id(value)].add(name)
                 self._asked.append(value)
-            return original(value, name, *default)
+            return ask(value, name, *default)
 
-        setattr(builtins, builtin, noted)
-        try:
-            yield
-        finally:
-            setattr(builtins, builtin, original)
+        return noted
+
+
+@contextmanager
+def _as_builtins(functions: dict[str, Any]) -> Iterator[None]:
+    before = {name: vars(builtins)[name] for name in functions}
+    vars(builtins).update(functions)
+    try:
+        yield
+    finally:
+        vars(builtins).update(before)
 
 
 @contextmanager
