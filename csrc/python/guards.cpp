@@ -76,13 +76,30 @@ PyObject* or_empty(PyObject* result) {
     return nullptr;
 }
 
+constexpr Py_ssize_t unknown_position = -1, no_position = -2;
+
+[[gnu::cold]] Py_ssize_t position_of(PyObject* dict, PyObject* key) {
+    PyObject* found;
+    for (Py_ssize_t next = 0; PyDict_Next(dict, &next, &found, nullptr);)
+        if (found == key) return next - 1;
+    return no_position;
+}
+
+// An entry seldom moves, and to read it by its position takes a third of the time of a look-up.
+[[gnu::always_inline]] inline PyObject* item_of(PyObject* dict, PyObject* key, Py_ssize_t& position) {
+    if (position == unknown_position) position = position_of(dict, key);
+    Py_ssize_t next = position;
+    PyObject *found, *value;
+    if (position >= 0 && PyDict_Next(dict, &next, &found, &value) && found == key) return value;
+    return or_empty(PyDict_GetItemWithError(dict, key));
+}
+
 // A new reference, or null. Only `call` runs Python code.
-[[gnu::always_inline]] inline PyObject* read(Read how, PyObject* parent, PyObject* key, Py_ssize_t index) {
+[[gnu::always_inline]] inline PyObject* read(Read how, PyObject* parent, PyObject* key, Py_ssize_t& index) {
     switch (how) {
         case Read::root: return Py_XNewRef(parent);
         case Read::constant: return Py_NewRef(PyWeakref_CheckRefExact(key) ? referent(key) : key);
-        case Read::item:
-            return PyDict_Check(parent) ? Py_XNewRef(or_empty(PyDict_GetItemWithError(parent, key))) : nullptr;
+        case Read::item: return PyDict_Check(parent) ? Py_XNewRef(item_of(parent, key, index)) : nullptr;
         case Read::index:
             if (!is_sequence(parent) || index >= PySequence_Fast_GET_SIZE(parent)) return nullptr;
             return Py_NewRef(PySequence_Fast_GET_ITEM(parent, index));
@@ -103,7 +120,7 @@ PyObject* or_empty(PyObject* result) {
     return nullptr;
 }
 
-[[gnu::always_inline]] inline bool passes(const Place& place, PyObject* value, Objects& found) {
+[[gnu::always_inline]] inline bool passes(const Place& place, PyObject* value, PyObject* const* found) {
     if (!value) return place.check == Check::absent;
     PyObject* expected = place.expected.ptr();
     const auto is_of_its_type = [&] { return reinterpret_cast<PyObject*>(Py_TYPE(value)) == referent(expected); };
@@ -138,6 +155,7 @@ Place read_record(nb::handle record) {
     place.key = record[2];
     if (place.read == Read::root || place.read == Read::index || place.read == Read::cell)
         place.index = as_index(place.key);
+    if (place.read == Read::item) place.index = unknown_position;
     nb::object expected = record[4];
     if (place.check == Check::alias || place.check == Check::distinct) place.detail = nb::cast<std::size_t>(expected);
     if (place.check == Check::size) place.detail = nb::len(expected);
@@ -170,16 +188,19 @@ Guards::Guards(nb::list places) {
 }
 
 int Guards::first_failure(std::span<PyObject*> roots, Objects& found) const {
-    found.reserve(places_.size());
+    found.resize(places_.size());
+    std::ranges::fill(found.span(), nullptr);
+    PyObject** const values = found.data();
+    PyObject** value = values;
     for (const Place& place : places_) {
         PyObject* parent = nullptr;
         if (place.parent >= 0)
-            parent = found[place.parent];
+            parent = values[place.parent];
         else if (place.read == Read::root && std::size_t(place.index) < roots.size())
             parent = roots[place.index];
-        PyObject* value = read(place.read, parent, place.key.ptr(), place.index);
-        found.take(value);
-        if (!passes(place, value, found)) return int(found.size() - 1);
+        *value = read(place.read, parent, place.key.ptr(), place.index);
+        if (!passes(place, *value, values)) return int(value - values);
+        ++value;
     }
     return -1;
 }
@@ -205,7 +226,7 @@ void add_guards_class(nb::module_& module) {
     module.def(
         "read_place",
         [](int how, nb::handle parent, nb::handle key, nb::handle empty) {
-            const Py_ssize_t index = Read(how) == Read::item ? 0 : as_index(key);
+            Py_ssize_t index = Read(how) == Read::item ? no_position : as_index(key);
             PyObject* value = read(Read(how), parent.ptr(), key.ptr(), index);
             return value ? nb::steal(value) : nb::borrow(empty);
         },

@@ -28,7 +28,7 @@ class Guards {
         Read read;
         Check check;
         int parent;
-        Py_ssize_t index;  // the key, if that is a number
+        mutable Py_ssize_t index;  // the key, if that is a number; for an item, where its dict last had it
         nb::object key;
         nb::object expected;
         std::uint64_t detail;  // a size, a hash, or the number of another place

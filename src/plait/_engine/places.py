@@ -116,7 +116,7 @@ class Place:
 def guards_on(places: Iterable[Place]) -> _core.Guards:
     """Each place must come after its parent, and after any that it is compared with."""
     numbers: dict[Place | None, int] = {None: -1}
-    records = []
+    records: list[tuple[int, int, Any, int, Any]] = []
     for place in places:
         expected = numbers[place.expected] if place.check in (Check.ALIAS, Check.DISTINCT) else place.expected
         numbers[place] = len(records)

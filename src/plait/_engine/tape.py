@@ -249,11 +249,11 @@ class _TapedNumber(Taped):
 
 
 class _TapedReal(_TapedNumber, Real):
-    bits = property(lambda self: self._symbol.bits)  # type: ignore[assignment]
+    bits = property(lambda self: self._symbol.bits)
 
 
 class _TapedInteger(_TapedNumber, Symbol):
-    unknowns = property(lambda self: self._symbol.unknowns)  # type: ignore[assignment]
+    unknowns = property(lambda self: self._symbol.unknowns)
     terms = property(lambda self: self._symbol.terms)
     __index__ = _asking(operator.index)
 
@@ -266,7 +266,7 @@ class _TapedContainer(Taped):
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self._value, dict | set):
-            return iter(self._tape.ask(list, self))
+            return iter(list(self._tape.ask(list, self)))
         return (self[index] for index in range(len(self)))
 
 
@@ -291,11 +291,13 @@ def taping(function: Callable[..., Any]) -> Callable[..., Any]:
     if not isinstance(function, type):
         return call
 
+    cls: type = function
+
     class Alike(type):
         """The class is also compared with, and passed to `isinstance` and to NumPy."""
 
         __call__ = staticmethod(call)
-        __instancecheck__ = staticmethod(lambda value: isinstance(value, function))
+        __instancecheck__ = staticmethod(lambda value: isinstance(value, cls))
         __eq__ = staticmethod(lambda other: function == other)
         __hash__ = staticmethod(lambda: hash(function))
 
