@@ -401,7 +401,7 @@ def test_traces_keep_no_layer_or_tensor_alive():
         plait.scan(functools.partial(lambda c, m, h, x: (c(x, h) + m[0], None), cell, memory), plait.zeros(2), memory)
         references += map(weakref.ref, (cell, cell.weight_hh, memory))
     del cell, memory
-    gc.collect()
+    gc.collect(), gc.collect()  # the collector cannot see through a stand-in, so what is behind one goes next time
     assert [reference() for reference in references] == [None] * 9
 
 
