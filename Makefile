@@ -32,8 +32,9 @@ sanitize:
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(SANITIZED)/venv/bin/pytest --capture=sys tests/engine tests/ops
 
-reference: .venv/installed-all
+reference: .venv/installed-test
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/python docs/make_settings.py > docs/settings.md
 
 course: .venv/installed-all
 	$(BIN)/python docs/make_course.py

@@ -29,24 +29,9 @@ markdown_extensions:
 
 nav:
   - Home: index.md
-  - guide.md
-  - commands.md
-  - plots.md
-  - pretrained.md
-  - cluster.md
-  - Course:
-      - Contents: course/index.md
-      - course/01-perceptron.md
-      - course/02-hidden-layers.md
-      - course/03-backpropagation.md
-      - course/04-losses-and-descent.md
-      - course/05-overfitting.md
-      - course/06-convolution.md
-      - course/07-words.md
-      - course/08-through-time.md
-      - course/09-structure.md
-      - course/10-sequence-to-sequence.md
+  - Install: install.md
   - Tasks:
+      - commands.md
       - parse: parse.md
       - tag: tag.md
       - trees: trees.md
@@ -60,12 +45,33 @@ nav:
       - caption: caption.md
       - handwriting: handwriting.md
       - scores.md
-  - formats.md
-  - reference.md
-  - performance.md
-  - benchmarks.md
-  - architecture.md
-  - adding-a-task.md
-  - contributing.md
-  - changelog.md
-  - licence.md
+      - pretrained.md
+      - plots.md
+      - cluster.md
+  - Writing models:
+      - Guide: guide.md
+      - structured.md
+      - adding-a-task.md
+      - examples.md
+  - Course:
+      - Contents: course/index.md
+      - course/01-perceptron.md
+      - course/02-hidden-layers.md
+      - course/03-backpropagation.md
+      - course/04-losses-and-descent.md
+      - course/05-overfitting.md
+      - course/06-convolution.md
+      - course/07-words.md
+      - course/08-through-time.md
+      - course/09-structure.md
+      - course/10-sequence-to-sequence.md
+  - Reference:
+      - reference.md
+      - settings.md
+      - formats.md
+      - measurements.md
+      - changelog.md
+  - Inside:
+      - architecture.md
+      - contributing.md
+      - licence.md

@@ -1,9 +1,9 @@
 """Trains and scores the models behind the docs' tables of accuracy.
 
-python benchmarks/accuracy.py DATA parse           # every row of docs/parse.md
-python benchmarks/accuracy.py DATA parse/gdt tag   # one row of that page, and all of another
+python benchmarks/accuracy.py DATA parse           # every row for that task
+python benchmarks/accuracy.py DATA parse/gdt tag   # one row for that task, and all for another
 
-DATA has a folder for each public data set, as docs/benchmarks.md lists them.
+DATA has a folder for each public data set, as docs/measurements.md lists them.
 """
 
 import argparse
@@ -141,7 +141,7 @@ def rerun(name: str, folder: Path, dev_only: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("rows", nargs="+", metavar="ROW", help="a page, or any of\n" + "\n".join(ROWS))
+    parser.add_argument("rows", nargs="+", metavar="ROW", help="a task, pretrained, or any of\n" + "\n".join(ROWS))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to leave the models and the prepared data")
     parser.add_argument("--dev-only", action="store_true", help="leave the test sets alone, to compare settings")
     arguments = parser.parse_args()

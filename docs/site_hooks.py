@@ -1,6 +1,5 @@
 """MkDocs hooks that add the pages at the top of the repository to the site, with the README as its home page."""
 
-import re
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -17,8 +16,13 @@ PAGES = {
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     for name, page in PAGES.items():
-        text = re.sub(r'(\]\(|src=")docs/', r"\1", (ROOT / name).read_text(encoding="utf-8"))
-        for linked, its_page in PAGES.items():
-            text = text.replace(f"]({linked})", f"]({its_page})")
+        text = (ROOT / name).read_text(encoding="utf-8")
         files.append(File.generated(config, page, content=f"# Licence\n\n{text}" if name == "LICENSE" else text))
     return files
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    """Links are written to work in the repository, where those pages lie a folder above the others."""
+    for name, page in PAGES.items():
+        markdown = markdown.replace(f"](../{name}", f"]({page}").replace(f"]({name}", f"]({page}")
+    return markdown.replace("](docs/", "](")

@@ -1,6 +1,7 @@
-"""The docs' examples run, their links lead somewhere, and the reference is that of the source."""
+"""The docs' examples run, their links lead somewhere, and the generated pages are those of the source."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -32,10 +33,20 @@ def test_links_lead_to_a_file_and_a_heading(page):
         assert not anchor or anchor in headings
 
 
-def test_the_reference_is_up_to_date():
-    assert python(ROOT / "docs/make_reference.py") == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), (
-        "make reference"
-    )
+@pytest.mark.parametrize("name", ["reference", "settings"])
+def test_a_generated_page_is_up_to_date(name):
+    page = (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
+    assert python(ROOT / f"docs/make_{name}.py") == page, "make reference"
+
+
+def test_the_tutorial_shows_the_example_task_as_it_is():
+    source = (ROOT / "examples/accents/plait_accents.py").read_text(encoding="utf-8")
+    assert examples(ROOT / "docs/adding-a-task.md") == [source]
+
+
+def test_every_example_is_listed():
+    listed = re.findall(r"`(\w+\.py|\w+)/?`", (ROOT / "docs/examples.md").read_text(encoding="utf-8"))
+    assert {path.name for path in (ROOT / "examples").glob("[a-z]*")} <= set(listed)
 
 
 def test_the_chart_has_the_measured_speeds(tmp_path):
@@ -44,4 +55,6 @@ def test_the_chart_has_the_measured_speeds(tmp_path):
         re.findall(r">([^<>]*\w[^<>]*)</text>", (folder / "speed.svg").read_text(encoding="utf-8"))
         for folder in (tmp_path, ROOT / "docs/pictures")
     )
-    assert kept == fresh and sum("×" in text for text in kept) == 9
+    assert kept == fresh
+    peers = Counter(text.split("× ")[1] for text in kept if "×" in text)
+    assert peers.total() == 9 and peers.keys() == {"PyTorch", "JAX", "DyNet"}

@@ -1,0 +1,86 @@
+"""Print the page of settings and flags, from the tasks' declarations of them: `make reference`."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from plait.tasks import Task
+from plait.tasks._registry import BUILT_IN
+
+INTRODUCTION = """\
+# Settings and flags
+
+This page lists each task's flags, and its keys for `plait train --set KEY=VALUE`. `plait train TASK --help` prints the same
+keys. [Commands](commands.md) has the options that all tasks share, such as `--dev` and `--threads`. `make reference` writes
+this page from the source.
+
+In Python, flags and keys are both keyword arguments, so `--lm-weight 0.3` is `lm_weight=0.3`.
+
+A table of keys has a column of defaults for each `--arch`, and the first is the default architecture. A `-` marks a key that
+the architecture does not use, and training tells you if you set it."""
+
+Field = dataclasses.Field[Any]
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
+    return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
+
+
+def spelt(value: Any) -> str:
+    """As it is typed on a command line."""
+    text = str(value)
+    return text.lower() if text in ("True", "False", "None") else text.removesuffix(".0")
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"`{key}={spelt(value)}`" for key, value in values.items())
+
+
+def flag_row(field: Field) -> tuple[str, ...]:
+    flag, is_switch = field.name.replace("_", "-"), field.type in (bool, bool | None)
+    names = f"`--{flag}`, `--no-{flag}`" if is_switch and field.default is not False else f"`--{flag}`"
+    default = "" if is_switch or field.default in (None, "") else spelt(field.default)
+    return names, ", ".join(field.metadata["commands"]), default, field.metadata["help"]
+
+
+def flag_rows(task: type[Task[Any]]) -> list[tuple[str, ...]]:
+    records = filter(None, [task.settings_type, task.sampling_type])
+    return [flag_row(field) for record in records for field in dataclasses.fields(record) if field.metadata["commands"]]
+
+
+def flag_table(rows: Iterable[Sequence[str]]) -> str:
+    return table(["Flag", "Commands", "Default", "Meaning"], rows)
+
+
+def section(task: type[Task[Any]], shared: Sequence[tuple[str, ...]]) -> Iterator[str]:
+    settings = task.settings_type
+    yield f"## {task.name}"
+    yield f"{task.__doc__} See [`{task.name}`]({task.name}.md)."
+    if own := [row for row in flag_rows(task) if row not in shared]:
+        yield flag_table(own)
+
+    (_, *architectures, _), *keys = settings.table()
+    rows = [[f"`{key}`", *map(spelt, defaults), meaning] for key, *defaults, meaning in keys]
+    yield table(["Key", *(f"`{name}`" for name in architectures), "Meaning"], rows)
+
+    if settings.fewest_steps:
+        yield f"With little data the default `epochs` is raised, to make about {settings.fewest_steps:,} steps."
+    if settings.with_encoder:
+        yield f"With `--encoder`, these defaults differ: {assignments(settings.with_encoder)}."
+    for architecture, defaults in settings.on_ranks.items():
+        yield f"On several MPI ranks, `{architecture}` has these defaults for each rank: {assignments(defaults)}."
+
+
+def page() -> Iterator[str]:
+    first, *others = map(flag_rows, BUILT_IN.values())
+    shared = [row for row in first if all(row in rows for rows in others)]
+    yield INTRODUCTION
+    yield "## Every task"
+    yield flag_table(shared)
+    for task in BUILT_IN.values():
+        yield from section(task, shared)
+
+
+if __name__ == "__main__":
+    print("\n\n".join(page()))
