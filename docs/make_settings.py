@@ -10,16 +10,14 @@ from plait.tasks._registry import BUILT_IN
 INTRODUCTION = """\
 # Settings and flags
 
-This page lists each task's flags, and its keys for `plait train --set KEY=VALUE`. `plait train TASK --help` prints the same
-keys. [Commands](commands.md) has the options that all tasks share, such as `--dev` and `--threads`. `make reference` writes
-this page from the source.
+This page lists each task's flags, and its keys for `plait train --set KEY=VALUE`. `plait train TASK --help` prints the
+same keys. [Commands](commands.md) has the commands' own options, such as `--dev` and `--threads`. `make reference`
+writes this page from the source.
 
 In Python, flags and keys are both keyword arguments, so `--lm-weight 0.3` is `lm_weight=0.3`.
 
-A table of keys has a column of defaults for each `--arch`, and the first is the default architecture. A `-` marks a key that
-the architecture does not use, and training tells you if you set it."""
-
-Field = dataclasses.Field[Any]
+A table of keys has a column of defaults for each `--arch`, and the first is the default architecture. A `-` marks a
+key that the architecture does not use, and training tells you if you set it."""
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -37,7 +35,7 @@ def assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"`{key}={spelt(value)}`" for key, value in values.items())
 
 
-def flag_row(field: Field) -> tuple[str, ...]:
+def flag_row(field: dataclasses.Field[Any]) -> tuple[str, ...]:
     flag, is_switch = field.name.replace("_", "-"), field.type in (bool, bool | None)
     names = f"`--{flag}`, `--no-{flag}`" if is_switch and field.default is not False else f"`--{flag}`"
     default = "" if is_switch or field.default in (None, "") else spelt(field.default)

@@ -41,13 +41,15 @@ def members(name, cls, entry):
     yield name
     bases = [base for base in cls.__mro__[1:] if id(base) in reference.PUBLIC]
     yield from (f"{name} is a {base.__name__}" for base in bases)
-    shown = {"__call__", *USED_ATTRIBUTES, *re.findall(r"`\.?(\w+)[`(]", entry)}
+    shown = {"__call__", *re.findall(r"`\.?(\w+)[`(]", entry)}
+    if cls.__name__ not in reference.ONLY_MEMBERS:
+        shown |= USED_ATTRIBUTES
     if cls.__name__ not in reference.NOT_MADE_BY_USERS and (arguments := re.findall(r"\w+", reference.signature(cls))):
         shown |= {"__init__", "__new__", *arguments}  # A record's arguments are its fields.
     own = {}
     for base in reversed(cls.__mro__):
         if base.__module__.startswith("plait") and not any(issubclass(public, base) for public in bases):
-            own |= vars(base)
+            own |= inspect.get_annotations(base) | vars(base)
     for key in sorted(own.keys() & shown):
         function = inspect.unwrap(getattr(own[key], "__func__", own[key]))
         yield from calls(f"{name}.{key}", function) if inspect.isfunction(function) else [f"{name}.{key}"]
