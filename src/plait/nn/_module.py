@@ -26,10 +26,10 @@ class Module:
     """Finds the parameters and modules among its attributes, in lists, tuples and dicts too.
 
     A subclass defines `__call__`, or `forward` as in PyTorch. It need not call `super().__init__()`.
+    Its attribute `training`, which dropout looks at, is true unless `eval()` has been called.
     """
 
     training: bool = True
-    """True unless `eval()` has been called. Dropout looks at it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)  # type: ignore[attr-defined]
