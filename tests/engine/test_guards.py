@@ -17,7 +17,9 @@ import pytest
 import plait
 from comparing import assert_close
 from plait import nn
+from plait._engine.primitives import view_of
 from plait._engine.watching import unwatched
+from plait._ops.common import result
 
 PRELUDE = """
 import argparse, collections, contextvars, dataclasses, functools, math, operator, os, threading, types, weakref
@@ -360,6 +362,27 @@ def test_lists_of_ids_of_any_length_share_a_trace_and_a_step(traces):
     assert_close(plait.stack(losses), [loss.__wrapped__(ids).item() for ids in sentences])
     with pytest.raises(IndexError, match="9 is out of range"):
         loss([1, 9])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, ids: x[ids],
+        lambda x, ids: x[ids[:-1], ids[1:]],
+        lambda x, ids: plait.tensor(ids) * 2,
+        lambda x, ids: plait.concat([ids, x[0]]),
+        lambda x, ids: result(view_of(ids)),
+    ],
+)
+def test_each_way_of_giving_a_list_to_an_op_serves_all_lengths(use, traces):
+    def body(x, ids):
+        return use(x, ids)
+
+    x = plait.tensor(np.arange(36.0).reshape(6, 6))
+    traced = plait.block(body)
+    for ids in [1, 2, 0], [3, 1, 4, 1], [5, 0, 2, 2, 3]:
+        assert_close(traced(x, ids), plait.block(body)(x, plait.tensor(ids)))
+    assert traces.count("body") == 1 + 3
 
 
 def test_containers_keep_their_types_and_may_be_ragged():

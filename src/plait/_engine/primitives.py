@@ -22,6 +22,8 @@ def view_of(operand: Any) -> View:
     """The view for a tensor, a number or an array."""
     if isinstance(operand, View):
         return operand
+    if isinstance(operand, Unknown):
+        operand = operand.operand()
     if isinstance(operand, _core.Handle):
         return current().admit(operand)
     if isinstance(operand, Real):
