@@ -55,7 +55,9 @@ def test_a_table_gets_an_answer_for_each_row_from_a_file_or_a_pipe(classifier, s
 
 def test_a_data_frame_is_a_table_and_a_text_is_no_path(classifier):
     model, frame = plait.load(classifier), pd.DataFrame({"n": [1, 2, None], "review": ["rain", "goal", None]})
-    assert model.predict(frame) == ["weather", "sport", None]
+    assert model.predict(frame) == model.predict(frame.to_dict("records")) == ["weather", "sport", None]
+    with pytest.raises(plait.InputError, match="this is one dict; put it in a list"):
+        model.predict({"review": ["rain", "goal"]})
     with pytest.raises(plait.InputError, match=r"'my card is lost': No such file; .* pass it in a list"):
         model.predict("my card is lost")
 

@@ -1,9 +1,10 @@
 """How files and Python's objects become a task's examples, and the inputs that it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
+from plait._errors import InputError
 from plait.formats._lines import Line, TextFile
 from plait.formats._paths import FilePath, is_frame, is_path
 from plait.formats._prose import each_text
@@ -85,10 +86,10 @@ class Reader(ABC, Generic[Example]):
     # The rest is the same for every reader.
 
     def examples(self, data: Data) -> Iterable[Example]:
-        return self.read(data) if is_path(data) or is_frame(data) else self.convert(data)
+        return self.read(data) if _is_source(data) else self.convert(data)  # type: ignore[arg-type]
 
     def inputs(self, data: Data) -> Iterable[Any]:
-        return self.read_inputs(data) if is_path(data) or is_frame(data) else self.convert_inputs(data)
+        return self.read_inputs(data) if _is_source(data) else self.convert_inputs(data)  # type: ignore[arg-type]
 
     @property
     def hints(self) -> Hints:
@@ -107,3 +108,13 @@ class Reader(ABC, Generic[Example]):
     def texts(self, source: Source, names: Collection[str] = TEXT_NAMES) -> Iterator[Line | None]:
         """Each of those lines or rows, with its number."""
         return each_text(self.open_texts(source, names))
+
+
+def _is_source(data: object) -> bool:
+    if is_path(data) or is_frame(data):
+        return True
+    if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
+        raise InputError(
+            f"expected a path, a list or a data frame, but this is one {type(data).__name__}; put it in a list"
+        )
+    return False

@@ -25,7 +25,7 @@ _NAME_THE_ENCODING = "name its encoding with --encoding, such as cp1252 or utf-1
 def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Opens a file, compressed or not, or standard input for `-`. A failure to open or read it is an `InputError`."""
     if is_frame(path):
-        raise InputError("this task does not read a data frame; give it a list, such as one of the frame's columns")
+        raise InputError("this task does not read a table; give it a list, such as one of the table's columns")
     try:
         with xopen(path, "rb", threads=0) as stream:
             if suffix_of(path) in (".zip", ".tar", ".tgz"):

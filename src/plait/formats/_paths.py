@@ -16,7 +16,8 @@ def is_path(data: object) -> "TypeIs[FilePath]":
 
 
 def is_frame(data: object) -> bool:
-    return hasattr(data, "columns")
+    """Whether it is a table in memory: a data frame, or a list of dicts."""
+    return hasattr(data, "columns") or (isinstance(data, list) and bool(data) and isinstance(data[0], dict))
 
 
 def name_of(path: FilePath) -> str:

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ def value_of(cell: str) -> str | bool | int | float:
         case _Float():
             return float(cell)
     return f"{cell}"
+
+
+def missing_as_empty(item: Any) -> Any:
+    """An empty text in place of None, or of the NaN that a data frame has for a gap."""
+    return item if isinstance(item, Iterable) or cell_of(item) else ""
 
 
 def is_filled(cells: list[str]) -> bool:

@@ -16,6 +16,7 @@ LABEL_NAMES = ("label", "class", "target")
 
 _ROW_NUMBER = re.compile(r"|index|unnamed: 0|(.*[ _])?id|.*[a-z](Id|ID)", re.DOTALL)
 _CODE = re.compile(r"0\d+")  # Such as 007.
+_MOST_JUDGED = 2_000
 _FEW = 12  # So many whole numbers or fewer are taken for classes.
 
 
@@ -41,8 +42,8 @@ def listed(sheet: Sheet, names: str | None, option: str) -> list[int]:
 
 def find_layout(sheet: Sheet, columns: Sequence[Sequence[str]], options: Any) -> Layout:
     """`columns` has the cells of each, and none for one that the user asks to ignore. It leaves the notation open."""
-    distinct = [set(map(str.strip, column)) for column in columns]
-    filled = [i for i, name in enumerate(sheet.names) if (sheet.has_header and name) or distinct[i] != {""}]
+    distinct = [list(dict.fromkeys(map(str.strip, column))) for column in columns]
+    filled = [i for i, name in enumerate(sheet.names) if (sheet.has_header and name) or distinct[i] != [""]]
     if len(filled) < 2:
         raise refusal(sheet.source, "there is only one column; expected a table with commas, semicolons or tabs")
     label, chosen = find_label(sheet, options.label, filled[-1])
@@ -94,19 +95,24 @@ def find_label(sheet: Sheet, name: str | None, last: int) -> tuple[int, str]:
     return named[0], "its name says so"
 
 
+def _judged(values: Collection[str]) -> list[str]:
+    """An even sample of a column's different values, less those that are missing."""
+    return [value for value in list(values)[:: 1 + len(values) // _MOST_JUDGED] if not is_missing(value)]
+
+
 def _are_mostly(is_of_kind: Callable[[str], bool], values: Collection[str]) -> bool:
     """A column with a few other values counts too, so that those are refused as the slips that they are."""
-    given = [value for value in values if not is_missing(value)]
+    given = _judged(values)
     count = sum(map(is_of_kind, given))
     return count >= max(1, 0.9 * len(given)) or (count == len(given) - 1 and count >= 4)
 
 
 def _holds_numbers(values: Collection[str]) -> bool:
     """Codes are not numbers. They all have one length, and more than a stray one starts with 0."""
-    given = [value for value in values if not is_missing(value)]
+    given = _judged(values)
     padded = sum(bool(_CODE.fullmatch(value)) for value in given)
     are_codes = padded > 1 and (len(set(map(len, given))) == 1 or 2 * padded > len(given))
-    return not are_codes and _are_mostly(is_number, given)
+    return not are_codes and _are_mostly(is_number, values)
 
 
 def _find_objective(name: str, cells: Sequence[str], objective: str | None) -> tuple[bool, str]:

@@ -46,7 +46,7 @@ def open_sheet(
     data, keys = opened(data, hints), hints.keys(customary)
     if is_path(data):
         return Sheet(data, read_workbook(data, hints.sheet), hints.header, keys, recognise)
-    if is_frame(data):
+    if hasattr(data, "columns"):
         return Sheet(_IN_MEMORY, objects.frame_records(data), True, of_objects=True)
     if not isinstance(data, TextFile):
         return _of_rows(list(map(objects.flattened, data)))

@@ -34,6 +34,7 @@ from plait.formats._messages import quoted, too_many_words
 from plait.formats._paths import is_path, suffix_of
 from plait.formats._prose import each_text, split_tokens
 from plait.formats._spans import find_scheme, is_span_tag, spans_of, tags_of
+from plait.formats._tables.cells import missing_as_empty
 from plait.formats._tables.opening import is_named_as_table
 from plait.formats._words import MOST_WORDS, composed
 from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
@@ -87,7 +88,7 @@ class TagReader(Reader[Tagged]):
             yield tokens
 
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[list[str]]:
-        return map(_as_tokens, items)
+        return map(_as_tokens, map(missing_as_empty, items))
 
     def labels(self, example: Tagged) -> Iterable[tuple[str, bool]]:
         """Of spans, any scheme will do, and `O` says nothing of whether the data suits the model."""

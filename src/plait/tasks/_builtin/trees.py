@@ -77,8 +77,6 @@ class TreeReader(Reader[Tree]):
         return read_trees(source, encoding=self.options.encoding)
 
     def convert(self, items: Iterable[Any]) -> Iterable[Tree]:
-        if isinstance(items, Tree):
-            raise InputError("expected a path or a list of trees, but this is one tree; put it in a list")
         return map(_as_tree, items)
 
     def labels(self, example: Tree) -> Iterable[tuple[str, bool]]:

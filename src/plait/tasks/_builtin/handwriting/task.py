@@ -61,7 +61,7 @@ class InkReader(Reader[Ink]):
 
     def read(self, source: Source) -> Iterable[Ink]:
         if is_frame(source):
-            return self.convert(source.to_dict("records"))
+            return self.convert(source if isinstance(source, list) else source.to_dict("records"))
         return (Ink(_checked(ink.text), ink.strokes) for ink in read_ink(source, encoding=self.options.encoding))
 
     def convert(self, items: Iterable[Any]) -> Iterable[Ink]:

@@ -17,7 +17,7 @@ from plait.formats._lines import Line, TextFile, read_lines
 from plait.formats._messages import quoted, too_many_words
 from plait.formats._paths import FilePath, is_path, suffix_of
 from plait.formats._prose import each_text, split_tokens
-from plait.formats._tables.cells import cell_of
+from plait.formats._tables.cells import missing_as_empty
 
 MOST_WORDS = 5_000  # Every pair of a sentence's words is scored.
 
@@ -51,7 +51,7 @@ class SentenceReader(Reader[Sentence]):
         return self.task.tokenizer.sentences(_paragraphs(line for _, line in lines))  # type: ignore[no-any-return]
 
     def convert_inputs(self, items: Iterable[Any]) -> Iterator[Sentence]:
-        indexed = enumerate(map(_missing_as_empty, _items(items)))
+        indexed = enumerate(map(missing_as_empty, _items(items)))
         for is_text, run in itertools.groupby(indexed, lambda pair: isinstance(pair[1], str)):
             if not is_text:
                 yield from (_as_sentence(item) for _, item in run)
@@ -126,10 +126,6 @@ def _tokens(item: object) -> list[str]:
     if len(tokens) > MOST_WORDS:
         raise InputError(f"a sentence has {len(tokens):,} words, more than the limit of {MOST_WORDS:,}; divide it")
     return tokens
-
-
-def _missing_as_empty(item: object) -> object:
-    return item if isinstance(item, Iterable) or cell_of(item) else ""
 
 
 def _as_sentence(item: object) -> Sentence:
