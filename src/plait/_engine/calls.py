@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from plait._arrays import Array
@@ -76,7 +76,10 @@ class Call:
         return self.kind in ("dropout_mask", "uniform")
 
     def rewritten(self, change: Callable[[View], View]) -> Call:
-        return replace(self, operands=tuple(map(change, self.operands)))
+        operands = tuple(map(change, self.operands))
+        return Call(
+            self.kind, operands, self.function, self.arguments, self.accumulate, self.learns, self.callback, self.error
+        )
 
 
 @dataclass(eq=False, slots=True)

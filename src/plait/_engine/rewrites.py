@@ -137,6 +137,6 @@ def localise(steps: list[Step]) -> list[Step]:
 
     def standing_still(view: View) -> View:
         depth = view.register.depth
-        return replace(view, strides=(0,) * depth + view.strides[depth:])
+        return replace(view, strides=(0,) * depth + view.strides[depth:]) if depth else view
 
     return rewritten(steps, standing_still)

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -96,7 +96,7 @@ class Unknowns:
         return Symbol(self, terms) if any(terms) else terms.get((), 0)
 
     def simplify(self, terms: Terms) -> Terms:
-        if not any(atom in self.solved for atoms in terms for atom in atoms):
+        if not self.solved or self.solved.keys().isdisjoint(chain.from_iterable(terms)):
             return terms
         expanded: list[tuple[tuple[int, ...], int]] = []
         for atoms, coefficient in terms.items():
@@ -170,12 +170,15 @@ def _holds(relation: str, a: Any, b: Any) -> bool:
     return bool(_formula(relation, _as_bits(a), _as_bits(b), is_length=True) == 1)
 
 
-class Unknown(ABC):
-    """A Python number that was passed to a block. It stays open through + - * /, comparisons and tensor ops."""
+class Unknown:
+    """A Python number that was passed to a block. It stays open through + - * /, comparisons and tensor ops.
 
-    @abstractmethod
+    It is no `ABC`, for which `isinstance` takes several times as long.
+    """
+
     def fixed(self) -> float:
         """The value, on which the trace now depends."""
+        raise NotImplementedError
 
     def operand(self) -> Any:
         """What an op is given in its place."""
@@ -262,11 +265,15 @@ class Symbol(Unknown):
         return format(value_of(self), spec)
 
     def __add__(self, other: Size) -> Size:
+        if type(other) is int and other == 0:
+            return simplified(self)
         if not isinstance(other, int | Symbol):
             return super().__add__(other)
         return self.unknowns.size(_sum([*self.terms.items(), *terms_of(other).items()]))
 
     def __mul__(self, other: Size) -> Size:
+        if type(other) is int:
+            return self.unknowns.size({atoms: c * other for atoms, c in self._terms.items()}) if other else 0
         if not isinstance(other, int | Symbol):
             return super().__mul__(other)
         return self.unknowns.size(_times(self.terms, terms_of(other)))
@@ -335,11 +342,13 @@ def value_of(size: Size) -> int:
 
 def typical(size: Size) -> int:
     """A magnitude by which to order loops, which does not depend on the call that happened to be traced."""
+    if type(size) is int:
+        return abs(size)
     return sum(abs(c) * _TYPICAL_LENGTH ** len(atoms) for atoms, c in terms_of(size).items())
 
 
 def simplified(size: Size) -> Size:
-    return size.unknowns.size(size.terms) if isinstance(size, Symbol) else size
+    return size.unknowns.size(size._terms) if isinstance(size, Symbol) else size
 
 
 def same(a: Size, b: Size) -> bool:
@@ -356,7 +365,7 @@ def key_of(size: Size) -> Hashable:
 
 
 def is_constant(size: Size) -> bool:
-    return not any(terms_of(size))
+    return type(size) is int or not any(terms_of(size))
 
 
 def is_length(size: Size) -> bool:

@@ -24,7 +24,7 @@ class Slots:
         self.guards = [self._guard(relation, terms) for relation, terms in unknowns.guards]
 
     def __call__(self, size: Size) -> Term:
-        return self._polynomial(terms_of(size))
+        return (size, 0) if type(size) is int else self._polynomial(terms_of(size))
 
     def _guard(self, relation: str, terms: Terms) -> tuple[str, Term, Term]:
         variable_part = {atoms: c for atoms, c in terms.items() if atoms}

@@ -99,19 +99,19 @@ class View:
         return all(map(is_constant, (*self.shape, *self.strides, self.offset, self.register.size)))
 
     def on(self, register: Register, shift: Size = 0) -> View:
-        return replace(self, register=register, offset=self.offset + shift)
+        return View(register, self.shape, self.strides, self.offset + shift, self.kind, self.bounds, self.overlaps)
 
     def as_kind(self, kind: Kind, bounds: tuple[Size, Size] | None = None) -> View:
-        return replace(self, kind=kind, bounds=(0, 1) if kind == Kind.BOOLEAN else bounds)
+        bounds = (0, 1) if kind == Kind.BOOLEAN else bounds
+        return View(self.register, self.shape, self.strides, self.offset, kind, bounds, self.overlaps)
 
     def simplified(self) -> View:
         shape, strides = tuple(map(simplified, self.shape)), tuple(map(simplified, self.strides))
-        return replace(self, shape=shape, strides=strides, offset=simplified(self.offset))
+        return View(self.register, shape, strides, simplified(self.offset), self.kind, self.bounds, self.overlaps)
 
     def with_axes(self, axes: Iterable[tuple[Size, Size]], shift: Size = 0) -> View:
         """The same register, walked by these (size, stride) pairs."""
-        pairs = list(axes)
-        shape, strides = tuple(size for size, _ in pairs), tuple(stride for _, stride in pairs)
+        shape, strides = tuple(zip(*axes, strict=True)) or ((), ())
         return View(self.register, shape, strides, self.offset + shift, self.kind, self.bounds, self.overlaps)
 
     @property

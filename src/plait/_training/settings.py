@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 import numbers
 import typing
@@ -85,10 +86,15 @@ class Choices:
         """Takes values as Python gives them, or as the text of a command line."""
         if strays := [name for name in given if name not in allowed]:
             raise unknown("option", strays[0], sorted(allowed))
-        fields, types = {field.name: field for field in dataclasses.fields(cls)}, typing.get_type_hints(cls)
+        fields, types = {field.name: field for field in dataclasses.fields(cls)}, _type_hints(cls)
         return {
             name: _checked(given[name], fields[name], typing.get_args(types[name]) or (types[name],)) for name in given
         }
+
+
+@functools.cache
+def _type_hints(choices: type) -> dict[str, Any]:
+    return typing.get_type_hints(choices)
 
 
 def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...]) -> Any:
