@@ -20,8 +20,10 @@ endif()
 
 set(warnings -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 
-file(GLOB sources CONFIGURE_DEPENDS csrc/*.cpp csrc/python/*.cpp)
-nanobind_add_module(_core LTO NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources} csrc/kernels/choose.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/kernels/table\\.cpp$")
+nanobind_add_module(_core LTO NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(_core PRIVATE csrc)
 target_compile_options(_core PRIVATE ${warnings})
 target_link_libraries(_core PRIVATE Threads::Threads)
 

@@ -1,11 +1,11 @@
 // Takes the arguments of a call apart into tensors, integers and a signature, as
-// plait/_engine/arguments.py does when it traces.
+// plait/_engine/tracing/arguments.py does when it traces.
 #pragma once
 
 #include <algorithm>
 #include <memory>
 
-#include "handle.h"
+#include "python/handle.h"
 
 namespace plait::python {
 

@@ -1,4 +1,4 @@
-#include "gate.h"
+#include "python/gate.h"
 
 #include <nanobind/nanobind.h>
 
@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <thread>
 
-#include "../executor.h"
-#include "../threads.h"
+#include "executor/executor.h"
+#include "system/threads.h"
 
 namespace nb = nanobind;
 using namespace std::chrono_literals;

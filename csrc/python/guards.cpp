@@ -1,4 +1,4 @@
-#include "guards.h"
+#include "python/guards.h"
 
 #include <bit>
 #include <cstring>

@@ -1,8 +1,8 @@
-// Guards: checks that the Python objects which a trace read are as they were. plait/_engine/places.py
+// Guards: checks that the Python objects which a trace read are as they were. plait/_engine/guards/places.py
 // lists the places to look in, and says what each kind of read and check is for.
 #pragma once
 
-#include "arguments.h"
+#include "python/arguments.h"
 
 namespace plait::python {
 

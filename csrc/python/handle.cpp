@@ -1,13 +1,13 @@
-#include "handle.h"
+#include "python/handle.h"
 
 #include <nanobind/stl/string.h>
 #include <structmember.h>
 
 #include <optional>
 
-#include "../buffer.h"
-#include "gate.h"
-#include "watch.h"
+#include "executor/buffer.h"
+#include "python/gate.h"
+#include "python/watch.h"
 
 namespace plait::python {
 

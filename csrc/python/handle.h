@@ -4,7 +4,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "../executor.h"
+#include "executor/executor.h"
 
 namespace nb = nanobind;
 

@@ -1,9 +1,9 @@
-#include "learners.h"
+#include "python/learners.h"
 
 #include <nanobind/ndarray.h>
 
-#include "../coordinates.h"
-#include "../word2vec.h"
+#include "learners/coordinates.h"
+#include "learners/word2vec.h"
 
 namespace plait::python {
 namespace {

@@ -9,18 +9,18 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "../arithmetic.h"
-#include "../memory.h"
-#include "../optimizer.h"
-#include "../threads.h"
-#include "../weights.h"
-#include "arguments.h"
-#include "gate.h"
-#include "guards.h"
-#include "learners.h"
-#include "programs.h"
-#include "recorder.h"
-#include "watch.h"
+#include "instructions/arithmetic.h"
+#include "python/arguments.h"
+#include "python/gate.h"
+#include "python/guards.h"
+#include "python/learners.h"
+#include "python/programs.h"
+#include "python/recorder.h"
+#include "python/watch.h"
+#include "system/memory.h"
+#include "system/threads.h"
+#include "weights/optimizer.h"
+#include "weights/weights.h"
 
 namespace plait::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "programs.h"
+#include "python/programs.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "../threads.h"
+#include "system/threads.h"
 
 namespace plait::python {
 namespace {

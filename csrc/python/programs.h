@@ -1,7 +1,7 @@
-// Reads the programs that plait/_engine/encoding.py writes.
+// Reads the programs that plait/_engine/lowering/encoding.py writes.
 #pragma once
 
-#include "handle.h"
+#include "python/handle.h"
 
 namespace plait::python {
 

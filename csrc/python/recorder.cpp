@@ -1,8 +1,8 @@
-#include "recorder.h"
+#include "python/recorder.h"
 
 #include <structmember.h>
 
-#include "variants.h"
+#include "python/variants.h"
 
 namespace plait::python {
 namespace {

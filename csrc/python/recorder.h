@@ -2,7 +2,7 @@
 // asking Python to trace one if there is none, and records a node.
 #pragma once
 
-#include "handle.h"
+#include "python/handle.h"
 
 namespace plait::python {
 

@@ -1,4 +1,4 @@
-#include "variants.h"
+#include "python/variants.h"
 
 #include <nanobind/stl/vector.h>
 

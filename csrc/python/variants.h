@@ -4,8 +4,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "guards.h"
-#include "programs.h"
+#include "python/guards.h"
+#include "python/programs.h"
 
 namespace plait::python {
 

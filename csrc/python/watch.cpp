@@ -1,4 +1,4 @@
-#include "watch.h"
+#include "python/watch.h"
 
 #include <memory>
 #include <unordered_map>

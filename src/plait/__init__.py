@@ -6,11 +6,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from plait._engine.blocks import block
-from plait._engine.checking import check_gradients
 from plait._engine.modes import no_grad, seed, set_threads, unbatched
-from plait._engine.profiling import profile
-from plait._engine.reference import reference
-from plait._engine.weave import map
+from plait._engine.reference.executor import reference
+from plait._engine.runtime.checking import check_gradients
+from plait._engine.runtime.mapping import map
+from plait._engine.runtime.profiling import profile
 from plait._errors import InputError
 from plait._ops.custom import custom_op
 from plait._ops.einsum import einsum

@@ -123,7 +123,7 @@ def descend_coordinates(
     alphas: NDArray[Any],
     weights: NDArray[Any],
 ) -> None:
-    """One step of dual coordinate descent for each of some sparse rows, in place; see `csrc/coordinates.h`."""
+    """One step of dual coordinate descent for each of some sparse rows, in place; see `csrc/learners/coordinates.h`."""
 
 def learn_vectors(
     text: NDArray[Any],
@@ -136,7 +136,7 @@ def learn_vectors(
     rate: float,
     seed: int,
 ) -> float:
-    """One pass of word2vec over some text, in place and on all threads. Returns its loss; see `csrc/word2vec.h`."""
+    """One pass of word2vec over some text, in place and on all threads. Returns its loss."""
 
 def set_threads(count: int, /) -> None: ...
 def thread_count() -> int: ...

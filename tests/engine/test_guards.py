@@ -17,8 +17,8 @@ import pytest
 import plait
 from comparing import assert_close
 from plait import nn
-from plait._engine.primitives import view_of
-from plait._engine.watching import unwatched
+from plait._engine.guards.watching import unwatched
+from plait._engine.tracing.primitives import view_of
 from plait._ops.common import result
 
 PRELUDE = """

@@ -8,7 +8,7 @@ import pytest
 import plait
 from comparing import assert_close, loss_of, take_gradients
 from plait import nn
-from plait._engine.inspection import key_of
+from plait._engine.runtime.inspection import key_of
 
 
 def test_twins_give_the_values_and_gradients_of_separate_calls():

@@ -6,7 +6,7 @@ import torch
 
 import plait
 from plait import nn, optim, plots
-from plait._engine.inspection import all_gradients, ancestry, key_of
+from plait._engine.runtime.inspection import all_gradients, ancestry, key_of
 
 
 def texts(figure):

@@ -9,15 +9,15 @@ from types import MethodType
 from typing import Any, TypeVar, cast
 
 from plait import _core
-from plait._engine.arguments import replace_arguments
-from plait._engine.bytecode import Author, author_of_class, author_of_module
-from plait._engine.captures import compile_guarded
 from plait._engine.compiler import Body, Variant
+from plait._engine.guards.bytecode import Author, author_of_class, author_of_module
+from plait._engine.guards.captures import compile_guarded
+from plait._engine.guards.reads import History
+from plait._engine.guards.watching import unwatched
 from plait._engine.modes import modes, switched
-from plait._engine.reads import History
-from plait._engine.reference import Reference
-from plait._engine.tracer import Tracer
-from plait._engine.watching import unwatched
+from plait._engine.reference.executor import Reference
+from plait._engine.tracing.arguments import replace_arguments
+from plait._engine.tracing.tracer import Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,17 +7,17 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from plait import _core
-from plait._engine.arguments import leaves_of, replace_arguments, replace_leaves
-from plait._engine.calls import calls_in, rewritten
-from plait._engine.encoding import encode
+from plait._engine.ir.calls import calls_in, rewritten
+from plait._engine.ir.sizes import is_constant, plain, simplified, value_of
+from plait._engine.ir.views import Kind, View
+from plait._engine.lowering.encoding import encode
 from plait._engine.modes import switched
-from plait._engine.places import is_data, snapshot
-from plait._engine.program import Program
-from plait._engine.rewrites import prune
-from plait._engine.sizes import is_constant, plain, simplified, value_of
-from plait._engine.tracer import Tracer
-from plait._engine.views import Kind, View
-from plait._engine.weights import output_roles, share_derived_weights, split_prelude
+from plait._engine.passes.hoisting import output_roles, share_derived_weights, split_prelude
+from plait._engine.passes.program import Program
+from plait._engine.passes.rewrites import prune
+from plait._engine.tracing.arguments import leaves_of, replace_arguments, replace_leaves
+from plait._engine.tracing.data import is_data, snapshot
+from plait._engine.tracing.tracer import Tracer
 
 
 class Variant(NamedTuple):

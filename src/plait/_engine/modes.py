@@ -18,8 +18,8 @@ from plait import _core
 if TYPE_CHECKING:
     from greenlet import greenlet
 
-    from plait._engine.interpreter import Interpreter
-    from plait._engine.profiling import Profile
+    from plait._engine.runtime.profiling import Profile
+    from plait._engine.tracing.interpreter import Interpreter
 
 _WORD = 2**64 - 1
 

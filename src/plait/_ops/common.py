@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plait._arrays import Array
-from plait._engine.interpreter import current
-from plait._engine.leaves import check_integers
-from plait._engine.primitives import reshape, view_of
-from plait._engine.views import Kind, View
+from plait._engine.ir.views import Kind, View
+from plait._engine.tracing.interpreter import current
+from plait._engine.tracing.leaves import check_integers
+from plait._engine.tracing.primitives import reshape, view_of
 
 if TYPE_CHECKING:
     from plait._ops.tensor import Tensor

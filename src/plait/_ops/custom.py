@@ -10,12 +10,12 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._engine.blocks import block
-from plait._engine.calls import Call, Callback
-from plait._engine.interpreter import current
-from plait._engine.primitives import copy, view_of
-from plait._engine.sizes import fix
-from plait._engine.views import View, fresh
-from plait._engine.watching import unwatched
+from plait._engine.guards.watching import unwatched
+from plait._engine.ir.calls import Call, Callback
+from plait._engine.ir.sizes import fix
+from plait._engine.ir.views import View, fresh
+from plait._engine.tracing.interpreter import current
+from plait._engine.tracing.primitives import copy, view_of
 from plait._ops.common import Operand, result
 
 if TYPE_CHECKING:

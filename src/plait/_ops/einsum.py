@@ -8,9 +8,9 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, contract, exact, reshape, total, view_of
-from plait._engine.sizes import Size, product, same, typical
-from plait._engine.views import View
+from plait._engine.ir.sizes import Size, product, same, typical
+from plait._engine.ir.views import View
+from plait._engine.tracing.primitives import apply, contract, exact, reshape, total, view_of
 from plait._ops.common import Operand, are_integers, result
 
 if TYPE_CHECKING:

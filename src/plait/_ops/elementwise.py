@@ -9,10 +9,19 @@ from typing import TYPE_CHECKING
 
 from plait import _core
 from plait._engine.blocks import block
-from plait._engine.leaves import check_integers
-from plait._engine.primitives import apply, as_one_of, copy, dropout_mask, exact, integers, known_bounds, view_of
-from plait._engine.sizes import Size, larger, smaller
-from plait._engine.views import Kind, View
+from plait._engine.ir.sizes import Size, larger, smaller
+from plait._engine.ir.views import Kind, View
+from plait._engine.tracing.leaves import check_integers
+from plait._engine.tracing.primitives import (
+    apply,
+    as_one_of,
+    copy,
+    dropout_mask,
+    exact,
+    integers,
+    known_bounds,
+    view_of,
+)
 from plait._ops.common import Operand, are_integers, result
 
 if TYPE_CHECKING:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.primitives import (
+from plait._engine.ir.sizes import Size
+from plait._engine.ir.views import Kind, View
+from plait._engine.tracing.primitives import (
     apply,
     broadcast_shape,
     check_ids,
@@ -18,8 +20,6 @@ from plait._engine.primitives import (
     take,
     view_of,
 )
-from plait._engine.sizes import Size
-from plait._engine.views import Kind, View
 from plait._ops.common import Operand, along, are_integers, axis_of, result
 from plait._ops.indexing import ids_of
 from plait._ops.reductions import bounds_of_sums

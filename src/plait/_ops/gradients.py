@@ -8,8 +8,8 @@ from typing import Literal, overload
 
 import numpy as np
 
-from plait._engine import values
-from plait._engine.leaves import as_array
+from plait._engine.runtime import values
+from plait._engine.tracing.leaves import as_array
 from plait._ops.common import Operand
 from plait._ops.tensor import Tensor, tensor
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from plait import _core
 from plait._engine.blocks import block
-from plait._engine.interpreter import current
-from plait._engine.leaves import check_integers
-from plait._engine.primitives import apply, broadcast_shape, check_ids, reshape, take, view_of
-from plait._engine.sizes import Real, Size, Symbol, larger, one_if_negative, product, quotient, smaller
-from plait._engine.views import Kind, View
+from plait._engine.ir.sizes import Real, Size, Symbol, larger, one_if_negative, product, quotient, smaller
+from plait._engine.ir.views import Kind, View
+from plait._engine.tracing.interpreter import current
+from plait._engine.tracing.leaves import check_integers
+from plait._engine.tracing.primitives import apply, broadcast_shape, check_ids, reshape, take, view_of
 from plait._ops.common import Operand, result
 
 if TYPE_CHECKING:

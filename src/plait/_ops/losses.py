@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, check_ids, count_up, fill, reshape, take, total, view_of
-from plait._engine.sizes import larger
-from plait._engine.views import Kind, View, fresh
+from plait._engine.ir.sizes import larger
+from plait._engine.ir.views import Kind, View, fresh
+from plait._engine.tracing.primitives import apply, check_ids, count_up, fill, reshape, take, total, view_of
 from plait._ops.common import Operand, result
 from plait._ops.elementwise import where
 from plait._ops.indexing import ids_of, take_rows

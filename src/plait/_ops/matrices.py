@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, as_one_of, count_up, invert, log_determinant, view_of
-from plait._engine.sizes import Size, larger, smaller
-from plait._engine.views import View
+from plait._engine.ir.sizes import Size, larger, smaller
+from plait._engine.ir.views import View
+from plait._engine.tracing.primitives import apply, as_one_of, count_up, invert, log_determinant, view_of
 from plait._ops.common import Operand, axis_of, result
 from plait._ops.shapes import sizes_of, whole_numbers
 

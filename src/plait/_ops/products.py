@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, broadcast_shape, contract, exact, view_of
-from plait._engine.views import View
+from plait._engine.ir.views import View
+from plait._engine.tracing.primitives import apply, broadcast_shape, contract, exact, view_of
 from plait._ops.common import Operand, are_integers, axis_of, result
 from plait._ops.reductions import length
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, checked, integers, largest, run_along, total, uniform, view_of
+from plait._engine.tracing.primitives import apply, checked, integers, largest, run_along, total, uniform, view_of
 from plait._ops.common import Operand, axis_of, result
 from plait._ops.shapes import as_shape, sizes_of
 

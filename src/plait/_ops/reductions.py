@@ -6,9 +6,18 @@ import math
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, first_largest, integers, known_bounds, largest, run_along, total, view_of
-from plait._engine.sizes import Size, larger, product, smaller
-from plait._engine.views import Kind, View
+from plait._engine.ir.sizes import Size, larger, product, smaller
+from plait._engine.ir.views import Kind, View
+from plait._engine.tracing.primitives import (
+    apply,
+    first_largest,
+    integers,
+    known_bounds,
+    largest,
+    run_along,
+    total,
+    view_of,
+)
 from plait._ops.common import Axes, Operand, along, axes_of, result
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from plait import _core
-from plait._engine.arguments import leaves_of, replace_leaves, with_leaves
 from plait._engine.blocks import block
-from plait._engine.captures import run_step
-from plait._engine.interpreter import current
-from plait._engine.primitives import view_of
-from plait._engine.views import Kind, View
+from plait._engine.guards.captures import run_step
+from plait._engine.ir.views import Kind, View
+from plait._engine.tracing.arguments import leaves_of, replace_leaves, with_leaves
+from plait._engine.tracing.interpreter import current
+from plait._engine.tracing.primitives import view_of
 from plait._ops.common import result
 
 State = TypeVar("State")

@@ -8,12 +8,23 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from plait import _core
-from plait._engine import primitives
 from plait._engine.blocks import block
-from plait._engine.leaves import as_array, check_integers, leaf
-from plait._engine.primitives import apply, as_one_of, count_up, fill, integers, view_of, write
-from plait._engine.sizes import Size, Symbol, Unknown, fix, is_constant, is_length, larger, product, quotient, smaller
-from plait._engine.views import Kind, Shape, View, fresh
+from plait._engine.ir.sizes import (
+    Size,
+    Symbol,
+    Unknown,
+    fix,
+    is_constant,
+    is_length,
+    larger,
+    product,
+    quotient,
+    smaller,
+)
+from plait._engine.ir.views import Kind, Shape, View, fresh
+from plait._engine.tracing import primitives
+from plait._engine.tracing.leaves import as_array, check_integers, leaf
+from plait._engine.tracing.primitives import apply, as_one_of, count_up, fill, integers, view_of, write
 from plait._ops import reductions
 from plait._ops.common import Axes, Operand, axes_of, axis_of, result
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, integers, take, top, view_of
-from plait._engine.views import View
+from plait._engine.ir.views import View
+from plait._engine.tracing.primitives import apply, integers, take, top, view_of
 from plait._ops.common import Operand, along, axis_of, result
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
-from plait._engine import values
-from plait._engine.leaves import as_array, coerce, leaf
+from plait._engine.ir.sizes import Unknown
+from plait._engine.ir.views import Kind, Role
 from plait._engine.modes import modes, no_grad, usable_cores
-from plait._engine.sizes import Unknown
-from plait._engine.views import Kind, Role
+from plait._engine.runtime import values
+from plait._engine.tracing.leaves import as_array, coerce, leaf
 from plait._ops import elementwise, indexing, products, reductions, shapes
 from plait._ops.common import Operand
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, contract, copy, largest_in_windows, reshape, total, view_of, write
-from plait._engine.sizes import Size, fix, product, quotient
-from plait._engine.views import View, fresh
+from plait._engine.ir.sizes import Size, fix, product, quotient
+from plait._engine.ir.views import View, fresh
+from plait._engine.tracing.primitives import apply, contract, copy, largest_in_windows, reshape, total, view_of, write
 from plait._ops.common import Operand, result
 from plait._ops.reductions import average
 from plait._ops.shapes import padded

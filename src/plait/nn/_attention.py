@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from plait._engine.blocks import block
-from plait._engine.primitives import count_up, view_of
-from plait._engine.views import Kind
+from plait._engine.ir.views import Kind
+from plait._engine.tracing.primitives import count_up, view_of
 from plait._ops import reductions
 from plait._ops.common import result
 from plait._ops.elementwise import gelu, relu, tanh, where

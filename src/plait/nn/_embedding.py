@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, view_of
-from plait._engine.sizes import larger
+from plait._engine.ir.sizes import larger
+from plait._engine.tracing.primitives import apply, view_of
 from plait._ops import reductions
 from plait._ops.common import Operand, result
 from plait._ops.elementwise import where

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, reshape, view_of
-from plait._engine.sizes import product
-from plait._engine.values import has_value
-from plait._engine.views import View
+from plait._engine.ir.sizes import product
+from plait._engine.ir.views import View
+from plait._engine.runtime.values import has_value
+from plait._engine.tracing.primitives import apply, reshape, view_of
 from plait._ops.common import Operand, result
 from plait._ops.reductions import average, layer_norm
 from plait._ops.shapes import ones, stack

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, count_up, reshape, view_of
+from plait._engine.tracing.primitives import apply, count_up, reshape, view_of
 from plait._ops.common import Operand, result
 from plait._ops.shapes import joined
 from plait._ops.tensor import Tensor

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._engine.inspection import ancestry, gradients_set_aside
 from plait._engine.modes import switched
+from plait._engine.runtime.inspection import ancestry, gradients_set_aside
 from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats import _images

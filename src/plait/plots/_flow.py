@@ -9,8 +9,8 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._engine.inspection import ancestry, gradients_set_aside
 from plait._engine.modes import switched
+from plait._engine.runtime.inspection import ancestry, gradients_set_aside
 from plait._errors import InputError
 from plait.plots._figure import Figure, array_of, chart, legend
 

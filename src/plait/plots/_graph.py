@@ -8,8 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import Tensor, nn
-from plait._engine.inspection import ELEMENTS_SHOWN, Glimpse, Key, Node, all_gradients, ancestry, glimpse, key_of
-from plait._engine.views import Role
+from plait._engine.ir.views import Role
+from plait._engine.runtime.inspection import (
+    ELEMENTS_SHOWN,
+    Glimpse,
+    Key,
+    Node,
+    all_gradients,
+    ancestry,
+    glimpse,
+    key_of,
+)
 from plait._errors import InputError, needs
 from plait.formats._diagram import GREY, Diagram, Label, Line, Point, legible
 from plait.plots._figure import Figure, from_diagram

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from plait import Tensor, _core
-from plait._engine.inspection import ancestry, key_of
+from plait._engine.runtime.inspection import ancestry, key_of
 from plait._errors import InputError
 from plait.plots._figure import COLOURS, MARKERS, Figure, chart, legend
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from plait._arrays import Array
 from plait._engine.blocks import block
 from plait._engine.modes import no_grad
-from plait._engine.primitives import count_up, view_of
+from plait._engine.tracing.primitives import count_up, view_of
 from plait._ops.common import Operand, result
 from plait._ops.indexing import ids_of
 from plait._ops.losses import score_of_label

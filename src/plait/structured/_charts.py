@@ -10,8 +10,8 @@ Both axes of a stack are lengths, so one trace serves every width of every sente
 from __future__ import annotations
 
 from plait._engine.blocks import block
-from plait._engine.primitives import fill, view_of, write
-from plait._engine.views import fresh
+from plait._engine.ir.views import fresh
+from plait._engine.tracing.primitives import fill, view_of, write
 from plait._ops.common import result
 from plait._ops.shapes import concat
 from plait._ops.tensor import Tensor

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, view_of
+from plait._engine.tracing.primitives import apply, view_of
 from plait._ops.common import Operand, result
 from plait._ops.elementwise import where
 from plait._ops.reductions import logsumexp

@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 
 from plait._arrays import Array
 from plait._engine.blocks import block
+from plait._engine.ir.views import Kind
 from plait._engine.modes import no_grad
-from plait._engine.views import Kind
 from plait._ops.common import Operand
 from plait._ops.elementwise import where
 from plait._ops.shapes import add_n

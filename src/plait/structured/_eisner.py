@@ -6,8 +6,8 @@ import itertools
 from typing import NamedTuple, TypeAlias
 
 from plait._engine.blocks import block
-from plait._engine.primitives import count_up, fill, view_of, write
-from plait._engine.views import fresh
+from plait._engine.ir.views import fresh
+from plait._engine.tracing.primitives import count_up, fill, view_of, write
 from plait._ops.common import result
 from plait._ops.elementwise import where
 from plait._ops.reductions import logsumexp

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from plait._arrays import Array
 from plait._engine.blocks import block
-from plait._engine.primitives import view_of
+from plait._engine.tracing.primitives import view_of
 from plait._ops.common import Operand, result
 from plait._ops.losses import score_of_label
 from plait._ops.tensor import Tensor

@@ -6,10 +6,10 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._engine.blocks import block
-from plait._engine.calls import Call, corners
-from plait._engine.interpreter import current
-from plait._engine.primitives import apply, copy, reshape, total, view_of
-from plait._engine.views import View, fresh
+from plait._engine.ir.calls import Call, corners
+from plait._engine.ir.views import View, fresh
+from plait._engine.tracing.interpreter import current
+from plait._engine.tracing.primitives import apply, copy, reshape, total, view_of
 from plait._ops.common import Operand, result
 from plait._ops.elementwise import log
 from plait._ops.random import categorical

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from plait._engine import primitives
 from plait._engine.blocks import block
-from plait._engine.primitives import apply, count_up, first_largest, largest, uniform, view_of
+from plait._engine.tracing import primitives
+from plait._engine.tracing.primitives import apply, count_up, first_largest, largest, uniform, view_of
 from plait._ops import reductions
 from plait._ops.common import result
 from plait._ops.tensor import Tensor

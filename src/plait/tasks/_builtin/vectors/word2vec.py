@@ -1,4 +1,4 @@
-"""Skip-gram and CBOW with negative sampling (Mikolov et al. 2013). The steps themselves are in `csrc/word2vec.cpp`."""
+"""Skip-gram and CBOW with negative sampling (Mikolov et al. 2013). The updates are in `csrc/learners/word2vec.cpp`."""
 
 import math
 from collections.abc import Sequence

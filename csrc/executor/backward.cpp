@@ -1,0 +1,221 @@
+#include <algorithm>
+#include <list>
+#include <map>
+#include <stdexcept>
+
+#include "executor/executor.h"
+#include "executor/frame.h"
+#include "executor/gradients.h"
+#include "system/threads.h"
+#include "weights/weights.h"
+
+namespace plait {
+namespace {
+
+// The nodes and leaves that a root's gradient reaches. No others are touched: a NaN in one of them
+// would turn even a gradient of zero into NaN.
+struct Reached {
+    struct Entry {
+        Node* node;
+        std::uint64_t order, step;
+    };
+
+    const std::uint64_t visit = new_visit();
+    std::vector<Entry> entries;
+    std::vector<Value*> leaves;
+    bool one_evaluation = true;
+
+    explicit Reached(Value& root) {
+        std::vector<Node*> all;
+        // A node is looked at again if another of its outputs leads to more of its inputs.
+        const auto reach = [&](Value& value) {
+            Node& node = *value.node;
+            if (node.visit.load(std::memory_order_relaxed) != visit) {
+                node.visit.store(visit, std::memory_order_relaxed);
+                for (Value& output : node.outputs) output.reached = &output == &value;
+                all.push_back(&node);
+            } else if (!value.reached) {
+                const Needs before = live_inputs(node, live_outputs(node));
+                value.reached = true;
+                if (before != live_inputs(node, live_outputs(node))) all.push_back(&node);
+            }
+        };
+        reach(root);
+        std::vector<Node*> leaf_nodes;
+        for (std::size_t next = 0; next < all.size(); ++next) {
+            look_ahead(all, next);
+            Node& node = *all[next];
+            if (node.kind == Node::leaf) {
+                leaf_nodes.push_back(&node);
+                continue;
+            }
+            entries.push_back({&node, node.order, node.step()});
+            one_evaluation &= node.evaluation == root.node->evaluation;
+            const Needs live = live_inputs(node, live_outputs(node));
+            for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+                Value& input = *node.inputs[i];
+                if (input.weights && input.weights->changed_since(node))
+                    throw std::runtime_error(
+                        "backward() goes through weights that have changed since this tensor was written: "
+                        "write it again after optimizer.step(), or detach() the state that you carry over");
+                const bool has_port = !node.program || node.program->inputs[i].gradient != InputPort::none;
+                if (input.requires_grad && live & for_input(i) && has_port) reach(input);
+            }
+        }
+        for (Node* leaf : leaf_nodes) {
+            leaves.push_back(&leaf->outputs[0]);
+            leaf->visit.store(0, std::memory_order_relaxed);  // it is not to be scheduled
+        }
+    }
+};
+
+// Each once, in the order in which they were computed. Their numbers are usually dense enough to need no sort.
+std::vector<Reached::Entry> in_order(std::vector<Reached::Entry> entries) {
+    if (entries.empty()) return entries;
+    const auto [first, last] = std::ranges::minmax(entries, {}, &Reached::Entry::order);
+    const std::uint64_t span = last.order - first.order + 1;
+    if (span > 8 * entries.size()) {
+        std::ranges::sort(entries, {}, &Reached::Entry::order);
+        const auto same = [](const auto& a, const auto& b) { return a.order == b.order; };
+        entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
+        return entries;
+    }
+    std::vector<Reached::Entry> places(span);
+    for (const Reached::Entry& entry : entries) places[entry.order - first.order] = entry;
+    std::erase_if(places, [](const Reached::Entry& entry) { return !entry.node; });
+    return places;
+}
+
+// Nodes that were computed in one evaluation keep their steps, so that what they saved is still
+// adjacent. Those of several evaluations are woven afresh.
+Schedule forward_steps(const Reached& reached) {
+    const std::vector<Reached::Entry> entries = in_order(reached.entries);
+    Schedule plan;
+    plan.nodes.reserve(entries.size());
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+        plan.nodes.push_back(entries[i].node);
+        if (i + 1 == entries.size() || entries[i + 1].step != entries[i].step) plan.end_step();
+    }
+    return reached.one_evaluation ? plan : schedule(plan.nodes, reached.visit);
+}
+
+void run_joins(Members members) {
+    for (Node* node : members) {
+        const Value& whole = node->outputs[0];
+        float* next = whole.gradient;
+        for (Value* part : node->inputs) {
+            if (part->requires_grad) deliver(*part, next, whole.gradient_buffer);
+            next += part->size;
+        }
+    }
+}
+
+void run_together(Members members, Outputs live, InputGradients& gradients) {
+    const Pass& pass = members[0]->program->backward;
+    gradients.allocate();
+    const Parts parts(pass, members, gradients.independent());
+    gradients.open_lanes(parts.lanes());
+    parts.each([&](std::size_t first, Members part, int lane) {
+        gradients.prepare(first, part.size());
+        Frame(pass, part, gradients.needs(), lane, [&](const Register& reg, std::size_t i) {
+            switch (reg.home) {
+                case Register::input: return part[i]->inputs[reg.index]->data;
+                case Register::kept: return part[i]->kept(reg.index);
+                case Register::output_gradient: return part[i]->outputs[reg.index].gradient;
+                default: return gradients.locate(reg.index, first + i, lane);
+            }
+        }).run(live);
+    });
+    gradients.deliver_all();
+}
+
+void run_alike(Members members, Outputs live) {
+    InputGradients gradients(members, live);
+    const std::size_t count = gradients.members_at_once();
+    if (count == members.size()) return run_together(members, live, gradients);
+    for (std::size_t first = 0; first < members.size(); first += count) {
+        const Members some = members.subspan(first, std::min(count, members.size() - first));
+        InputGradients of_some(some, live);
+        run_together(some, live, of_some);
+        poll();
+    }
+}
+
+// Members part ways if the loss uses different outputs of theirs.
+void run_calls(Members members) {
+    const auto live = [](const Node* node) { return live_outputs(*node); };
+    const Outputs first = live(members[0]);
+    if (members[0]->outputs.size() == 1 ||
+        std::ranges::all_of(members, [&](const Node* node) { return live(node) == first; }))
+        return run_alike(members, first);
+    std::map<Outputs, std::vector<Node*>> groups;
+    for (Node* node : members) groups[live(node)].push_back(node);
+    for (const auto& [outputs, group] : groups) run_alike(group, outputs);
+}
+
+void run_step(Members members, const Watch& watch) {
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        look_ahead(members, i);
+        for (Value& output : members[i]->outputs) {
+            complete_gradient(output);
+            if (watch && live_outputs(*members[i]) & output_bit(&output - members[i]->outputs.data())) watch(output);
+        }
+    }
+    members[0]->kind == Node::join ? run_joins(members) : run_calls(members);
+    for (Node* node : members) drop_gradients(*node);
+}
+
+void abandon(const Reached& reached) {
+    for (const Reached::Entry& entry : reached.entries) {
+        for (Value& output : entry.node->outputs)
+            if (output.weights) output.weights->abandon_lanes();
+        drop_gradients(*entry.node);
+    }
+    for (Value* leaf : reached.leaves) {
+        leaf->weights->abandon_lanes();
+        leaf->weights->clear_gradient();
+    }
+    drop_subtotals();
+}
+
+// While it lasts a leaf starts from no gradient. Afterwards it has the one that it had.
+class GradientSetAside {
+  public:
+    explicit GradientSetAside(Value& leaf) : leaf_(leaf) { leaf_.weights->swap_gradient(keeper_); }
+    ~GradientSetAside() { leaf_.weights->swap_gradient(keeper_); }
+
+  private:
+    Value& leaf_;
+    Value value_{};
+    Weights keeper_{value_};
+};
+
+}  // namespace
+
+void backward(Value& root, const float* seed, StepLog* log, const Watch& watch) {
+    const Reached reached(root);
+    const Schedule plan = forward_steps(reached);
+    const BufferRef buffer(make_buffer(root.size));
+    std::copy_n(seed, root.size, buffer->data);
+    std::list<GradientSetAside> set_aside;
+    if (watch)
+        for (Value* leaf : reached.leaves) set_aside.emplace_back(*leaf);
+    try {
+        deliver(root, buffer->data, buffer.get());
+        for (std::size_t i = plan.step_count(); i-- > 0;) {
+            poll();
+            if (i > 0) plan.prefetch_step(i - 1);
+            StepTimer timer(log, plan.step(i), true);
+            run_step(plan.step(i), watch);
+        }
+        for (Value* leaf : reached.leaves) {
+            complete_gradient(*leaf);
+            if (watch && leaf->gradient) watch(*leaf);
+        }
+    } catch (...) {
+        abandon(reached);
+        throw;
+    }
+}
+
+}  // namespace plait

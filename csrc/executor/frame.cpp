@@ -1,0 +1,233 @@
+#include "executor/frame.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "system/threads.h"
+
+namespace plait {
+namespace {
+
+constexpr double cache_floats = 64 * 1024;
+constexpr double loop_members = 64, loop_floats = 2 * 1024 * 1024;  // a loop wants members more than the cache
+constexpr std::size_t most_members = longest_product_chain;         // of a part: they may all add into one gradient
+
+void measure(const Instruction& instruction, const Index* integers, Space& space) {
+    if (instruction.kind == Instruction::map)
+        for (std::size_t i = 0; i < instruction.arguments.size(); ++i)
+            space.window[i] = instruction.arguments[i](integers);
+    space.rank = int(instruction.sizes.size());
+    for (int loop = 0; loop < space.rank; ++loop) space.size[loop] = instruction.sizes[loop](integers);
+    for (std::size_t j = 0; j < instruction.operands.size(); ++j)
+        for (int loop = 0; loop < space.rank; ++loop)
+            space.stride[loop][j] = instruction.operands[j].strides[loop](integers);
+}
+
+}  // namespace
+
+Frame::Frame(const Pass& pass, Members members, Needs needs, int lane)
+    : pass_(pass), members_(members), needs_(needs), lane_(lane) {
+    const int integers = members[0]->program->integer_count();
+    places_ = scratch_.array<Place>(Index(pass.registers.size()));
+    totals_ = scratch_.array<Index>(integers);
+    std::fill_n(totals_, integers, 0);
+    totals_[0] = Index(members.size());
+    if (integers > 1)
+        for (const Node* member : members) count_in(*member, 1);
+}
+
+// Unsigned, because random keys and the bits of floats are among the integers, and may wrap.
+void Frame::count_in(const Node& member, Index sign) {
+    for (int slot = 1; slot < member.program->integer_count(); ++slot)
+        totals_[slot] =
+            Index(std::uint64_t(totals_[slot]) + std::uint64_t(sign) * std::uint64_t(member.integers[slot]));
+}
+
+bool Frame::place_own(const Register& reg, Place& place) {
+    const Node& first = *members_[0];
+    if (reg.home == Register::constant) {
+        place = {const_cast<float*>(first.program->constants[reg.index].data()), nullptr, 0, nullptr};
+        return true;
+    }
+    const bool unsaved = reg.home == Register::kept && reg.index >= first.kept_count();
+    if (reg.home != Register::scratch && !unsaved) return false;
+    place_end_to_end(reg, place);
+    return true;
+}
+
+void Frame::place_end_to_end(const Register& reg, Place& place) {
+    place = {scratch_.array<float>(reg.size(totals_)), nullptr, reg.size.scale, nullptr};
+    if (reg.size.slot == 0) return;
+    place.arrays = scratch_.array<float*>(Index(members_.size()));
+    float* next = place.first;
+    for (std::size_t i = 0; i < members_.size(); ++i)
+        place.arrays[i] = std::exchange(next, next + reg.size(members_[i]->integers));
+}
+
+void Frame::place_given(const Register& reg, float** arrays, Place& place) {
+    place = {arrays[0], reg.shared ? nullptr : arrays, 0, nullptr};
+    if (reg.shared) {
+        if (reg.home == Register::outer) return;
+        const Value& input = *members_[0]->inputs[reg.index];
+        if (reg.home == Register::input || input.requires_grad) place.weights = input.weights;
+        return;
+    }
+    const auto size = [&](std::size_t i) { return reg.size.slot ? reg.size(members_[i]->integers) : reg.size.scale; };
+    bool missing = !arrays[0];
+    for (std::size_t i = 1; i < members_.size(); ++i) {
+        missing |= !arrays[i];
+        place.scattered |= missing || arrays[i] != arrays[i - 1] + size(i - 1);
+    }
+    if (!place.scattered && !missing) return prefetch(arrays[0], reg.size(totals_));
+    for (std::size_t i = 0; i < std::min<std::size_t>(members_.size(), 64); ++i)
+        if (arrays[i]) prefetch(arrays[i], size(i), 160);
+    if (!missing && !reg.gather) return;
+    place_end_to_end(reg, place);
+    for (std::size_t i = 0; i < members_.size(); ++i)
+        arrays[i] ? std::copy_n(arrays[i], size(i), place.of(i)) : std::fill_n(place.of(i), size(i), 0.f);
+}
+
+void Frame::run(Outputs live) {
+    live_ = live;
+    for (const Instruction& instruction : pass_.code)
+        if (instruction.needs & needs_) run(instruction);
+}
+
+inline float* Frame::address(const Operand& operand, std::size_t member) const {
+    const Index* integers = members_[member]->integers;
+    Index offset = operand.offset(integers);
+    for (int loop = 0; loop < depth_; ++loop) offset += turns_[loop] * operand.steps[loop](integers);
+    return places_[operand.reg].of(member) + offset;
+}
+
+void Frame::run(const Instruction& instruction) {
+    // Running it on zeros would not do: zero times an infinite slope is NaN.
+    const bool idle = instruction.sources && !(instruction.sources & live_);
+    const bool is_arithmetic = instruction.kind == Instruction::map || instruction.kind == Instruction::product;
+    if (idle && !(is_arithmetic && instruction.write == Write::assign)) return;
+    if (instruction.kind == Instruction::loop) return run_loop(instruction);
+    const auto& operands = instruction.operands;
+    const bool is_take = instruction.kind == Instruction::take;  // it catches up only the rows that it reads
+    for (std::size_t j = is_take ? 2 : 1; j < operands.size(); ++j) catch_up(places_[operands[j].reg].weights);
+    if (instruction.kind == Instruction::callback) return run_callback(instruction);
+    Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_, idle};
+    if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
+    if (is_take) context.matrix = places_[operands[1].reg].weights;
+    const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
+    // Where a `put` sets its sums aside depends on all that it has put, and a value must not depend on other members.
+    const bool puts_values = instruction.kind == Instruction::put && !instruction.sources;
+    const bool as_one =
+        instruction.tall >= 0 && !puts_values && std::none_of(operands.begin(), operands.end(), scattered);
+    if (!as_one && instruction.stacks && members_.size() > 1) return run_stacked(instruction, context);
+    Space space;
+    std::fill_n(space.planes, max_operands, nullptr);
+    for (std::size_t i = 0; i < (as_one ? 1 : members_.size()); ++i) {
+        context.integers = members_[i]->integers;
+        if (i == 0 || !instruction.same_for_all) measure(instruction, context.integers, space);
+        if (as_one) space.size[instruction.tall] = instruction.sizes[instruction.tall](totals_);
+        for (std::size_t j = 0; j < operands.size(); ++j) space.data[j] = address(operands[j], i);
+        execute(instruction, space, context);
+    }
+}
+
+// The kernel's third loop goes from member to member, wherever they lie.
+void Frame::run_stacked(const Instruction& instruction, const Context& context) {
+    Space space;
+    measure(instruction, members_[0]->integers, space);
+    space.size[2] = Index(members_.size());
+    for (std::size_t j = 0; j < instruction.operands.size(); ++j) {
+        const Place& place = places_[instruction.operands[j].reg];
+        space.data[j] = address(instruction.operands[j], 0);
+        space.planes[j] = place.arrays;
+        space.stride[2][j] = place.spacing;
+    }
+    execute(instruction, space, context);
+}
+
+// The members are taken longest first, so those still running at any turn are the first few, and the
+// body's registers are matrices of that many rows.
+void Frame::run_loop(const Instruction& loop) {
+    const auto turns = [&](const Node* member) { return loop.arguments[0](member->integers); };
+    const bool backwards = loop.arguments[1].scale;
+    const std::size_t count = members_.size();
+    Scratch scratch;
+    std::size_t* order = scratch.array<std::size_t>(Index(count));
+    Node** sorted = scratch.array<Node*>(Index(count));
+    std::iota(order, order + count, 0);
+    std::stable_sort(order, order + count, [&](auto i, auto j) { return turns(members_[i]) > turns(members_[j]); });
+    for (std::size_t i = 0; i < count; ++i) sorted[i] = members_[order[i]];
+
+    Frame body(*loop.body, {sorted, count}, needs_, lane_,
+               [&](const Register& reg, std::size_t i) { return places_[reg.index].of(order[i]); });
+    for (std::size_t r = 0; r < loop.body->registers.size(); ++r) {
+        const Register& reg = loop.body->registers[r];
+        if (reg.home == Register::outer && reg.needs & needs_) body.places_[r].weights = places_[reg.index].weights;
+    }
+    std::copy_n(turns_, depth_, body.turns_);
+    body.depth_ = depth_ + 1;
+    std::size_t running = count;
+    const Index longest = turns(sorted[0]);
+    for (Index i = 0; i < longest; ++i) {
+        const Index turn = body.turns_[depth_] = backwards ? longest - 1 - i : i;
+        while (turns(sorted[running - 1]) <= turn) body.count_in(*sorted[--running], -1);
+        while (running < count && turns(sorted[running]) > turn) body.count_in(*sorted[running++], 1);
+        body.totals_[0] = Index(running);
+        body.members_ = {sorted, running};
+        body.run(live_);
+        poll();
+    }
+}
+
+void Frame::run_callback(const Instruction& instruction) {
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        std::vector<float*> operands;
+        std::vector<Index> arguments;
+        for (const Operand& operand : instruction.operands) operands.push_back(address(operand, i));
+        for (const Term& argument : instruction.arguments) arguments.push_back(argument(members_[i]->integers));
+        instruction.call(operands, arguments);
+    }
+}
+
+// Every part reads all the shared weights, so parts must be large beside them. If the step is not,
+// it stays whole, and its matrix products are shared among the threads one by one.
+Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), members_(members) {
+    for (const Node* member : members) {
+        work_ += double(pass.work(member->integers));
+        footprint_ += double(pass.footprint(member->integers));
+    }
+    const double for_loops = std::min(footprint_ / double(members.size()) * loop_members, loop_floats);
+    footprint_of_a_part_ = std::max({cache_floats, pass.has_loop ? for_loops : 0, 2 * double(pass.shared_floats)});
+    if (!may_share) return;
+    const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
+    const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));
+    if (most >= wanted) lanes_ = wanted;
+}
+
+void Parts::each(const std::function<void(std::size_t, Members, int)>& run) const {
+    if (lanes_ == 1 && footprint_ <= footprint_of_a_part_ && members_.size() <= most_members)
+        return run(0, members_, 0);
+    // A member belongs to the lane in which the middle of its work falls.
+    std::vector<std::size_t> starts;
+    double done = 0;
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        const double work = double(pass_.work(members_[i]->integers));
+        while (int(starts.size()) < lanes_ && (done + work / 2) * lanes_ >= work_ * double(starts.size()))
+            starts.push_back(i);
+        done += work;
+    }
+    starts.resize(lanes_ + 1, members_.size());
+    in_parallel(lanes_, [&](int lane) {
+        const double even_footprint = footprint_ / lanes_ / std::ceil(footprint_ / lanes_ / footprint_of_a_part_);
+        for (std::size_t begin = starts[lane], end = begin; begin < starts[lane + 1]; begin = end) {
+            const bool whole = footprint_ <= footprint_of_a_part_ * lanes_;
+            const std::size_t limit = std::min(starts[lane + 1], begin + most_members);
+            for (double floats = 0; end < limit && (whole || floats < even_footprint); ++end)
+                floats += double(pass_.footprint(members_[end]->integers));
+            run(begin, members_.subspan(begin, end - begin), lane);
+            poll();
+        }
+    });
+}
+
+}  // namespace plait

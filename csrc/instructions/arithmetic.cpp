@@ -1,0 +1,151 @@
+#include "instructions/arithmetic.h"
+
+#include <algorithm>
+
+#include "system/threads.h"
+#include "weights/packing.h"
+
+namespace plait {
+namespace {
+
+constexpr Index row_unit = 12;
+constexpr Index piece_depth = 256, piece_width = 256;
+constexpr double work_between_polls = 2e9;
+
+Product rows_of(Product p, Index begin, Index end) {
+    p.m = end - begin;
+    p.a.data += begin * p.a.row_stride;
+    p.c += begin * p.c_stride;
+    if (p.start) p.start += begin * p.start_stride;
+    return p;
+}
+
+Product columns_of(Product p, Index begin, Index end) {
+    p.n = end - begin;
+    p.b.data += begin * p.b.column_stride;
+    p.c += begin;
+    if (p.start) p.start += begin;
+    return p;
+}
+
+// A long product is done some rows at a time, so that Ctrl-C is noticed.
+template <class Kernel>
+void in_stretches(const Product& p, Kernel kernel) {
+    const Index rows = std::max(Index(work_between_polls / double(p.n * p.k + 1)), 16 * row_unit);
+    for (Index top = 0; top < p.m; top += rows) {
+        if (top) poll();
+        kernel(rows_of(p, top, std::min(top + rows, p.m)));
+    }
+}
+
+void run_kernel(const Product& p, const float* packed) {
+    in_stretches(p, [=](const Product& stretch) { kernels->multiply(stretch, packed); });
+}
+
+void pack_and_run_kernel(const Product& p) {
+    const auto even = [](Index size, Index most) {
+        const Index pieces = std::max<Index>(1, (size + most / 2) / most);
+        return (size + pieces - 1) / pieces;
+    };
+    const Index depth = even(p.k, piece_depth), width = round_up(even(p.n, piece_width), kernels->panel);
+    Scratch scratch;
+    float* packed = scratch.array<float>(packed_size(depth, width));
+    for (Index left = 0; left < p.n; left += width) {
+        Product piece = columns_of(p, left, std::min(left + width, p.n));
+        Index rest = p.k;
+        do {
+            piece.k = std::min(depth, rest);
+            kernels->pack(piece.b, piece.k, piece.n, packed);
+            run_kernel(piece, packed);
+            piece.a.data += piece.k * p.a.column_stride;
+            piece.b.data += piece.k * p.b.row_stride;
+            piece.start = piece.c;
+            piece.start_stride = piece.c_stride;
+            if (p.m >= piece_width) poll();
+        } while ((rest -= piece.k) > 0);
+    }
+}
+
+// Calls `run(piece, its first column)` for each thread's piece of the product.
+template <class Run>
+void share_out(const Product& p, Run run) {
+    const auto run_unless_empty = [&](const Product& piece, Index left) {
+        if (piece.m && piece.n) run(piece, left);
+    };
+    const int tasks = tasks_for(double(p.m) * double(p.n) * double(p.k));
+    if (tasks == 1) return run_unless_empty(p, 0);
+    // Each thread reads all of one operand, so cut the larger; but columns come in coarse panels.
+    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * kernels->panel || p.m < 2 * tasks * row_unit);
+    in_parallel(tasks, [&](int task) {
+        if (by_columns) {
+            const auto [begin, end] = share_of(p.n, kernels->panel, task, tasks);
+            run_unless_empty(columns_of(p, begin, end), begin);
+        } else {
+            const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
+            run_unless_empty(rows_of(p, begin, end), 0);
+        }
+    });
+}
+
+// Judged by a few elements, which are spread as if at random.
+bool is_sparse(const Product& p) {
+    constexpr int samples = 128, most_found = samples / 4;
+    if (p.b.column_stride != 1 || p.n < 64 || p.m < 16 || p.k < 32) return false;
+    std::uint64_t draw = 0;
+    for (int i = 0, found = 0; i < samples; ++i) {
+        draw = draw * 6364136223846793005u + 1442695040888963407u;
+        const Index row = Index(draw >> 48) * p.m >> 16, column = Index(draw >> 32 & 0xffff) * p.k >> 16;
+        found += p.a.data[row * p.a.row_stride + column * p.a.column_stride] != 0;
+        if (found > most_found || found > 6 + i / 3) return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+bool multiply_if_sparse(const Product& p) {
+    if (!is_sparse(p)) return false;
+    share_out(p, [](const Product& piece, Index) { in_stretches(piece, kernels->multiply_sparse); });
+    return true;
+}
+
+void multiply(const Product& p) {
+    share_out(p, [](const Product& piece, Index) { pack_and_run_kernel(piece); });
+}
+
+void multiply_packed(const Product& p, const float* packed) {
+    share_out(p, [&](const Product& piece, Index left) { run_kernel(piece, packed ? packed + left * p.k : nullptr); });
+}
+
+void add_into(float* to, const float* from, Index count) {
+    static const MapKernel copy = kernels->find_map("copy");
+    const auto add = [&](Share share) {
+        Space space;
+        std::fill_n(space.planes, max_operands, nullptr);
+        space.data[0] = to + share.begin;
+        space.data[1] = const_cast<float*>(from) + share.begin;
+        for (int loop = 0; loop < 3; ++loop) {
+            space.size[loop] = loop ? 1 : share.end - share.begin;
+            space.stride[loop][0] = space.stride[loop][1] = 1;
+        }
+        copy(space, Write::add);
+    };
+    const int tasks = tasks_for(double(count) * work_of_moving_a_float);
+    if (tasks == 1) return add({0, count});
+    in_parallel(tasks, [&](int task) { add(share_of(count, cache_line_floats, task, tasks)); });
+}
+
+double sum_of_squares(const float* values, Index count) {
+    static const MapKernel product = kernels->find_map("multiply");
+    constexpr Index run = 2048;  // short enough to be summed in single precision
+    double total = 0;
+    for (Index begin = 0; begin < count; begin += run) {
+        float part = 0;
+        float* from = const_cast<float*>(values) + begin;
+        product({3, {&part, from, from}, {std::min(run, count - begin), 1, 1}, {{0, 1, 1}}}, Write::add);
+        total += part;
+    }
+    return total;
+}
+
+}  // namespace plait

@@ -1,0 +1,98 @@
+#include "system/slabs.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+
+#include "system/counting.h"
+#include "system/threads.h"
+
+namespace plait {
+namespace {
+
+constexpr std::size_t line = 64, slab_bytes = 64 << 10, most_spare_slabs = 256;
+
+// The head of a stretch of memory that is aligned to its size, and cut into blocks of one size.
+struct alignas(line) Slab {
+    Slab *previous, *next;  // among those with room
+    std::uint32_t block_bytes, capacity, used;
+    std::uint32_t first_word;                       // no word of `is_free` before it has a bit set
+    std::uint64_t is_free[slab_bytes / line / 64];  // a bit for the line at which each free block starts
+};
+
+SpinLock lock;
+Slab* with_room[largest_slab_block / line + 1];  // a list for each size of block
+Slab* spare;
+std::size_t spare_count, bytes_taken;
+
+std::unique_lock<SpinLock> hold_lock() {
+    return has_no_rivals() ? std::unique_lock<SpinLock>() : std::unique_lock(lock);
+}
+
+void link(Slab* slab) {
+    Slab*& first = with_room[slab->block_bytes / line];
+    slab->previous = nullptr;
+    slab->next = std::exchange(first, slab);
+    if (slab->next) slab->next->previous = slab;
+}
+
+void unlink(Slab* slab) {
+    (slab->previous ? slab->previous->next : with_room[slab->block_bytes / line]) = slab->next;
+    if (slab->next) slab->next->previous = slab->previous;
+}
+
+void mark_free(Slab& slab, std::size_t offset) {
+    const auto word = std::uint32_t(offset / line / 64);
+    slab.is_free[word] |= std::uint64_t(1) << offset / line % 64;
+    slab.first_word = std::min(slab.first_word, word);
+}
+
+void add_slab(std::size_t block_bytes) {
+    void* memory = spare;
+    if (spare)
+        spare = spare->next, --spare_count;
+    else if (posix_memalign(&memory, slab_bytes, slab_bytes))
+        throw std::bad_alloc();
+    Slab* slab = new (memory) Slab{.block_bytes = std::uint32_t(block_bytes)};
+    for (std::size_t offset = sizeof(Slab); offset + block_bytes <= slab_bytes; offset += block_bytes, ++slab->capacity)
+        mark_free(*slab, offset);
+    link(slab);
+}
+
+}  // namespace
+
+void* take_from_slab(std::size_t bytes) {
+    const auto hold = hold_lock();
+    if (!with_room[bytes / line]) add_slab(bytes);
+    Slab* slab = with_room[bytes / line];
+    while (!slab->is_free[slab->first_word]) ++slab->first_word;
+    std::uint64_t& word = slab->is_free[slab->first_word];
+    const std::size_t offset = (slab->first_word * 64 + std::countr_zero(word)) * line;
+    word &= word - 1;
+    if (++slab->used == slab->capacity) unlink(slab);
+    bytes_taken += bytes;
+    return reinterpret_cast<char*>(slab) + offset;
+}
+
+void give_back_to_slab(void* block) {
+    const auto hold = hold_lock();
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(block) % slab_bytes;
+    Slab* slab = reinterpret_cast<Slab*>(static_cast<char*>(block) - offset);
+    mark_free(*slab, offset);
+    bytes_taken -= slab->block_bytes;
+    if (slab->used-- == slab->capacity) link(slab);
+    if (slab->used || (!slab->previous && !slab->next)) return;
+    unlink(slab);
+    if (spare_count == most_spare_slabs) return std::free(slab);
+    slab->next = std::exchange(spare, slab);
+    ++spare_count;
+}
+
+std::size_t bytes_taken_from_slabs() {
+    const auto hold = hold_lock();
+    return bytes_taken;
+}
+
+}  // namespace plait

@@ -1,0 +1,78 @@
+#include "weights/optimizer.h"
+
+#include "instructions/arithmetic.h"
+#include "system/threads.h"
+#include "weights/weights.h"
+
+namespace plait {
+namespace {
+
+constexpr double work_of_an_update = 24;
+
+void update_range(Value& leaf, const Update& update, const Moments& moments, Index at, Index count) {
+    kernels->update(update, leaf.data + at, leaf.gradient + at, moments.first ? moments.first + at : nullptr,
+                    moments.second ? moments.second + at : nullptr, count);
+}
+
+void update_whole(Value& leaf, const Update& update, const Moments& moments) {
+    const int tasks = tasks_for(double(leaf.size) * work_of_an_update);
+    in_parallel(tasks, [&](int task) {
+        const auto [begin, end] = share_of(leaf.size, cache_line_floats, task, tasks);
+        update_range(leaf, update, moments, begin, end - begin);
+    });
+}
+
+void update_touched_rows(Value& leaf, const Update& update, const Moments& moments) {
+    const auto& rows = leaf.weights->touched_rows();
+    const Index width = leaf.weights->row_size();
+    const int tasks = tasks_for(double(Index(rows.size()) * width) * work_of_an_update);
+    in_parallel(tasks, [&](int task) {
+        const auto [begin, end] = share_of(Index(rows.size()), 1, task, tasks);
+        for (Index i = begin; i < end; ++i) {
+            for (const float* array : {leaf.data, leaf.gradient, moments.first, moments.second})
+                if (array && i + 2 < end) prefetch(array + rows[i + 2] * width, width);
+            update_range(leaf, update, moments, rows[i] * width, width);
+        }
+    });
+}
+
+}  // namespace
+
+void apply_gradient(Value& leaf, const Update& update, const Moments& moments, bool skip_other_rows) {
+    Weights& weights = *leaf.weights;
+    std::unique_ptr<Backlog>& backlog = weights.backlog;
+    const bool others_move = !skip_other_rows && moves_without_gradient(update);
+    const bool others_wait = others_move && weights.is_row_sparse() && leaf.size > 0 && can_wait(update);
+    if (backlog && !(others_wait && backlog->accepts(update, moments))) {
+        backlog->settle_all();
+        backlog.reset();
+    }
+    if (others_wait) {
+        if (!backlog)
+            backlog =
+                std::make_unique<Backlog>(leaf.data, leaf.type.shape[0], weights.row_size(), moments, update.rule);
+        else
+            for (Index row : weights.touched_rows()) backlog->settle(row);
+        backlog->add(update, weights.touched_rows());
+    }
+    const bool by_rows = weights.is_row_sparse() && (others_wait || !others_move);
+    by_rows ? update_touched_rows(leaf, update, moments) : update_whole(leaf, update, moments);
+    weights.forget_gradient();
+    weights.changed();
+}
+
+void settle(Value& leaf) {
+    if (leaf.weights->backlog) leaf.weights->backlog->settle_all();
+}
+
+double squared_gradient_norm(const Value& leaf) {
+    const Weights& weights = *leaf.weights;
+    if (!weights.has_gradient()) return 0;
+    if (!weights.is_row_sparse()) return sum_of_squares(leaf.gradient, leaf.size);
+    double total = 0;
+    for (Index row : weights.touched_rows())
+        total += sum_of_squares(leaf.gradient + row * weights.row_size(), weights.row_size());
+    return total;
+}
+
+}  // namespace plait

@@ -1,0 +1,23 @@
+#include "weights/packing.h"
+
+#include "system/threads.h"
+
+namespace plait {
+
+const float* Packed::panels() {
+    if (columns_begun_.load(std::memory_order_relaxed) < n_)
+        in_parallel(tasks_for(double(k_ * n_) * work_of_moving_a_float), [this](int) { help(); });
+    while (columns_done_.load(std::memory_order_acquire) < n_) std::this_thread::yield();
+    return panels_.data();
+}
+
+void Packed::help() {
+    for (Index left; (left = columns_begun_.fetch_add(kernels->panel)) < n_;) {
+        const Index columns = std::min(kernels->panel, n_ - left);
+        const Matrix b{b_.data + left * b_.column_stride, b_.row_stride, b_.column_stride};
+        kernels->pack(b, k_, columns, panels_.data() + left * k_);
+        columns_done_ += columns;
+    }
+}
+
+}  // namespace plait

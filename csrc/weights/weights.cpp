@@ -1,0 +1,153 @@
+#include "weights/weights.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "instructions/arithmetic.h"
+
+namespace plait {
+namespace {
+
+constexpr Index tall_enough = 64;    // rows for which a product repays its pass over the gradient
+constexpr Index worth_packing = 13;  // rows: fewer read the weights only once or twice
+constexpr Index most_waiting = 192;
+constexpr std::size_t most_packings = 64;
+constexpr Index work_of_a_call = 256;  // however little it adds
+
+}  // namespace
+
+void Weights::multiply_by(const Product& p) {
+    if (Packed* matrix = packed(p)) return multiply_packed(p, matrix->panels());
+    p.b.column_stride == 1 ? multiply_packed(p, nullptr) : multiply(p);
+}
+
+// Null if it is not worth keeping packed.
+Packed* Weights::packed(const Product& p) {
+    std::lock_guard hold(packing_);
+    for (Packed& known : packed_)
+        if (known.is_of(p.b, p.k, p.n)) return &known;
+    if (packed_.size() == most_packings || (p.b.column_stride == 1 && p.m < worth_packing)) return nullptr;
+    return &packed_.emplace_back(p.b, p.k, p.n);
+}
+
+void Weights::changed() {
+    forget_packings();
+    changed_at_ = next_serial();
+}
+
+void Weights::open_lanes(int count) {
+    if (lanes_.empty()) lanes_.emplace_back().terms = earlier_terms_;
+    if (int(lanes_.size()) < count) lanes_.resize(count);
+}
+
+float* Weights::lane_gradient(int lane) {
+    Block& own = lanes_[lane].gradient;
+    if (!own.data()) {
+        own = Block(value_.size);
+        std::fill_n(own.data(), value_.size, 0.f);
+    }
+    return own.data();
+}
+
+void Weights::expect_terms(int lane, Index terms, Index work) {
+    Lane& own = lanes_[lane];
+    own.work += work + work_of_a_call;
+    // Setting aside is a pass over the whole gradient, so it waits until there has been more work than that.
+    if (own.terms && own.terms + terms > longest_product_chain && own.work > value_.size) {
+        own.subtotals.set_aside(lane ? own.gradient.data() : value_.gradient, value_.size);
+        own.terms = own.work = 0;
+    }
+    own.terms += terms;
+    own.all_terms += terms;
+}
+
+void Weights::expect_row(int lane, Index row, float* sum, Index count) {
+    touch_row(row);
+    Lane& own = lanes_[lane];
+    ++own.all_terms;
+    const bool is_long_already = earlier_terms_ > longest_product_chain && !own.subtotals.holds(sum, count);
+    if (own.subtotals.is_due() || is_long_already) own.subtotals.set_aside(sum, count);
+}
+
+void Weights::add_product(int lane, const Product& p) {
+    if (p.k >= tall_enough || p.a.row_stride != 1 || p.b.column_stride != 1) return multiply(p);
+    auto& waiting = lanes_[lane].waiting;
+    auto found = std::find_if(waiting.begin(), waiting.end(), [&](const WaitingProduct& w) {
+        return w.product.c == p.c && w.product.m == p.m && w.product.n == p.n && w.product.c_stride == p.c_stride;
+    });
+    if (found == waiting.end()) {
+        if (waiting.size() == most_packings) return multiply(p);
+        WaitingProduct fresh{p, Block(most_waiting * p.m), Block(most_waiting * p.n)};
+        fresh.product.k = 0;
+        fresh.product.a = {fresh.a.data(), 1, p.m};
+        fresh.product.b = {fresh.b.data(), p.n, 1};
+        found = waiting.insert(found, std::move(fresh));
+    }
+    Index& filled = found->product.k;
+    for (Index row = 0; row < p.k; ++row) {
+        std::copy_n(p.a.data + row * p.a.column_stride, p.m, found->a.data() + filled * p.m);
+        std::copy_n(p.b.data + row * p.b.row_stride, p.n, found->b.data() + filled * p.n);
+        if (++filled < most_waiting) continue;
+        multiply(found->product);
+        filled = 0;
+    }
+}
+
+void Weights::close_lanes() {
+    for (Lane& lane : std::exchange(lanes_, {})) {
+        for (const WaitingProduct& waiting : lane.waiting)
+            if (waiting.product.k) multiply(waiting.product);
+        lane.subtotals.restore_all();
+        if (has_gradient()) earlier_terms_ += lane.all_terms;
+        if (lane.gradient.data()) add_into(value_.gradient, lane.gradient.data(), value_.size);
+    }
+}
+
+void Weights::touch_no_rows() {
+    if (!leaf_gradient_) {
+        // calloc's pages take no memory until they are written, which suits a large embedding.
+        leaf_gradient_.reset(std::calloc(std::size_t(value_.size + cache_line_floats), sizeof(float)));
+        if (!leaf_gradient_) throw std::bad_alloc();
+        value_.gradient = reinterpret_cast<float*>(round_up(reinterpret_cast<Index>(leaf_gradient_.get()), 64));
+    }
+    if (touched_ == Touched::nothing) touched_ = Touched::rows;
+}
+
+void Weights::touch_whole() {
+    touch_no_rows();
+    touched_ = Touched::whole;
+}
+
+void Weights::touch_row(Index row) {
+    if (touched_ != Touched::rows) return;
+    is_touched_.resize(std::size_t(value_.type.shape[0]));
+    if (is_touched_[row]) return;
+    rows_.push_back(std::int32_t(row));
+    is_touched_[row] = true;
+}
+
+void Weights::clear_gradient() {
+    if (touched_ == Touched::whole) std::fill_n(value_.gradient, value_.size, 0.f);
+    if (touched_ == Touched::rows)
+        for (Index row : rows_) std::fill_n(value_.gradient + row * row_size(), row_size(), 0.f);
+    forget_gradient();
+}
+
+void Weights::forget_gradient() {
+    for (Index row : rows_) is_touched_[row] = false;
+    rows_.clear();
+    touched_ = Touched::nothing;
+    earlier_terms_ = value_.additions = 0;
+}
+
+void Weights::swap_gradient(Weights& other) {
+    std::swap(value_.gradient, other.value_.gradient);
+    std::swap(value_.additions, other.value_.additions);
+    std::swap(leaf_gradient_, other.leaf_gradient_);
+    std::swap(touched_, other.touched_);
+    std::swap(rows_, other.rows_);
+    std::swap(is_touched_, other.is_touched_);
+    std::swap(earlier_terms_, other.earlier_terms_);
+}
+
+}  // namespace plait

@@ -1,0 +1,93 @@
+// What a tensor has when steps share it, or when it is a leaf that learns: packed copies, and a
+// gradient that gathers from many steps and threads.
+#pragma once
+
+#include <cstdlib>
+#include <list>
+#include <vector>
+
+#include "graph/graph.h"
+#include "instructions/sums.h"
+#include "system/threads.h"
+#include "weights/backlog.h"
+#include "weights/packing.h"
+
+namespace plait {
+
+class Weights {
+  public:
+    explicit Weights(Value& value) : value_(value) {}
+
+    // A product whose `b` lies inside this tensor. That is packed at most once for each change.
+    void multiply_by(const Product& product);
+
+    void forget_packings() { packed_.clear(); }
+
+    // Call after writing to a parameter.
+    void changed();
+    bool changed_since(const Node& node) const { return changed_at_ > node.serial; }
+
+    // During a backward pass, each thread ("lane") adds into a gradient of its own. Lane 0 has the real one.
+    void open_lanes(int count);
+    float* lane_gradient(int lane);  // of a lane other than 0
+    // Call one of these before adding to a lane's gradient, so that long sums can be set aside: up to `terms` terms for
+    // an element and `work` in all, or one term for `count` floats of a row.
+    void expect_terms(int lane, Index terms, Index work);
+    void expect_row(int lane, Index row, float* sum, Index count);
+    // Adds a product into a lane's gradient. Those of a few rows wait, and are then done as one.
+    void add_product(int lane, const Product& product);
+    // Completes the real gradient.
+    void close_lanes();
+    void abandon_lanes() { lanes_.clear(); }
+
+    // A leaf's gradient lasts until it is cleared. It is stored whole, and is zero outside the touched rows.
+    void touch_whole();
+    void touch_no_rows();
+    void touch_row(Index row);
+    bool has_gradient() const { return touched_ != Touched::nothing; }
+    bool is_row_sparse() const { return touched_ == Touched::rows; }
+    const std::vector<std::int32_t>& touched_rows() const { return rows_; }
+    Index row_size() const { return value_.type.shape[0] ? value_.size / value_.type.shape[0] : 0; }
+    void clear_gradient();
+    // The same, for a caller that has zeroed it already.
+    void forget_gradient();
+    void swap_gradient(Weights& other);
+
+    // The steps that a table's rows have yet to take, if there are any. Catch up before reading the weights.
+    std::unique_ptr<Backlog> backlog;
+
+  private:
+    struct WaitingProduct {
+        Product product;  // reads the two blocks; `k` rows of them are filled
+        Block a, b;
+    };
+    struct Lane {
+        Block gradient;
+        std::vector<WaitingProduct> waiting;
+        Subtotals subtotals;
+        Index terms = 0, work = 0;  // since it was last set aside
+        Index all_terms = 0;
+    };
+    struct Free {
+        void operator()(void* memory) const { std::free(memory); }
+    };
+
+    Packed* packed(const Product& product);
+
+    Value& value_;
+    std::uint64_t changed_at_ = 0;
+    SpinLock packing_;
+    std::list<Packed> packed_;
+    std::vector<Lane> lanes_;
+    Index earlier_terms_ = 0;  // in a leaf's gradient, from the backward passes since it was cleared
+    std::unique_ptr<void, Free> leaf_gradient_;
+    enum class Touched { nothing, rows, whole } touched_ = Touched::nothing;
+    std::vector<std::int32_t> rows_;
+    std::vector<bool> is_touched_;
+};
+
+inline void catch_up(const Weights* weights) {
+    if (weights && weights->backlog) weights->backlog->catch_up_all();
+}
+
+}  // namespace plait

@@ -1,0 +1,1 @@
+"""The intermediate representation: kernel calls over views, whose sizes are symbols."""

@@ -1,0 +1,169 @@
+"""What a trace consists of: kernel calls, and loops of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from plait._arrays import Array
+from plait._engine.ir.sizes import Size
+from plait._engine.ir.views import Register, View, constant
+
+CallKind: TypeAlias = Literal[
+    "map",  # out = function(inputs), summed along the axes on which `out` stands still
+    "max",  # the same, but the largest in place of the sum
+    "product",  # out = a b, summed likewise, plus `start` if there is a third input
+    "take",  # out = table[ids]; the arguments are the stride and size of the indexed axis
+    "put",  # table[ids] += values; the same arguments
+    "pool",  # find_winners, take_winners or put_winners; the arguments are the window's (size, stride), twice
+    "top",  # the positions of the k largest; the arguments are the size and stride of the searched axis, and k
+    # These three run along lines. The arguments are the lines' length, and each operand's stride along them.
+    "running_sum",
+    "running_logsumexp",
+    "running_rescaled_sum",  # of g and y: the sum of g[j] exp(y[i] - y[j]) over j up to i
+    "log_determinant",  # of dense square matrices; the argument is their size
+    "invert",  # likewise; a second argument says whether a singular one is an error, rather than NaN
+    "sum_over_trees",  # the marginals of a graph's spanning trees, and their log sum; see csrc/instructions/laplacian.h
+    "check",  # out = the first input, but it raises the call's error if the second is ever false
+    "number",  # an integer of the call; the second argument says whether it is the bits of a float
+    "count_up",  # 0, 1, 2...
+    "dropout_mask",  # the arguments are a key, a salt, and the probability of zero times 2**24
+    "uniform",  # random numbers from 0 to 1; the arguments are a key and a salt
+    "callback",  # Python code; the arguments are the operands' sizes, and then its own
+]
+
+
+class Callback(NamedTuple):
+    """Each takes flat arrays and some integers, and returns a flat array."""
+
+    forward: Callable[[Sequence[Array], Sequence[int]], Array]
+    # From the output's gradient, the output and the inputs, to the inputs' gradients end to end.
+    backward: Callable[[Sequence[Array], Sequence[int]], Array] | None
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One kernel, run over the shape that all its operands have. The first operand is written."""
+
+    kind: CallKind
+    operands: tuple[View, ...]
+    function: str = "copy"
+    arguments: tuple[Size, ...] = ()
+    accumulate: bool = False  # add to what the output holds
+    learns: bool = False  # a gradient passes back through it
+    callback: Callback | None = None
+    error: IndexError | OverflowError | ValueError | None = None
+
+    @property
+    def out(self) -> View:
+        return self.operands[0]
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return self.operands[1:]
+
+    @property
+    def reads(self) -> list[Register]:
+        return [view.register for view in self.inputs]
+
+    @property
+    def writes(self) -> list[Register]:
+        return [self.out.register]
+
+    @property
+    def is_random(self) -> bool:
+        return self.kind in ("dropout_mask", "uniform")
+
+    def rewritten(self, change: Callable[[View], View]) -> Call:
+        operands = tuple(map(change, self.operands))
+        return Call(
+            self.kind, operands, self.function, self.arguments, self.accumulate, self.learns, self.callback, self.error
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Calls that take turns along their first axis, because each turn reads what the one before it wrote.
+
+    The operands keep that axis (in a loop within a loop, the second), so a call that need not wait its turn can be
+    moved out of the loop as it is, and derivatives need not know about loops.
+    """
+
+    turns: Size
+    backwards: bool
+    body: list[Step]
+    carried: list[Register]  # the states: one row for each turn, and one more
+
+    @property
+    def reads(self) -> list[Register]:
+        return [register for step in self.body for register in step.reads]
+
+    @property
+    def writes(self) -> list[Register]:
+        return [register for step in self.body for register in step.writes]
+
+    def rewritten(self, change: Callable[[View], View]) -> Loop:
+        carried = [change(View(register, (), ())).register for register in self.carried]
+        return Loop(self.turns, self.backwards, rewritten(self.body, change), carried)
+
+
+Step: TypeAlias = Call | Loop
+
+
+def rewritten(steps: Iterable[Step], change: Callable[[View], View]) -> list[Step]:
+    return [step.rewritten(change) for step in steps]
+
+
+def walk(steps: Iterable[Step], around: tuple[Loop, ...] = ()) -> Iterator[tuple[Call, tuple[Loop, ...]]]:
+    """Every call, with the loops that it is in."""
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from walk(step.body, (*around, step))
+        else:
+            yield step, around
+
+
+def calls_in(steps: Iterable[Step]) -> list[Call]:
+    return [call for call, _ in walk(steps)]
+
+
+def downstream(steps: Sequence[Step], sources: Iterable[Register]) -> set[Register]:
+    """The sources, and the registers that depend on them."""
+    found, count = set(sources), -1
+    while count < len(found):
+        count = len(found)
+        for step in steps:
+            if not found.isdisjoint(step.reads + step.writes):
+                found.update(step.writes)
+    return found
+
+
+def upstream(steps: Sequence[Step], targets: Iterable[Register]) -> set[Register]:
+    """The targets, and the registers that they depend on."""
+    found, count = set(targets), -1
+    while count < len(found):
+        count = len(found)
+        for step in reversed(steps):
+            if not found.isdisjoint(step.writes):
+                found.update(step.reads + step.writes)
+    return found
+
+
+def copying(out: View, source: View, *, accumulate: bool = False) -> Call:
+    return Call("map", (out, source.broadcast(out.shape)), accumulate=accumulate)
+
+
+def filling(out: View, value: float) -> Call:
+    return copying(out.compact(), constant(value))
+
+
+def running(kind: CallKind, operands: Sequence[View]) -> Call:
+    """A call that runs along the operands' last axis."""
+    starts = tuple(view.without([view.rank - 1]) for view in operands)
+    return Call(kind, starts, arguments=(operands[0].shape[-1], *(view.strides[-1] for view in operands)))
+
+
+def corners(matrices: View) -> View:
+    """Where each matrix starts."""
+    return matrices.without([matrices.rank - 2, matrices.rank - 1])

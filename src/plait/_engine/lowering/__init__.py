@@ -1,0 +1,1 @@
+"""Turns a program into the instructions and records that the core reads."""

@@ -1,0 +1,254 @@
+"""Hands a program to the core, as the plain records that csrc/graph/program.h describes."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import SimpleNamespace as Record
+
+import numpy as np
+
+from plait import _core
+from plait._arrays import Array
+from plait._engine.ir.calls import Callback, Step, calls_in
+from plait._engine.ir.sizes import Size, all_same, is_constant, key_of, product, same, typical, value_of
+from plait._engine.ir.views import Register, View
+from plait._engine.lowering.instructions import Instruction, lower
+from plait._engine.lowering.slots import Slots
+from plait._engine.passes.program import Program
+
+_FOR_OUTPUTS = 1 << 63
+_WORK_OF_AN_ELEMENT = 8  # in multiply-adds of a matrix product
+_WORTH_GATHERING = 32  # floats: copying so few is quicker than working on part of a vector
+
+
+def _for_input(index: int) -> int:
+    return 1 << min(index, 62)
+
+
+def _output_bit(index: int) -> int:
+    return 1 << min(index, 63)
+
+
+def _union(bits: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, bits, 0)
+
+
+def encode(program: Program) -> _core.Program:
+    encoder = _Encoder(program)
+    slots, calls = encoder.slots, calls_in(program.forward)
+    forward = encoder.encode_pass(program.forward, dict.fromkeys(program.kept, _FOR_OUTPUTS))
+    backward = encoder.encode_pass(program.backward, {port: _for_input(port.index) for port in program.ports.values()})
+    return _core.Program(
+        Record(
+            label=program.label,
+            arguments=program.arguments,
+            random=program.random,
+            reusable=program.reusable,
+            pure=not program.random and all(call.kind != "callback" for call in calls),
+            looks_up=any(call.kind == "take" and call.reads[0].shared for call in calls),
+            inputs=[
+                Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs
+            ],
+            outputs=list(map(encoder.output, program.outputs, program.roles, program.reach)),
+            kept=[slots(register.size) for register in program.kept],
+            forward=forward,
+            backward=backward,
+            constants=encoder.constants,
+            variables=slots.variables,
+            formulas=slots.formulas,
+            guards=slots.guards,
+        )
+    )
+
+
+def _needs(steps: list[Step], goals: dict[Register, int]) -> dict[Register, int]:
+    """For each register, the bits of all the goals that depend on it."""
+    needs, calls = defaultdict(int, goals), calls_in(steps)
+    before: dict[Register, int] = {}
+    while before != needs:
+        before = dict(needs)
+        for call in reversed(calls):
+            for register in call.reads:
+                needs[register] |= needs[call.out.register]
+    return needs
+
+
+def _mark_sources(code: list[Instruction]) -> None:
+    """Give each instruction the bits of the outputs whose gradients flow through it."""
+    sources = {r: _output_bit(r.index) for i in code for r in i.registers if r.home == "output_gradient"}
+    before: dict[Register, int] = {}
+    while before != sources:
+        before = dict(sources)
+        for instruction in code:
+            out, *inputs = instruction.registers
+            instruction.sources = _union(sources.get(register, 0) for register in inputs)
+            sources[out] = sources.get(out, 0) | instruction.sources
+
+
+def _overwritable(instruction: Instruction) -> list[Register]:
+    """The inputs in whose place the output could be written, element by element."""
+    if instruction.kind != "map" or instruction.write != "assign" or instruction.arguments:
+        return []
+    out, *inputs = instruction.operands
+    elsewhere = [v.register for v in inputs if not all_same(v.strides, out.strides) or not same(v.offset, out.offset)]
+    return [view.register for view in inputs if view.register not in elsewhere]
+
+
+def _share_scratch(code: list[Instruction], depth: int) -> dict[Register, Register]:
+    """Scratch registers of one size that are not alive together take the same memory, so less of the cache."""
+    last_use = {register: instruction for instruction in code for register in instruction.registers}
+    free: dict[Hashable, list[Register]] = defaultdict(list)
+    place: dict[Register, Register] = {}
+    for instruction in code:
+        own = [r for r in dict.fromkeys(instruction.registers) if r.home == "scratch" and r.depth == depth]
+        dying = [register for register in own if last_use[register] is instruction]
+        for register in _overwritable(instruction):
+            if register in dying and register in place:
+                dying.remove(register)
+                free[key_of(register.size)].append(place[register])
+        for register in own:
+            if register not in place:
+                spare = free[key_of(register.size)]
+                place[register] = spare.pop() if spare else register
+        for register in dying:
+            free[key_of(register.size)].append(place[register])
+    return place
+
+
+def _work(code: list[Instruction]) -> Size:
+    total: Size = 0
+    for instruction in code:
+        turns = product(axis.size for axis in instruction.axes)
+        if instruction.kind == "loop":
+            total = total + instruction.arguments[0] * _work(instruction.body)
+        else:
+            total = total + turns * _work_of_a_turn(instruction)
+    return total
+
+
+def _work_of_a_turn(instruction: Instruction) -> Size:
+    if instruction.kind in ("log_determinant", "invert"):
+        return _WORK_OF_AN_ELEMENT * product(instruction.arguments[:1] * 3)
+    if instruction.kind.startswith("running"):
+        return _WORK_OF_AN_ELEMENT * instruction.arguments[0]
+    return 1 if instruction.kind == "product" else _WORK_OF_AN_ELEMENT
+
+
+def _flatten(code: list[Instruction]) -> list[Instruction]:
+    return [inner for instruction in code for inner in (instruction, *_flatten(instruction.body))]
+
+
+def _in_single_precision(callback: Callback) -> Callable[[Sequence[Array], Sequence[int]], Array]:
+    return lambda arrays, integers: np.ascontiguousarray(callback.forward(arrays, integers), np.float32)
+
+
+class _Encoder:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.slots = Slots(program.unknowns)
+        self.constants: list[Array] = []
+
+    def output(self, view: View, role: int, reach: set[Register]) -> Record:
+        inputs = _union(_for_input(register.index) for register in self.program.ports if register in reach)
+        outputs = _union(_output_bit(k) for k, other in enumerate(self.program.outputs) if other.register in reach)
+        low, high = map(self.slots, view.bounds or (0, -1))
+        shape = list(map(self.slots, view.shape))
+        return Record(
+            kind=int(view.kind), role=int(role), shape=shape, low=low, high=high, inputs=inputs, outputs=outputs
+        )
+
+    def encode_pass(self, steps: list[Step], goals: dict[Register, int]) -> Record:
+        code = lower(steps, _needs(steps, goals))
+        _mark_sources([instruction for instruction in _flatten(code) if instruction.operands])
+        return self._pass(code, 0, None)
+
+    def _pass(self, code: list[Instruction], depth: int, outer: Callable[[Register], int] | None) -> Record:
+        """`outer` numbers the registers of the pass around this one."""
+        place = _share_scratch(code, depth)
+        numbers: dict[Register, int] = {}
+        records: list[Record] = []
+
+        def number(register: Register) -> int:
+            register = place.get(register, register)
+            if register not in numbers:
+                numbers[register] = len(records)
+                records.append(self._register(register, depth, outer))
+            return numbers[register]
+
+        encoded = [self._instruction(instruction, depth, number) for instruction in code]
+        for instruction in _flatten(code):
+            for view in instruction.operands:
+                if place.get(view.register, view.register) in numbers:
+                    record = records[number(view.register)]
+                    record.needs |= instruction.needs
+                    record.gather |= depth == 0 and _wants_gathering(instruction, view)
+        everything = _flatten(code)
+        matrices = {r for i in everything if i.kind == "product" for r in i.registers if r.shared}
+        # Python code runs with the GIL held, so there is no use in sharing it among threads.
+        work = 0 if any(instruction.kind == "callback" for instruction in everything) else _work(code)
+        return Record(
+            registers=records,
+            code=encoded,
+            work=self.slots(work),
+            footprint=self.slots(sum(register.size for register in numbers if not register.shared)),
+            shared_floats=sum(value_of(register.size) for register in matrices),
+            has_loop=len(everything) > len(code),
+        )
+
+    def _register(self, register: Register, depth: int, outer: Callable[[Register], int] | None) -> Record:
+        home: str = register.home
+        index = register.index
+        if register.data is not None:
+            index = len(self.constants)
+            with np.errstate(over="ignore"):
+                self.constants.append(register.data.astype(np.float32))
+        elif outer and register.depth < depth:
+            home, index = "outer", outer(register)
+        size = self.slots(register.size)
+        return Record(home=home, index=index, size=size, shared=register.shared, gather=False, needs=0)
+
+    def _instruction(self, instruction: Instruction, depth: int, number: Callable[[Register], int]) -> Record:
+        slots, axes = self.slots, instruction.axes
+        padding = max(0, 3 - len(axes))
+        detail = instruction.detail
+        if instruction.kind == "loop":
+            detail = self._pass(instruction.body, depth + 1, number)
+        elif instruction.kind == "callback":
+            detail = _in_single_precision(detail)
+        operands = [
+            Record(
+                register=number(view.register),
+                offset=slots(view.offset),
+                steps=list(map(slots, view.strides[:depth])),
+                strides=[slots(axis.strides[j]) for axis in axes] + [slots(0)] * padding,
+            )
+            for j, view in enumerate(instruction.operands)
+        ]
+        walks = [size for axis in axes for size in (axis.size, *axis.strides)]
+        same_for_all = all(map(is_constant, [*walks, *instruction.arguments]))
+        starts = [size for view in instruction.operands for size in (view.offset, *view.strides[:depth])]
+        return Record(
+            kind=instruction.kind,
+            write=instruction.write,
+            sizes=[slots(axis.size) for axis in axes] + [slots(1)] * padding,
+            operands=operands,
+            arguments=list(map(slots, instruction.arguments)),
+            tall=instruction.tall,
+            split=instruction.split,
+            needs=instruction.needs,
+            sources=instruction.sources,
+            same_for_all=same_for_all,
+            stacks=instruction.kind == "map" and len(axes) < 3 and same_for_all and all(map(is_constant, starts)),
+            detail=detail,
+        )
+
+
+def _wants_gathering(instruction: Instruction, view: View) -> bool:
+    register = view.register
+    if instruction.tall < 0 or register.home == "input_gradient":
+        return False
+    is_small = is_constant(register.size) and typical(register.size) <= _WORTH_GATHERING
+    return is_small or (instruction.kind == "product" and instruction.tall < 3)

@@ -1,0 +1,1 @@
+"""The reference executor, which runs each call at once in NumPy."""

@@ -1,0 +1,1 @@
+"""What happens to recorded tensors: asking for their values, `map`, profiles and gradient checks."""

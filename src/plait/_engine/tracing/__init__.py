@@ -1,0 +1,1 @@
+"""Runs the body of an op or a block on stand-ins, and writes down its calls."""
