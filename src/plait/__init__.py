@@ -93,6 +93,14 @@ __all__ = [
     "zeros",
 ]  # fmt: skip
 
+# What to write for PyTorch's and NumPy's other names.
+_OTHER_NAMES = {
+    "cat": "concat", "concatenate": "concat", "clamp": "clip", "gather": "take_along_axis(x, indices, axis)",
+    "index_add": "scatter_add", "inverse": "inv", "logsigmoid": "log_sigmoid", "multinomial": "categorical(logits)",
+    "permute": "transpose(x, axes)", "ones_like": "ones(x.shape)", "zeros_like": "zeros(x.shape)",
+    "rand_like": "rand(x.shape)", "randn_like": "randn(x.shape)", "manual_seed": "seed",
+}  # fmt: skip
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
@@ -103,4 +111,5 @@ if not TYPE_CHECKING:
             return getattr(importlib.import_module("plait.tasks"), name)
         if name in ("load_weights", "save_weights"):
             return getattr(importlib.import_module("plait._training.weights"), name)
-        raise AttributeError(f"module 'plait' has no attribute {name!r}")
+        advice = f": write plait.{_OTHER_NAMES[name]}" if name in _OTHER_NAMES else ""
+        raise AttributeError(f"module 'plait' has no attribute {name!r}{advice}")

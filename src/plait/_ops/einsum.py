@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from plait._engine.blocks import block
 from plait._engine.ir.sizes import Size, product, same, typical
 from plait._engine.ir.views import View
+from plait._engine.tracing.leaves import holds_tensors
 from plait._engine.tracing.primitives import apply, contract, exact, reshape, total, view_of
 from plait._ops.common import Operand, are_integers, result
 
@@ -35,7 +36,8 @@ def einsum(subscripts: str, *operands: Operand) -> Tensor:
 
     The operands are multiplied two at a time, smallest result first, and each pair is one matrix product.
     """
-    views = list(map(view_of, operands))
+    is_a_list = len(operands) == 1 and isinstance(operands[0], list | tuple) and holds_tensors(operands[0])
+    views = list(map(view_of, operands[0] if is_a_list else operands))  # type: ignore[arg-type]
     inputs, output = _parse(subscripts, views)
     out = _evaluate(views, inputs, output)
     if are_integers(*views):

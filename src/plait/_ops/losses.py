@@ -22,6 +22,8 @@ Reduction: TypeAlias = Literal["sum", "mean", "none"]
 
 
 def _reduced(losses: View, reduction: Reduction) -> Tensor:
+    if reduction == "batchmean":  # type: ignore[comparison-overlap]
+        raise ValueError('there is no reduction "batchmean": take the "sum", and divide it by the number of rows')
     if reduction not in ("sum", "mean", "none"):
         raise ValueError(f'reduction must be "sum", "mean" or "none", not {reduction!r}')
     if reduction == "none" or not losses.rank:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from plait._engine.blocks import block
 from plait._engine.ir.sizes import Size, larger, product, smaller
 from plait._engine.ir.views import Kind, View
 from plait._engine.tracing.primitives import (
     apply,
+    copy,
     first_largest,
     integers,
     known_bounds,
@@ -92,7 +93,8 @@ def _deviations(x: Operand, axis: Axes, ddof: float) -> tuple[View, list[int], V
     view = view_of(x)
     axes = axes_of(view, axis)
     count = apply("relu", apply("subtract", product(view.shape[axis] for axis in axes), ddof))
-    return apply("subtract", view, average(axes, view)), axes, count
+    rough = apply("subtract", view, copy(average(axes, view), learns=False))
+    return apply("subtract", rough, average(axes, rough)), axes, count  # which takes off the first mean's rounding
 
 
 def length(axes: list[int], view: View, power: float = 2) -> View:
@@ -113,15 +115,20 @@ def _power_or_zero(view: View, power: float) -> View:
 
 
 @block
-def norm(x: Operand, ord: float | None = 2, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """sum(abs(x) ** ord) ** (1 / ord), with the axes taken as one vector, so of a matrix the Frobenius norm.
+def norm(x: Operand, ord: float | Literal["fro"] | None = None, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The square root of the sum of squares or, with `ord`, sum(abs(x) ** ord) ** (1 / ord).
 
     An `ord` of infinity gives the largest size, minus infinity the smallest, and zero the number that are not zero.
-    At zero the gradient is zero.
+    Over two axes it is an error, for NumPy would take it for a matrix norm. At zero the gradient is zero.
     """
     view = view_of(x)
     axes = axes_of(view, axis)
-    ord = 2 if ord is None else ord
+    if len(axes) == 2 and isinstance(ord, int | float):
+        raise ValueError(
+            f"over two axes, a norm of order {ord} is one thing to numpy.linalg.norm and another to torch.norm: for "
+            f"that of all the elements, write norm(x.reshape(-1), {ord}); for the Frobenius norm, leave the order out"
+        )
+    ord = 2 if ord is None or ord == "fro" else ord
     if not isinstance(ord, int | float) or not (ord >= 0 or ord == -math.inf):
         raise ValueError(f"the order of a norm must be a number from 0 up, or minus infinity, not {ord!r}")
     if ord in (math.inf, -math.inf):

@@ -230,6 +230,8 @@ def pad(
     The new elements are `constant_values`, or by the other modes copies of the "edge", or a mirror image ("reflect"),
     or those of the other end ("wrap").
     """
+    if isinstance(constant_values, list | tuple) or getattr(constant_values, "ndim", 0):
+        raise ValueError(f"pad takes one constant, not {constant_values}: for several, pad once with each")
     return _pad(x, _as_tuples(pad_width), mode, constant_values)
 
 

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import math
 import os
+import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from types import CodeType, FrameType
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -13,19 +19,15 @@ from plait import _core
 from plait._arrays import Array
 from plait._engine.ir.sizes import Unknown
 from plait._engine.ir.views import Kind, Role
-from plait._engine.modes import modes, no_grad, usable_cores
+from plait._engine.modes import modes, usable_cores
 from plait._engine.runtime import values
 from plait._engine.tracing.leaves import as_array, coerce, leaf
-from plait._ops import elementwise, indexing, products, reductions, shapes
+from plait._ops import elementwise, indexing, numpy_functions, products, reductions, shapes
 from plait._ops.common import Operand
 
 _Class = TypeVar("_Class", bound=type)
 _ONE = np.ones((), np.float32)
-# NumPy's functions whose results have no gradient to lose.
-_NOT_DIFFERENTIABLE = {
-    "allclose", "argmax", "argmin", "argsort", "array_equal", "array_equiv", "count_nonzero", "isclose", "ndim",
-    "ones_like", "shape", "size", "zeros_like",
-}  # fmt: skip
+_parts: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()  # of parameters, by their ids
 
 
 def _merged_into_base(cls: _Class) -> _Class:
@@ -36,29 +38,44 @@ def _merged_into_base(cls: _Class) -> _Class:
     return cast("_Class", _core.Handle)
 
 
-def _dropped_gradient(by: str) -> RuntimeError:
-    return RuntimeError(
-        f"{by} would drop the gradient that this tensor needs: use plait's op of that kind (such as plait.norm, "
-        "plait.var or plait.clip), or write tensor.numpy() if you want only the value"
-    )
-
-
 def _value_of(data: Operand) -> tuple[Array, Kind]:
     """For those that take a copy of the numbers, and are known to pass no gradient back."""
     return as_array(data.numpy() if isinstance(data, _core.Handle) else data)
 
 
 def _rebinding(operator: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    """`x += y` makes a new tensor. That is a mistake where it is meant as a step of descent."""
+    """`x += y` makes a new tensor. That is a mistake where it is meant to change weights."""
 
     def method(self: Tensor, other: Operand) -> Tensor:
-        if not modes.get().gradients and self._learns and self._stand_in is None and not _core.origin(self)[2]:
+        is_part = id(self) in _parts
+        if not modes.get().gradients and self._learns and self._stand_in is None:
+            _, _, op, inputs = _core.origin(self)
+            if not op:
+                raise RuntimeError(
+                    "a tensor made with requires_grad=True cannot be changed in place: make it a plait.Parameter"
+                )
+            is_of_a_parameter = [source._role for source in inputs] == [Role.PARAMETER]
+            is_part |= is_of_a_parameter and op.startswith(("index", "transpose", "reshape"))
+        if is_part and not _stores_an_item(sys._getframe(1)):
             raise RuntimeError(
-                "a tensor made with requires_grad=True cannot be changed in place: make it a plait.Parameter"
+                "this tensor is a copy of a parameter's weights, which would not change with it: write "
+                "`p[key] *= 2` or `p *= 2` under plait.no_grad(), or `x = x * 2` for a new tensor"
             )
         return operator(self, other)
 
     return method
+
+
+def _stores_an_item(frame: FrameType) -> bool:
+    """Whether the statement that is running is like `p[key] *= 2`, which puts the result back."""
+    return frame.f_lasti in _item_updates(frame.f_code)
+
+
+@functools.lru_cache(256)
+def _item_updates(code: CodeType) -> set[int]:
+    """The offsets of the instructions whose results are stored as items."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "SWAP"]
+    return {step.offset for step, after in pairwise(steps) if after.opname in ("STORE_SUBSCR", "STORE_SLICE")}
 
 
 @_merged_into_base
@@ -70,7 +87,6 @@ class Tensor(_core.Handle):
     a tensor that needs a gradient, except under `no_grad()`.
     """
 
-    __array_ufunc__ = None  # so that NumPy leaves `array + tensor` to the tensor
     __hash__ = object.__hash__
 
     @property
@@ -136,6 +152,7 @@ class Tensor(_core.Handle):
         return shapes.reshape(self, shapes.as_shape(shape))
 
     sum, mean, max, min, argmax = reductions.sum, reductions.mean, reductions.max, reductions.min, reductions.argmax
+    var, std, norm, cumsum, clip = reductions.var, reductions.std, reductions.norm, reductions.cumsum, elementwise.clip
 
     __add__ = elementwise.add
     __sub__ = elementwise.subtract
@@ -234,18 +251,9 @@ class Tensor(_core.Handle):
             raise TypeError(f"only one integer can serve as an index, not {self.dtype} of shape {self._shape}")
         return int(self.item())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if self._learns and modes.get().gradients and values.has_value(self):
-            raise _dropped_gradient("making a NumPy array")
-        return np.asarray(self.numpy(), dtype)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function.__name__ in _NOT_DIFFERENTIABLE:
-            with no_grad():
-                return function._implementation(*args, **kwargs)
-        if self._learns and modes.get().gradients:
-            raise _dropped_gradient(f"{function.__module__}.{function.__name__}")
-        return function._implementation(*args, **kwargs)
+    __array__ = numpy_functions.to_array
+    __array_function__ = numpy_functions.call_function
+    __array_ufunc__ = numpy_functions.call_ufunc
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
@@ -267,7 +275,7 @@ class Parameter(Tensor):
     """Weights that an optimiser updates, starting from a copy of `array`.
 
     Under `no_grad()`, or if it is frozen, `p *= 0.5`, the other such operators and `p[key] = value` change it in
-    place. A part of it, such as `row = p[0]`, is a copy.
+    place. A part of it, such as `row = p[0]`, is a copy, so there `row *= 2` is an error.
     """
 
     __slots__ = ("_version", "sparse")
@@ -299,6 +307,35 @@ class Parameter(Tensor):
             raise ValueError(f"a parameter of shape {self._shape} cannot take weights of shape {weights.shape}")
         _core.assign(self, weights)
         self._version += 1
+
+    def _part(self, part: Tensor) -> Tensor:
+        """In PyTorch it would be a view, through which the weights could be changed."""
+        if not part._learns and part._stand_in is None:
+            _parts[id(part)] = part
+        return part
+
+    def __getitem__(self, key: Any) -> Tensor:
+        found = Tensor.__getitem__(self, key)
+        if found._learns:
+            return found
+        items = key if isinstance(key, tuple) else (key,)
+        return found if any(isinstance(item, list | np.ndarray | Tensor) for item in items) else self._part(found)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self._part, Tensor.__iter__(self))
+
+    @property
+    def T(self) -> Tensor:
+        """With the axes reversed."""
+        return self._part(shapes.transpose(self))
+
+    def detach(self) -> Tensor:
+        """The same value, through which no gradient passes."""
+        return self._part(elementwise.detach(self))
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        """The same elements in another shape. One size may be -1."""
+        return self._part(Tensor.reshape(self, *shape))
 
     def _check_change(self, operand: object) -> None:
         if not values.has_value(self):
