@@ -7,9 +7,11 @@
 #include <complex>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <span>
 
 #include "instructions/spaces.h"
+#include "instructions/wide.h"
 #include "system/memory.h"
 #include "system/threads.h"
 
@@ -25,16 +27,19 @@ struct Edges {
     Index nodes;
 };
 
-// Each row is scaled to a largest weight of one, which scales all trees alike. Returns the log of that factor.
+// What underflows is at most 1e-308 of its row, which cannot matter so long as the pivots' product is above this.
+constexpr double least_log_product = -500;
+
+// Each row is shifted to a largest score of zero, which shifts all trees alike. Returns the sum of the shifts.
 template <class Number>
-double exponentiate(Edges<Number> edges) {
+double shift_rows(Edges<Number> scores) {
     double shifts = 0;
-    for (Index i = 1; i <= edges.nodes; ++i) {
-        const std::span row(edges[i], edges.nodes + 1);
+    for (Index i = 1; i <= scores.nodes; ++i) {
+        const std::span row(scores[i], scores.nodes + 1);
         row[i] = -INFINITY;
         double shift = std::numeric_limits<float>::lowest();
         for (const Number& score : row) shift = std::max(shift, std::real(score));
-        for (Number& score : row) score = std::exp(score - shift);
+        for (Number& score : row) score -= shift;
         shifts += shift;
     }
     return shifts;
@@ -45,62 +50,84 @@ void add_multiple(Number* __restrict to, Number factor, const Number* __restrict
     for (Index j = 0; j < count; ++j) to[j] += factor * from[j];
 }
 
-// Returns the log of the sum.
+// Returns the log of the sum; or nothing, with the scores as they were, if that needs `Wide` weights and these are not.
 //
 // A single root is the limit in which edges to the root are infinitely light. They are then no part of any pivot, until
 // a node has no other edge. That node is the `anchor`: the tree hangs from it, and it stands for the root from then on.
-template <class Number>
-Number replace_by_marginals(Number* scores, Index nodes, bool single_root) {
+template <class Weight, class Number>
+std::optional<Number> eliminate(Number* scores, Index nodes, bool single_root) {
+    constexpr bool is_wide = !std::is_same_v<Weight, Number>;
     const Index count = nodes * (nodes + 1);
-    Number log_sum = exponentiate<Number>({scores, nodes});
+    const Weight zero(0), one(1);
     Scratch scratch;
-    const Edges<Number> reduced{scratch.array<Number>(count), nodes}, slopes{scratch.array<Number>(count), nodes};
-    Number* reciprocals = scratch.array<Number>(nodes + 1);  // of the pivots
-    std::copy_n(scores, count, reduced.values);
+    Weight* weights = scratch.array<Weight>(count);
+    const Edges<Weight> reduced{scratch.array<Weight>(count), nodes}, slopes{scratch.array<Weight>(count), nodes};
+    Weight* reciprocals = scratch.array<Weight>(nodes + 1);  // of the pivots
+    for (Index at = 0; at < count; ++at) {
+        if constexpr (is_wide)
+            weights[at] = Weight::exp(scores[at]);
+        else
+            weights[at] = std::exp(scores[at]);
+    }
+    std::copy_n(weights, count, reduced.values);
+    Number log_sum = 0;
+    double log_of_small = 0;  // of the product of the pivots that are below one
 
     // Eliminate the nodes from the last on: an edge to node k goes on along k's own edges, in their proportions.
     Index anchor = single_root ? 0 : nodes + 1;
     for (Index k = nodes; k > 0; --k) {
-        Number* onward = reduced[k];
-        Number pivot = 0;
+        Weight* onward = reduced[k];
+        Weight pivot = zero;
         for (Index j = 1; j < k; ++j) pivot += onward[j];
-        if (!anchor && std::real(pivot) == 0) {
+        if (!anchor && pivot == zero) {
             anchor = k;
-            for (Index i = 1; i < k; ++i) reduced[i][0] = 0;
+            for (Index i = 1; i < k; ++i) reduced[i][0] = zero;
         }
         if (anchor) pivot += onward[0];
-        if (std::real(pivot) == 0) {
+        using std::log;
+        const Number log_pivot = log(pivot);
+        log_of_small += std::min(std::real(log_pivot), 0.0);
+        if (!is_wide && log_of_small < least_log_product) return std::nullopt;
+        if (pivot == zero) {
             std::fill_n(scores, count, 0);
             return -INFINITY;
         }
-        log_sum += std::log(pivot);
-        const Number reciprocal = reciprocals[k] = 1.0 / pivot;
+        log_sum += log_pivot;
+        const Weight reciprocal = reciprocals[k] = one / pivot;
         for (Index j = 0; j < k; ++j) onward[j] *= reciprocal;
         for (Index i = 1; i < k; ++i) add_multiple(reduced[i], reduced[i][k], onward, k);
         if (k >= 64) poll();
     }
 
     // The same steps in reverse give the derivative by each weight.
-    std::fill_n(slopes.values, count, 0);
+    std::fill_n(slopes.values, count, zero);
     for (Index k = 1; k <= nodes; ++k) {
-        const Number* onward = reduced[k];
-        Number *own = slopes[k], passed_on = 0;
+        const Weight* onward = reduced[k];
+        Weight *own = slopes[k], passed_on = zero;
         for (Index i = 1; i < k; ++i) {
-            Number *row = slopes[i], into = reduced[i][k];
+            Weight *row = slopes[i], into = reduced[i][k];
             add_multiple(own, into, row, k);
-            row[k] = std::transform_reduce(row, row + k, onward, Number(0));
+            row[k] = std::transform_reduce(row, row + k, onward, zero);
             passed_on += into * row[k];
-            if (k == anchor) row[0] = 0;
+            if (k == anchor) row[0] = zero;
         }
-        for (Index j = k <= anchor ? 0 : 1; j < k; ++j) own[j] += 1.0 - passed_on;
+        for (Index j = k <= anchor ? 0 : 1; j < k; ++j) own[j] += one - passed_on;
         for (Index j = 0; j < k; ++j) own[j] *= reciprocals[k];
         if (k >= 64) poll();
     }
     for (Index at = 0; at < count; ++at) {
-        const Number marginal = scores[at] * slopes.values[at];
+        const Number marginal = Number(weights[at] * slopes.values[at]);
         scores[at] = std::real(marginal) < 0 ? 0 : marginal;  // by rounding
     }
     return log_sum;
+}
+
+// Returns the log of the sum.
+template <class Number>
+Number replace_by_marginals(Number* scores, Index nodes, bool single_root) {
+    const double shifts = shift_rows<Number>({scores, nodes});
+    const std::optional<Number> log_sum = eliminate<Number>(scores, nodes, single_root);
+    return shifts + (log_sum ? *log_sum : *eliminate<Wide<Number>>(scores, nodes, single_root));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """Each distribution against a list of all its structures."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -293,6 +294,24 @@ def test_a_heavy_cycle_costs_the_determinant_no_digits(single_root):
     trees = MatrixTree(arcs, single_root=single_root)
     assert trees.log_partition().item() == pytest.approx(np.logaddexp.reduce(scores))
     assert_close(trees.marginals().numpy().ravel(), np.exp(scores - np.logaddexp.reduce(scores)) @ counts)
+
+
+@pytest.mark.parametrize("single_root", [True, False])
+@pytest.mark.parametrize("executor", [contextlib.nullcontext, plait.reference])
+def test_the_scores_of_a_matrix_tree_may_lie_thousands_apart(single_root, executor):
+    _, counts = listing(FAMILIES["matrix-tree" if single_root else "matrix-tree with several roots"], 4)
+    rng = np.random.default_rng(0)
+    for gap in [100, 300, 1000, 100_000] * 10:
+        arcs = plait.Parameter(gap * rng.integers(-2, 3, (4, 5)) + rng.normal(size=(4, 5)))
+        scores, direction = counts @ arcs.numpy().astype(float).ravel(), rng.normal(size=20)
+        shares = np.exp(scores - np.logaddexp.reduce(scores))
+        marginals = shares @ counts
+        with executor():
+            trees = MatrixTree(arcs, single_root=single_root)
+            assert trees.log_partition().item() == pytest.approx(np.logaddexp.reduce(scores), abs=1e-5, rel=1e-6)
+            assert_close(trees.marginals().numpy().ravel(), marginals)
+            (trees.marginals().reshape(-1) @ direction).backward()
+        assert_close(arcs.grad.ravel(), (shares * (counts @ direction)) @ (counts - marginals))
 
 
 @pytest.mark.parametrize(

@@ -1,29 +1,49 @@
-"""The call `sum_over_trees` in NumPy. csrc/instructions/laplacian.cpp explains the elimination."""
+"""The call `sum_over_trees`, for the reference executor. The core's laplacian.cpp explains the elimination.
+
+It works in decimals, whose exponents have room for the weights of scores that lie far apart.
+"""
 
 from __future__ import annotations
+
+import decimal
+from decimal import Decimal
 
 import numpy as np
 
 from plait._arrays import Array
 
-_STEP = 1e-30  # an imaginary one, so small that its square is lost in rounding
+_CONTEXT = decimal.Context(prec=50, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+_STEP = Decimal("1e-15")  # of a central difference
+_decimals = np.frompyfunc(Decimal, 1, 1)
 
 
 def sum_over_trees(scores: Array, single_root: bool) -> Array:
     """The marginals of `[nodes, 1 + nodes]` edges, flat, and after them the log of the sum."""
-    nodes = len(scores)
-    scores = np.where(np.eye(nodes, nodes + 1, 1), -np.inf, scores)
-    shifts = scores.real.max(axis=1, keepdims=True, initial=np.finfo(np.float32).min)
-    weights = np.pad(np.exp(scores - shifts), [(1, 0), (0, 0)])
+    with decimal.localcontext(_CONTEXT):
+        return _eliminate(_decimals(scores), single_root).astype(float)
 
-    reduced, pivots = weights.copy(), np.ones(nodes + 1, weights.dtype)
+
+def slope_of_marginals(scores: Array, direction: Array, single_root: bool) -> Array:
+    with decimal.localcontext(_CONTEXT):
+        start, step = _decimals(scores), _STEP * _decimals(direction)
+        change = _eliminate(start + step, single_root) - _eliminate(start - step, single_root)
+        return np.asarray(change[:-1] / (2 * _STEP), float)
+
+
+def _eliminate(scores: Array, single_root: bool) -> Array:
+    nodes = len(scores)
+    scores = np.where(np.eye(nodes, nodes + 1, 1), Decimal("-inf"), scores)
+    shifts = scores.max(axis=1, keepdims=True, initial=Decimal("-1e39"))
+    weights = np.exp(np.vstack([np.full(nodes + 1, Decimal("-inf")), scores - shifts]))
+
+    reduced, pivots = weights.copy(), np.full(nodes + 1, Decimal(1))
     anchor = 0 if single_root else nodes + 1
     for k in range(nodes, 0, -1):
-        if not anchor and not reduced[k, 1:k].real.any():
+        if not anchor and not reduced[k, 1:k].any():
             anchor, reduced[:k, 0] = k, 0
         pivots[k] = reduced[k, int(not anchor) : k].sum()
-        if pivots[k].real == 0:
-            return np.append(np.zeros(scores.size), -np.inf)
+        if pivots[k] == 0:
+            return np.append(np.full(scores.size, Decimal(0)), np.array(Decimal("-inf")))
         reduced[k, :k] /= pivots[k]
         reduced[:k, :k] += np.outer(reduced[:k, k], reduced[k, :k])
 
@@ -36,8 +56,4 @@ def sum_over_trees(scores: Array, single_root: bool) -> Array:
         if k == anchor:
             slopes[:k, 0] = 0
     marginals = (weights * slopes)[1:]
-    return np.append(np.where(marginals.real < 0, 0, marginals), shifts.sum() + np.log(pivots).sum())
-
-
-def slope_of_marginals(scores: Array, direction: Array, single_root: bool) -> Array:
-    return np.asarray(sum_over_trees(scores + 1j * _STEP * direction, single_root)[:-1].imag / _STEP)
+    return np.append(np.where(marginals < 0, 0, marginals), shifts.sum() + pivots.prod().ln())
