@@ -169,6 +169,8 @@ NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inpu
     ReusableCall& known = reusable_calls[key];
     if (!known.node || known.node->state == Node::failed)
         known.node = record_new_call(program, inputs, integers, recording);
+    else
+        known.node->is_reused = true;
     known.used = true;
     return NodeRef(retain(known.node.get()));
 }

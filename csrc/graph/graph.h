@@ -47,6 +47,7 @@ struct Node {
     bool training;          // some output needs a gradient, so the inputs and the saved arrays are kept
     bool alone;             // recorded under unbatched()
     bool is_lookup;         // it holds rows of a table, and may have twins
+    bool is_reused;         // it is work on weights alone, and stands for a later call too
     std::int32_t position;  // among the pending; or in the list being scheduled, if `visit` is that list's number
     std::atomic<std::uint64_t> visit;
     std::span<Value*> inputs;

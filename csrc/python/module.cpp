@@ -119,6 +119,9 @@ const char* entanglement(const Value& value) {
     if (node.twins)
         return "the same lookup was written more than once, and its results are one tensor: to tell their gradients "
                "apart, write the lookups under plait.unbatched(), or look up a list of ids at once";
+    if (node.is_reused)
+        return "the same work on weights alone was written more than once, and its results are one tensor: write it "
+               "once and use that tensor throughout, or work under plait.reference()";
     const std::size_t output = std::size_t(&value - node.outputs.data());
     for (std::size_t k = 0; k < node.outputs.size(); ++k)
         if (k != output && node.outputs[k].reached && node.program->outputs[k].outputs & output_bit(output))

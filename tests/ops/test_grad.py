@@ -106,3 +106,13 @@ def test_grad_names_what_has_no_gradient(executor):
         ]:
             with pytest.raises(error, match=message):
                 mistake()
+
+
+def test_work_on_weights_that_was_written_twice_is_not_given_the_sum_of_both_gradients():
+    w = plait.Parameter(np.ones((1, 2)))
+    once = w.T
+    assert plait.grad(plait.sum(once * 3), once)[0].numpy().tolist() == [[3], [3]]
+    loss = plait.sum(once * 3 + w.T * 5)
+    with pytest.raises(RuntimeError, match="write it once"):
+        plait.grad(loss, once)
+    assert plait.grad(loss, w)[0].numpy().tolist() == [[8, 8]]
