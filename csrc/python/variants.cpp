@@ -1,6 +1,9 @@
 #include "python/variants.h"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
+
+#include <bit>
 
 namespace plait::python {
 namespace {
@@ -24,6 +27,7 @@ Variant::Variant(nb::handle compiled)
     operands_ = nb::cast<std::vector<int>>(captures.attr("operands"));
     replay_ = captures.attr("replay");
     replay_inputs_ = nb::cast<std::vector<int>>(captures.attr("replay_inputs"));
+    replay_numbers_ = nb::cast<std::vector<std::pair<int, bool>>>(captures.attr("replay_numbers"));
 }
 
 bool Variant::program_admits(Arguments& arguments) const {
@@ -52,7 +56,7 @@ bool Variant::admits_guarded(Arguments& arguments) const {
 }
 
 bool Variant::add_operands(Arguments& arguments, Objects& found) const {
-    const nb::object results = replay_.is_none() ? nb::object() : replayed(found);
+    const nb::object results = replay_.is_none() ? nb::object() : replayed(arguments, found);
     if (results.is_none()) return false;
     const std::uint64_t signature = std::exchange(arguments.signature, 0);
     const bool keeps_lists = std::exchange(arguments.keeps_lists, false);
@@ -66,18 +70,26 @@ bool Variant::add_operands(Arguments& arguments, Objects& found) const {
 }
 
 // A tuple, or None if Python would now take another way through the body.
-nb::object Variant::replayed(Objects& found) const {
+nb::object Variant::replayed(Arguments& arguments, Objects& found) const {
     const std::size_t count = replay_inputs_.size();
     bool is_known = last_inputs_.is_valid();
     for (std::size_t i = 0; is_known && i < count; ++i)
         is_known = found[replay_inputs_[i]] == PyList_GET_ITEM(last_inputs_.ptr(), i);
+    for (std::size_t i = 0; is_known && i < replay_numbers_.size(); ++i)
+        is_known = arguments.integers[replay_numbers_[i].first] == last_numbers_[i];
     if (is_known) return last_results_;
     nb::list inputs;
     for (int place : replay_inputs_) inputs.append(nb::handle(found[place]));
+    std::vector<Index> numbers;
+    for (const auto& [position, is_float] : replay_numbers_) {
+        const Index bits = numbers.emplace_back(arguments.integers[position]);
+        inputs.append(is_float ? nb::cast(std::bit_cast<double>(bits)) : nb::cast(bits));
+    }
     nb::object results = replay_(inputs);
     if (std::ranges::all_of(replay_inputs_, [&](int place) { return is_immutable(found[place]); })) {
         last_results_ = results;
         last_inputs_ = inputs;
+        last_numbers_ = std::move(numbers);
     }
     return results;
 }

@@ -28,18 +28,20 @@ class Variant {
     bool program_admits(Arguments& arguments) const;
     bool admits_guarded(Arguments& arguments) const;
     bool add_operands(Arguments& arguments, Objects& found) const;
-    nb::object replayed(Objects& found) const;
+    nb::object replayed(Arguments& arguments, Objects& found) const;
 
     nb::object guards_owner_;
     const Guards* guards_ = nullptr;
     std::vector<int> operands_;  // each is the number of a place, or the complement of that of a result of `replay_`
     nb::object replay_;
     std::vector<int> replay_inputs_;
+    std::vector<std::pair<int, bool>> replay_numbers_;  // where among the call's integers, and whether a float
 
     // These are known from the first call on.
     mutable std::optional<std::uint64_t> operands_signature_;
     mutable bool operands_have_integers_ = true;
     mutable nb::object last_inputs_, last_results_;  // of `replay_`, if the inputs cannot change in place
+    mutable std::vector<Index> last_numbers_;
 };
 
 class Cache {

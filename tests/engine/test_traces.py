@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import itertools
+import math
 from collections import OrderedDict
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -135,6 +137,39 @@ def test_numbers_in_a_block_do_what_numbers_do(use):
     scale = plait.block(lambda x, k: x[0] * use(x.shape[0], k))
     for n, k in (1, 0.25), (2, 1.5), (5, 2.75), (2, 1.25), (1, 0.25):
         assert_close(scale(plait.ones(n, 1), k), [float(use(n, k))])
+
+
+@pytest.mark.parametrize("values", [[0.1 * step for step in range(1, 12)], range(1, 12)])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda t: t**2 + t,
+        lambda t: 0.9**t,
+        lambda t: math.exp(-t / 4) * float(t),
+        lambda t: np.sqrt(t) + abs(t - 20) + t % 0.7,
+        lambda t: math.log(t) if t < 100 else 0,
+    ],
+)
+def test_any_arithmetic_on_an_argument_that_changes_needs_one_more_trace(use, values, traces):
+    scale = plait.block(lambda x, shift, t: x * t * use(t) + shift)
+    for t in [*values, *values]:
+        assert_close(scale(plait.ones(2, 1), 1 / t, t), np.full((2, 1), t * use(t) + 1 / t))
+    assert traces.count("<lambda>") == 2
+
+
+def test_an_argument_may_change_with_what_is_captured_and_steer_python():
+    power = plait.block(lambda x, t: x * (t**exponent if t > 2 else math.exp(t)))
+    repeat = plait.block(lambda x, t: plait.add_n([x for _ in range(2**t)]))
+    for t, exponent in itertools.product([1, 3, 2, 4, 1], [2.0, 0.5, 3.0]):
+        assert_close(power(plait.ones(1), t), [t**exponent if t > 2 else math.exp(t)])
+        assert repeat(plait.ones(1), t).item() == 2**t
+
+
+def test_a_dropout_rate_that_is_passed_to_a_block_may_change(traces):
+    drop = plait.block(lambda x, p: plait.dropout(x, p, training=True))
+    for p in np.linspace(0.1, 0.8, 8).tolist():
+        assert np.mean(drop(plait.ones(4000), p).numpy() == 0) == pytest.approx(p, abs=0.05)
+    assert traces.count("<lambda>") == 2
 
 
 def test_dividing_by_a_zero_argument_raises():

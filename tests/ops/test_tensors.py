@@ -89,6 +89,8 @@ MISTAKES = [
     (lambda x: plait.pad(x, 2, "reflect"), ValueError, "too short"),
     (lambda x: plait.pad(x, 1, "mirror"), ValueError, "mirror"),
     (lambda x: plait.pad(x[0], 1, constant_values=(1, 2)), ValueError, "one constant"),
+    (lambda x: plait.cumsum(x, dim=0), TypeError, "write axis="),
+    (lambda x: x.var(0, correction=1), TypeError, "write ddof="),
     (lambda x: plait.norm(x, "nuc"), ValueError, "nuc"),
     (lambda x: plait.norm(x, 2), ValueError, r"norm\(x.reshape\(-1\), 2\)"),
     (lambda x: plait.kl_div(x, x, reduction="batchmean"), ValueError, "number of rows"),

@@ -21,6 +21,11 @@ from plait._engine.tracing.tracer import Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OTHER_KEYWORDS = {
+    "dim": "axis", "dims": "axis", "dim1": "axis1", "dim2": "axis2", "keepdim": "keepdims", "correction": "ddof",
+    "unbiased": "ddof", "p": "ord", "diagonal": "k", "a_min": "min", "a_max": "max", "index": "indices",
+}  # fmt: skip
+
 
 class Definition:
     """What the core's recorder turns to when it cannot simply record a node."""
@@ -37,12 +42,20 @@ class Definition:
         name = getattr(self._function, "__name__", type(self._function).__name__)
         name = f"{type(args[0]).__name__}.{name}".removesuffix(".__call__") if self._bound else name.lstrip("_")
         body = Body(self._function, name, args, kwargs, bound=self._bound, keeps_lists=self.keeps_lists)
+        self._check_keywords(kwargs)
         try:
             return self._compile(body, history)
         except (IndexError, OverflowError):
             if not body.measure_ids():
                 raise
         return self._compile(body, history)
+
+    def _check_keywords(self, kwargs: dict[str, Any]) -> None:
+        """For an op that is given one by its name in another library."""
+        for other in _OTHER_KEYWORDS.keys() & kwargs.keys() if self._is_op else ():
+            own = inspect.signature(self._function).parameters
+            if other not in own and _OTHER_KEYWORDS[other] in own:
+                raise TypeError(f"{self._function.__name__} has no keyword {other!r}: write {_OTHER_KEYWORDS[other]}=")
 
     def _compile(self, body: Body, history: History) -> Variant:
         if self._is_op and not body.objects:  # it is likely to read nothing but its arguments
@@ -58,6 +71,7 @@ class Definition:
         return self._interpret(args, kwargs)
 
     def _interpret(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._check_keywords(kwargs)
         with switched(interpreter=(modes.get().interpreter or Reference()).inside_block()):
             rest, kwargs = replace_arguments(
                 args[self._bound :], kwargs, lambda item: item, keeps_lists=self.keeps_lists

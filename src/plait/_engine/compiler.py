@@ -49,13 +49,20 @@ class Body:
             self.objects.append((f"its argument of type {type(item).__name__}", item))
         return item
 
-    def trace(self, tracer: Tracer, substitutes: Mapping[int, Any] | None = None) -> Trace:
-        """Run it. The substitutes take the place of the objects with those numbers."""
+    def trace(
+        self, tracer: Tracer, substitutes: Mapping[int, Any] | None = None, for_atoms: Mapping[int, Any] | None = None
+    ) -> Trace:
+        """Run it. `substitutes` replace the objects with those numbers, and `for_atoms` the ints and floats."""
+        passed_numbers: dict[int, float] = {}
         numbers = iter(range(len(self._owners), len(self.objects)))
 
         def stand_in(item: Any) -> Any:
-            if isinstance(item, _core.Handle) or type(item) in (int, float):
+            if isinstance(item, _core.Handle):
                 return tracer.stand_in(item)
+            if type(item) in (int, float):
+                atom, symbol = len(tracer.unknowns.atoms), tracer.stand_in(item)
+                passed_numbers[atom] = item
+                return (for_atoms or {}).get(atom, symbol)
             return (substitutes or {}).get(next(numbers), item)
 
         with switched(interpreter=tracer, gradients=True):  # one trace serves calls with gradients and without
@@ -76,7 +83,7 @@ class Body:
             outputs = [tracer.own_register(tracer.admit(tensor), written) for tensor in tensors]
         if not outputs:
             raise TypeError(f"a block must return at least one tensor, but {self.name} returned {result!r:.60}")
-        return Trace(self.name, tracer, arguments, result, outputs)
+        return Trace(self.name, tracer, arguments, passed_numbers, result, outputs)
 
     def measure_ids(self) -> bool:
         """Ids that are still to be computed have only rough bounds. True if their values give better ones."""
@@ -109,6 +116,7 @@ class Trace(NamedTuple):
     name: str
     tracer: Tracer
     arguments: int  # how many of the tracer's inputs the caller passes
+    numbers: dict[int, float]  # the ints and floats that the caller passes, by their atoms
     result: Any
     outputs: list[View]
 

@@ -40,6 +40,7 @@ class Captures(NamedTuple):
     operands: list[int]  # each is the number of a place, or the complement of that of a result of `replay`
     replay: Replay | None
     replay_inputs: list[int]  # numbers of places
+    replay_numbers: list[tuple[int, bool]]  # its last inputs: where among the call's integers, and whether a float
 
 
 def compile_guarded(body: Body, history: History) -> Variant:
@@ -55,9 +56,23 @@ def compile_guarded(body: Body, history: History) -> Variant:
         returns_objects = not all(is_a(leaf, _core.Handle) or is_data(leaf) for leaf in leaves_of(trace.result))
         keeps_identities = reads.needs_identities or returns_objects
         places = reads.places if keeps_identities else reads.relaxed(changing.difference(operands))
-        if operands and "type" not in reads.builtins and (variant := _compile_open(body, places, operands)):
-            return variant
-        return trace.compiled()._replace(captures=_captures(trace.tracer, places, [], None))
+        numbers = _changing_numbers(trace, history)
+        if "type" not in reads.builtins:
+            if numbers and (variant := _compile_open(body, places, operands, numbers)):
+                return variant
+            if operands and (variant := _compile_open(body, places, operands, {})):
+                return variant
+        return trace.compiled()._replace(captures=_captures(trace.tracer, places, [], {}, None))
+
+
+def _changing_numbers(trace: Trace, history: History) -> dict[int, float]:
+    """The arguments that this trace holds fixed, as `**` does, and that have had other values; by their atoms."""
+    changing = {}
+    for atom in sorted(trace.tracer.unknowns.computed_with.intersection(trace.numbers)):
+        route, value = hash(("argument", atom)), trace.numbers[atom]
+        if history.setdefault(route, value) != value:
+            history[route], changing[atom] = math.nan, value  # which differs from every later value
+    return changing
 
 
 def _global_generators() -> list[Any]:
@@ -119,29 +134,30 @@ def _version(value: Any) -> int:
     return getattr(value, "_version", 0) if is_a(value, _core.Handle) else 0
 
 
-def _compile_open(body: Body, places: list[Place], operands: list[Place]) -> Variant | None:
+def _compile_open(body: Body, places: list[Place], operands: list[Place], numbers: dict[int, float]) -> Variant | None:
     """None if the body does with one of the values what a tape cannot follow. Each value then needs its own trace."""
     tracer = Tracer()
-    tape = Tape([place.value for place in operands], tracer.capture_value)
-    loans: dict[Place, Any] = dict(zip(operands, tape.taped, strict=True))
+    tape = Tape([*(place.value for place in operands), *numbers.values()], tracer.capture_value)
+    loans: dict[Place, Any] = dict(zip(operands, tape.taped[: len(operands)], strict=True))
+    for_atoms = dict(zip(numbers, tape.taped[len(operands) :], strict=True))
     loans |= {place: taping(function) for place in places if (function := _number_function(place))}
     arguments = {place.key: loans.pop(place) for place in operands if place.read == Read.ROOT}
     try:
         with ExitStack() as stack:
             for place, loan in loans.items():
                 stack.callback(place.write(loan))
-            trace = Watch().run(lambda: body.trace(tracer, arguments))
+            trace = Watch().run(lambda: body.trace(tracer, arguments, for_atoms))
             was_overwritten = any(place.current() is not loan for place, loan in loans.items())
         variant = trace.compiled()
     except Exception:  # the first run has shown that the error is not the body's own
         return None
     finally:
         tape.stop()
-    if was_overwritten or not tape.is_complete:
+    if was_overwritten or not tape.is_complete or (numbers and tape.fixes_values):
         return None
     for place in operands:
         place.expect(Check.TYPE, type(place.value))
-    return variant._replace(captures=_captures(tracer, places, operands, tape))
+    return variant._replace(captures=_captures(tracer, places, operands, numbers, tape))
 
 
 def _number_function(place: Place) -> Callable[..., Any] | None:
@@ -151,7 +167,9 @@ def _number_function(place: Place) -> Callable[..., Any] | None:
     return place.value if is_from_math and place.is_writable else None
 
 
-def _captures(tracer: Tracer, places: list[Place], inputs: Sequence[Place], tape: Tape | None) -> Captures:
+def _captures(
+    tracer: Tracer, places: list[Place], inputs: Sequence[Place], passed: dict[int, float], tape: Tape | None
+) -> Captures:
     places = list(places)
     tensors = {id(place.value): place for place in places if place.check == Check.TENSOR}
     numbers = {place: number for number, place in enumerate(places)}
@@ -174,4 +192,8 @@ def _captures(tracer: Tracer, places: list[Place], inputs: Sequence[Place], tape
                 "list or dict: pass it in as an argument"
             )
     replay = tape.replay(results) if tape else None
-    return Captures(guards_on(places), operands, replay, [numbers[inputs[n]] for n in replay.used] if replay else [])
+    used = replay.used if replay else []
+    replay_inputs = [numbers[place] for slot, place in enumerate(inputs) if slot in used]
+    positions = [(1 + atom, type(value) is float) for atom, value in passed.items()]  # the first integer is always 1
+    replay_numbers = [position for slot, position in enumerate(positions, len(inputs)) if slot in used]
+    return Captures(guards_on(places), operands, replay, replay_inputs, replay_numbers)

@@ -1,4 +1,5 @@
 """Numbers, arrays and lists that a body captures, and that change between its calls, become operands of its trace.
+So do the numbers that it is passed, if they change and it does more with them than a symbol can.
 
 For the length of the trace, each is replaced in its place by a `Taped` value. Whatever Python does with that is done
 on the real value and noted on a tape, as `0.99 ** step` or `ids[1:]` is. When the values change, the tape is played
@@ -97,7 +98,14 @@ class Tape:
         self._thread = None
 
     def replay(self, outputs: list[int]) -> Replay | None:
-        return Replay(self._inputs, sorted(self._used), self._steps, outputs) if self._steps else None
+        used = self._used.union(number for number in outputs if number < self._inputs)
+        return Replay(self._inputs, sorted(used), self._steps, outputs) if self._steps or outputs else None
+
+    @property
+    def fixes_values(self) -> bool:
+        """Whether Python was given more than lengths and truths, so that few other values can share the trace."""
+        asked = [step for step in self._steps if step.expected is not _ANY]
+        return any(step.kind not in (bool, np.bool_) and step.function is not len for step in asked)
 
     def is_input(self, slot: Slot) -> bool:
         return slot.number < self._inputs

@@ -73,6 +73,7 @@ class Unknowns:
         self.guards: list[tuple[str, Terms]] = []  # each is equal, unequal or at_most to zero
         self.solved: dict[int, Terms] = {}
         self.key: int | None = None  # the atom for the random key, if there is one
+        self.computed_with: set[int] = set()  # atoms whose values went into arithmetic that has no symbolic form
         self.closed = False
 
     def variable(self, value: int, *, is_length: bool = False) -> Symbol:
@@ -105,6 +106,13 @@ class Unknowns:
                 term = _times(term, self.simplify(self.solved[atom]) if atom in self.solved else {(atom,): 1})
             expanded += term.items()
         return _sum(expanded)
+
+    def note_arithmetic(self, terms: Terms) -> None:
+        for atom in {atom for atoms in terms for atom in atoms}:
+            self.computed_with.add(atom)
+            if formula := self.atoms[atom].formula:
+                self.note_arithmetic(formula[1])
+                self.note_arithmetic(formula[2])
 
     def _check_open(self) -> None:
         if self.closed:
@@ -150,7 +158,14 @@ def plain(value: Any) -> Any:
 
 def _fixing(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that has no symbolic form: it makes the trace depend on the exact values."""
-    return lambda *numbers: function(*map(plain, numbers))
+    return lambda *numbers: function(*map(_for_arithmetic, numbers))
+
+
+def _for_arithmetic(number: Any) -> Any:
+    symbol = number.bits if type(number) is Real else number
+    if type(symbol) is Symbol:
+        symbol.unknowns.note_arithmetic(symbol.terms)
+    return plain(number)
 
 
 def _as_bits(number: Any) -> Size:
@@ -197,7 +212,7 @@ class Unknown:
         return np.array(self.fixed(), dtype)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(function, method)(*map(plain, inputs), **options)
+        return getattr(function, method)(*map(_for_arithmetic, inputs), **options)
 
     __add__, __radd__ = _operators(lambda a, b: _real("real_add", a, b))
     __sub__, __rsub__ = _operators(lambda a, b: _real("real_add", a, -b))
