@@ -21,6 +21,7 @@ from plait._engine.ir.sizes import Unknown
 from plait._engine.ir.views import Kind, Role
 from plait._engine.modes import modes, usable_cores
 from plait._engine.runtime import values
+from plait._engine.runtime.turns import note_use
 from plait._engine.tracing.leaves import as_array, coerce, leaf
 from plait._ops import elementwise, indexing, numpy_functions, products, reductions, shapes
 from plait._ops.common import Operand
@@ -305,6 +306,7 @@ class Parameter(Tensor):
         weights = np.asarray(_value_of(array)[0], np.float32, order="C")
         if weights.shape != self._shape:
             raise ValueError(f"a parameter of shape {self._shape} cannot take weights of shape {weights.shape}")
+        note_use([self])
         _core.assign(self, weights)
         self._version += 1
 

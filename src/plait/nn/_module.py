@@ -9,6 +9,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
+from plait._engine.runtime.turns import note_use
 from plait._ops.common import Operand
 from plait._ops.tensor import Parameter, Tensor
 
@@ -74,6 +75,7 @@ class Module:
 
     def zero_grad(self) -> None:
         """Throw the gradients away. An optimiser's `step()` does so by itself."""
+        note_use(self.parameters(), "cleared the gradient of")
         for parameter in self.parameters():
             _core.clear_gradient(parameter)
 

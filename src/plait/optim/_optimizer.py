@@ -12,6 +12,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
+from plait._engine.runtime.turns import note_use
 from plait._ops.tensor import Parameter
 from plait.optim._groups import (
     SETTINGS,
@@ -124,6 +125,7 @@ class Optimizer(ABC):
 
     def step(self) -> None:
         """Apply the gradients, and clear them."""
+        note_use(self._parameters)
         self._check_groups()
         scale, updates, due = self._clipping(), [], []
         for group, numbers in zip(self.param_groups, self._numbers, strict=True):
@@ -159,6 +161,7 @@ class Optimizer(ABC):
 
     def zero_grad(self) -> None:
         """Throw the gradients away. `step()` does so by itself."""
+        note_use(self._parameters, "cleared the gradient of")
         for parameter in self._parameters:
             _core.clear_gradient(parameter)
 

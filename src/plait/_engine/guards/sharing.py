@@ -7,6 +7,7 @@ here, so all that the function could reach counts.
 from __future__ import annotations
 
 import functools
+import random
 import sys
 import weakref
 from collections.abc import Collection, Sequence
@@ -16,13 +17,14 @@ from typing import Any
 from plait import _core
 from plait._engine.guards.bytecode import Author, author_of_class, mentions, with_inner_code
 from plait._engine.guards.places import Check, Place, Read, guards_on
-from plait._engine.guards.reachable import Reach, author_of_function, has_users_attributes, is_a
+from plait._engine.guards.reachable import Reach, author_of_function, generator_state, has_users_attributes, is_a
 from plait._engine.guards.watching import tracing
 from plait._engine.tracing.data import is_array, is_atom, is_data, is_number, snapshot
 
 _MOST_ITEMS = 16  # in a larger container, only the length is watched, unless the code edits it by name
 _MOST_BYTES = 4096  # and likewise the contents of an array
 _NOT_RUN_BY_A_CALL = {"__init__", "__post_init__", "__new__", "__setattr__", "__setstate__", "__repr__", "__del__"}
+_USES_OF_PARAMETERS = {"assign", "grad", "step", "zero_grad"}  # names by which code may depend on other calls' updates
 
 
 class Writes(Reach):
@@ -75,8 +77,7 @@ class Writes(Reach):
         value = place.value
         if place.read in (Read.DICT, Read.GLOBALS, Read.CELL):
             return False
-        is_counter = self._may_count and is_number(value) and place.name not in self._used  # any order gives one sum
-        is_named = self.is_named(place) and not is_counter
+        is_named = self.is_named(place) and not self.is_counter(place)
         is_an_item = place.parent is not None and place.parent.check in (Check.SIZE, Check.KEYS)
         if is_a(value, _core.Handle) and (is_named or is_an_item):
             place.expect(Check.ALIVE, value)
@@ -96,6 +97,10 @@ class Writes(Reach):
         else:
             return False
         return True
+
+    def is_counter(self, place: Place) -> bool:
+        """Any order of the calls gives it the same sum."""
+        return self._may_count and is_number(place.value) and place.name not in self._used
 
     def is_named(self, place: Place) -> bool:
         return place.name in self.assigned or place.name in self.edited
@@ -127,18 +132,25 @@ def _imports_plait(module: str) -> bool:
 
 
 class SharedState:
-    """Guards on those places. They keep no object alive, and serve any other function for which they pass."""
+    """Guards on those places. They keep no layer alive, and serve any other function for which they pass."""
 
     def __init__(self, writes: Writes) -> None:
         named: set[Place] = set()
         for place in reversed(writes.places):
             if place in named or writes.is_named(place):
                 named.update([place, place.parent or place, place.expected if place.check == Check.ALIAS else place])
+            elif generator_state(place.value) is not None:
+                continue  # no other generator can stand for it
             elif place.check == Check.ALIVE and place.parent and place.parent.check not in (Check.SIZE, Check.KEYS):
                 place.expect(Check.TYPE, type(place.value))
         self._all = _Guards(writes.places)
         self._named = _Guards([place for place in writes.places if place in named])
         self.names_any = bool(named)
+        sources = [place.value for place in writes.places if not is_a(place.value, random.SystemRandom)]
+        self.generators = list({id(value): value for value in sources if generator_state(value) is not None}.values())
+        # If the code looks as if it may change something, its first call runs to its end alone, to see whether it does.
+        may_assign = any(writes.is_named(place) and not writes.is_counter(place) for place in writes.places)
+        self.needs_trial = may_assign or bool(self.generators or writes.names & _USES_OF_PARAMETERS)
 
     def change(self, roots: tuple[Any, ...], *, by_name_only: bool = False) -> str | None:
         """Where one is to be seen. It is quick to look only where the code assigns or edits by name."""
@@ -173,5 +185,7 @@ def shared_state(roots: tuple[Any, ...]) -> SharedState | None:
     known = {} if code is None else _latest.setdefault(code, {})
     state = known.get(len(roots))
     if state is None or state.change(roots):
-        state = known[len(roots)] = SharedState(Writes(roots, may_count=True))
+        earlier, state = state, SharedState(Writes(roots, may_count=True))
+        state.needs_trial &= earlier is None or earlier.needs_trial
+        known[len(roots)] = state
     return state

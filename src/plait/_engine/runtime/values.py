@@ -14,6 +14,7 @@ from plait._engine.modes import modes
 from plait._engine.reference import executor as reference
 from plait._engine.reference.numpy_kernels import array_of
 from plait._engine.runtime.mapping import let_others_catch_up
+from plait._engine.runtime.turns import note_use
 
 
 def dtype_of(tensor: _core.Handle) -> np.dtype[np.generic]:
@@ -90,6 +91,7 @@ def _native_gradients(root: _core.Handle, seed: Array, tensors: Sequence[_core.H
 
 
 def gradient(tensor: _core.Handle) -> Array | None:
+    note_use([tensor], "read the gradient of")
     view: View | None = tensor._stand_in
     if view is None:
         if not _core.gradient_form(tensor):
