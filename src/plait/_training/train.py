@@ -77,7 +77,7 @@ def train_model(
     destination = None if output is None else Destination(Path(output), task_type.name, resume, overwrite)
     sources = [train, dev, vectors, choices.get("encoder"), choices.get("lm")]
     with destination.reserved(sources) if destination else nullcontext(), _collecting_seldom():
-        if destination and resume:
+        if destination and resume and not destination.overwrite:  # A run that starts afresh makes its own choices.
             open_choices = [name for name in task_type.settings_type.inferred if choices.get(name) is None]
             choices = {**choices, **destination.saved_settings(open_choices)}
         data = read_data(task_type, train, dev, choices, lambda: open_vectors(vectors) if is_path(vectors) else vectors)
