@@ -14,6 +14,8 @@ import pytest
 import plait
 from comparing import assert_close
 from plait import nn
+from plait._engine import compiler
+from plait._engine.lowering import cache
 
 
 def assert_as_reference(run):
@@ -221,3 +223,52 @@ def test_arrays_with_an_item_for_each_word_need_no_trace_for_each_length(loss, t
     for n in range(4, 9):
         assert_as_reference(functools.partial(loss, plait.ones(n, 2), n))
     assert traces == []
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    labels, encoded = [], compiler._encoded
+
+    def noted(program):
+        labels.append(program.label)
+        return encoded(program)
+
+    monkeypatch.setattr(compiler, "_encoded", noted)
+    monkeypatch.setattr(cache, "_compiled", {})
+    return labels
+
+
+def test_an_equal_program_is_compiled_once_whatever_its_weights_and_lengths(compilations):
+    for length in 3, 4:
+        layer, xs = plait.nn.GRU(2, 5), plait.tensor(np.arange(2.0 * length).reshape(length, 2))
+        with plait.reference():
+            expected = layer(xs)[0].numpy()
+        np.testing.assert_allclose(layer(xs)[0].numpy(), expected, atol=1e-6)
+    assert len(compilations) == 1
+
+
+@pytest.mark.parametrize(
+    "bodies",
+    [
+        (lambda x: x * 2, lambda x: x * 3),
+        (lambda x: x + x, lambda x: x * x),
+        (lambda x: x[1:], lambda x: x[:-1]),
+        (lambda x: x * x, lambda x: x * x.detach()),
+        (lambda x: x * 2 if x.shape[0] > 2 else x, lambda x: x * 2 if x.shape[0] > 1 else x),
+    ],
+    ids=["a constant", "a function", "an offset", "a gradient", "a guard"],
+)
+def test_programs_that_differ_in_one_thing_are_told_apart(bodies):
+    for body in bodies:
+        block = plait.block(body)
+        for rows in 3, 2:
+            found, expected = (plait.tensor(np.arange(2.0 * rows).reshape(rows, 2), requires_grad=True) for _ in "ab")
+            (y := block(found)).sum().backward()
+            (z := body(expected)).sum().backward()
+            assert (y.numpy().tolist(), found.grad.tolist()) == (z.numpy().tolist(), expected.grad.tolist())
+
+
+def test_a_length_that_happens_to_equal_a_written_size_needs_no_trace_of_its_own(traces):
+    split = plait.block(lambda xs: xs.reshape(xs.shape[0], 2, 3))
+    assert [split(np.ones((length, 6))).shape for length in (2, 3, 4)] == [(2, 2, 3), (3, 2, 3), (4, 2, 3)]
+    assert len(traces) == 1

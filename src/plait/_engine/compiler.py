@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
+from types import SimpleNamespace as Record
 from typing import Any, NamedTuple
 
 from plait import _core
 from plait._engine.ir.calls import calls_in, rewritten
 from plait._engine.ir.sizes import is_constant, plain, simplified, value_of
 from plait._engine.ir.views import Kind, View
+from plait._engine.lowering.cache import cached
 from plait._engine.lowering.encoding import encode
 from plait._engine.modes import switched
 from plait._engine.passes.hoisting import output_roles, share_derived_weights, split_prelude
@@ -151,9 +153,13 @@ class Trace(NamedTuple):
             rewritten(steps, _settled),
             random=tracer.key is not None,
         )
-        prelude, prelude_inputs = (None, []) if program.reusable else split_prelude(program)
-        encoded = encode(program.complete())
-        return Variant(encoded, encode(prelude.complete()) if prelude else None, prelude_inputs, _layout(self.result))
+        main, prelude, inputs = cached(_encoded, program)
+        return Variant(_core.Program(main), _core.Program(prelude) if prelude else None, inputs, _layout(self.result))
+
+
+def _encoded(program: Program) -> tuple[Record, Record | None, list[int]]:
+    prelude, prelude_inputs = (None, []) if program.reusable else split_prelude(program)
+    return encode(program.complete()), encode(prelude.complete()) if prelude else None, prelude_inputs
 
 
 def _as_result(leaf: Any) -> Any:

@@ -96,7 +96,7 @@ def reshape(x: Operand, shape: tuple[int, ...]) -> Tensor:
     view, sizes = view_of(x), whole_numbers(shape)
     for axis, size in enumerate(sizes):
         # A number that is one of the tensor's lengths stands for it. Any other, but for the first, is a width.
-        if not is_length(size) and size != -1:
+        if not is_constant(size) and not is_length(size) and size != -1:
             is_a_length = any(not is_constant(n) and n == size for n in view.shape)
             sizes[axis] = size if is_a_length or axis == 0 else fix(size)
     unknown = [axis for axis, size in enumerate(sizes) if size == -1]

@@ -10,7 +10,6 @@ from types import SimpleNamespace as Record
 
 import numpy as np
 
-from plait import _core
 from plait._arrays import Array
 from plait._engine.ir.calls import Callback, Step, calls_in
 from plait._engine.ir.sizes import Size, all_same, is_constant, key_of, product, same, typical, value_of
@@ -36,31 +35,27 @@ def _union(bits: Iterable[int]) -> int:
     return functools.reduce(operator.or_, bits, 0)
 
 
-def encode(program: Program) -> _core.Program:
+def encode(program: Program) -> Record:
     encoder = _Encoder(program)
     slots, calls = encoder.slots, calls_in(program.forward)
     forward = encoder.encode_pass(program.forward, dict.fromkeys(program.kept, _FOR_OUTPUTS))
     backward = encoder.encode_pass(program.backward, {port: _for_input(port.index) for port in program.ports.values()})
-    return _core.Program(
-        Record(
-            label=program.label,
-            arguments=program.arguments,
-            random=program.random,
-            reusable=program.reusable,
-            pure=not program.random and all(call.kind != "callback" for call in calls),
-            looks_up=any(call.kind == "take" and call.reads[0].shared for call in calls),
-            inputs=[
-                Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs
-            ],
-            outputs=list(map(encoder.output, program.outputs, program.roles, program.reach)),
-            kept=[slots(register.size) for register in program.kept],
-            forward=forward,
-            backward=backward,
-            constants=encoder.constants,
-            variables=slots.variables,
-            formulas=slots.formulas,
-            guards=slots.guards,
-        )
+    return Record(
+        label=program.label,
+        arguments=program.arguments,
+        random=program.random,
+        reusable=program.reusable,
+        pure=not program.random and all(call.kind != "callback" for call in calls),
+        looks_up=any(call.kind == "take" and call.reads[0].shared for call in calls),
+        inputs=[Record(shared=view.register.shared, gradient=program.gradient_form(view)) for view in program.inputs],
+        outputs=list(map(encoder.output, program.outputs, program.roles, program.reach)),
+        kept=[slots(register.size) for register in program.kept],
+        forward=forward,
+        backward=backward,
+        constants=encoder.constants,
+        variables=slots.variables,
+        formulas=slots.formulas,
+        guards=slots.guards,
     )
 
 
