@@ -18,7 +18,7 @@ import plait
 from plait.formats import Ink, read_ink
 
 POINTS = 16
-SAMPLES, LINES, LINE_LENGTH = 500, 100, 6
+LINE_LENGTH = 6
 
 
 def search(arguments: argparse.Namespace) -> None:
@@ -87,26 +87,27 @@ def handwriting(arguments: argparse.Namespace) -> None:
     samples = [
         ink
         for seed, character in enumerate(alphabet)
-        for ink in model.generate(character, count=SAMPLES // len(alphabet), seed=seed, **options)
+        for ink in model.generate(character, count=arguments.samples // len(alphabet), seed=seed, **options)
     ]
     reader = SVC(C=10).fit(shapes(train), [ink.text for ink in train])
     nearest = NearestNeighbors(n_neighbors=1).fit(shapes(train))
 
     print(f"{'':<14}{'read right':>12}  least and median distance to a training example, median to one another")
-    for name, inks in ("real, unseen", test[:SAMPLES]), ("samples", samples):
+    for name, inks in ("real, unseen", test[: arguments.samples]), ("samples", samples):
         right = 100 * reader.score(shapes(inks), [ink.text for ink in inks])
         distances = nearest.kneighbors(shapes(inks))[0]
         apart = np.median(NearestNeighbors(n_neighbors=1).fit(shapes(inks)).kneighbors()[0])
         print(f"{name:<14}{right:11.1f}%  {distances.min():.3f}  {np.median(distances):.3f}  {apart:.3f}")
 
     random, counted, read = np.random.default_rng(0), 0, 0
-    for seed in range(LINES):
+    for seed in range(arguments.lines):
         prompt = "".join(random.choice(alphabet, LINE_LENGTH))
         characters = characters_of(model.generate(prompt, seed=seed, **options)[0])
         counted += len(characters) == len(prompt)
         read += "".join(reader.predict(shapes(characters))) == prompt
     print(
-        f"Of {LINES} prompts of {LINE_LENGTH} characters, {counted} give as many, and {read} are read with no mistake."
+        f"Of {arguments.lines} prompts of {LINE_LENGTH} characters, {counted} give as many, "
+        f"and {read} are read with no mistake."
     )
 
 
@@ -121,6 +122,8 @@ def main() -> None:
     commands.choices["search"].add_argument("--beam", type=int, default=5)
     commands.choices["search"].add_argument("--threads", type=int, default=1)
     commands.choices["handwriting"].add_argument("--neatness", type=float, default=1.0)
+    commands.choices["handwriting"].add_argument("--samples", type=int, default=500, help="of single characters")
+    commands.choices["handwriting"].add_argument("--lines", type=int, default=100, help="of several")
     arguments = parser.parse_args()
     arguments.run(arguments)
 

@@ -5,10 +5,11 @@
 The treebank gives the lengths, and the scores are random. Its sentences are sorted by length and cut into batches, so
 the peers have almost no padding, and they get their scores in their own layout before the clock starts. SuPar has no
 semi-Markov model, so a plain loop in PyTorch stands beside torch-struct's. Each figure is the median of its rounds in
-CPU time, after one to warm up. All the values and gradients must agree.
+CPU time, after one to warm up. All the values and gradients must agree. `--peers "A loop"` needs PyTorch alone.
 """
 
 import argparse
+import importlib
 import os
 import statistics
 import time
@@ -19,8 +20,6 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 import numpy as np
 import torch
-import torch_struct
-from supar import structs as supar
 from torch.nn.functional import pad
 
 import plait
@@ -30,12 +29,21 @@ from plait.formats import read_conllu
 TAGS = 17  # of the chain: the universal parts of speech
 KINDS, WIDEST = 5, 4  # of the segments
 NEVER = -1e5  # The peers' gradients are NaN at minus infinity.
+PEERS = ["torch-struct", "SuPar", "A loop"]
 
 RANDOM = np.random.default_rng(0)
 TAG_STEPS, KIND_STEPS = (RANDOM.standard_normal((size, size), np.float32) for size in (TAGS, KINDS))
 OUR_TAG_STEPS, OUR_KIND_STEPS = map(plait.Parameter, (TAG_STEPS, KIND_STEPS))
 THEIR_TAG_STEPS = torch.tensor(np.pad(TAG_STEPS, (0, 1)), requires_grad=True)
 THEIR_KIND_STEPS = torch.tensor(KIND_STEPS, requires_grad=True)
+
+
+def torch_struct():
+    return importlib.import_module("torch_struct")
+
+
+def supar():
+    return importlib.import_module("supar.structs")
 
 
 class Peer(NamedTuple):
@@ -64,7 +72,7 @@ def segment_edges(segments):
 
 def segments_by_length(edges, lengths):
     """torch-struct's semi-Markov sums are wrong in a padded batch, so each length goes alone."""
-    sums = torch_struct.SemiMarkov().sum
+    sums = torch_struct().SemiMarkov().sum
     return torch.cat([sums(edges[lengths == length, :length]) for length in lengths.unique()])
 
 
@@ -87,7 +95,7 @@ def roots_on_diagonal(arcs):
 
 
 def projective_sums(arcs, lengths):
-    trees = torch_struct.DepTree()
+    trees = torch_struct().DepTree()
     trees.multiroot = False
     return trees.sum(arcs, lengths)
 
@@ -97,8 +105,8 @@ WORKLOADS = {
         lambda n: (n, TAGS),
         lambda emissions: structured.LinearChain(emissions, OUR_TAG_STEPS),
         {
-            "torch-struct": Peer(chain_edges, lambda x, n: torch_struct.LinearChain().sum(x, n + 1)),
-            "SuPar": Peer(torch.clone, lambda x, n: supar.LinearChainCRF(x, THEIR_TAG_STEPS, n).log_partition),
+            "torch-struct": Peer(chain_edges, lambda x, n: torch_struct().LinearChain().sum(x, n + 1)),
+            "SuPar": Peer(torch.clone, lambda x, n: supar().LinearChainCRF(x, THEIR_TAG_STEPS, n).log_partition),
         },
     ),
     "SemiMarkov": Workload(
@@ -110,8 +118,8 @@ WORKLOADS = {
         lambda n: (n + 1, n + 1),
         structured.CKY,
         {
-            "torch-struct": Peer(lambda x: x[:, :-1, 1:, None], lambda x, n: torch_struct.CKY_CRF().sum(x, n)),
-            "SuPar": Peer(torch.clone, lambda x, n: supar.ConstituencyCRF(x, n).log_partition),
+            "torch-struct": Peer(lambda x: x[:, :-1, 1:, None], lambda x, n: torch_struct().CKY_CRF().sum(x, n)),
+            "SuPar": Peer(torch.clone, lambda x, n: supar().ConstituencyCRF(x, n).log_partition),
         },
     ),
     "Eisner": Workload(
@@ -119,15 +127,15 @@ WORKLOADS = {
         structured.Eisner,
         {
             "torch-struct": Peer(roots_on_diagonal, projective_sums),
-            "SuPar": Peer(with_root_row, lambda x, n: supar.DependencyCRF(x, n).log_partition),
+            "SuPar": Peer(with_root_row, lambda x, n: supar().DependencyCRF(x, n).log_partition),
         },
     ),
     "MatrixTree": Workload(
         lambda n: (n, n + 1),
         structured.MatrixTree,
         {
-            "torch-struct": Peer(roots_on_diagonal, lambda x, n: torch_struct.deptree.deptree_part(x, False, n, 0)),
-            "SuPar": Peer(with_root_row, lambda x, n: supar.MatrixTree(x, n).log_partition),
+            "torch-struct": Peer(roots_on_diagonal, lambda x, n: torch_struct().deptree.deptree_part(x, False, n, 0)),
+            "SuPar": Peer(with_root_row, lambda x, n: supar().MatrixTree(x, n).log_partition),
         },
     ),
 }
@@ -181,6 +189,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("treebank")
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--batches", type=int, default=16, help="how many are timed, evenly spread over the lengths")
     parser.add_argument("--rounds", type=int, default=3)
@@ -191,13 +200,15 @@ def main() -> None:
     lengths, size = sorted(map(len, read_conllu(arguments.treebank))), arguments.batch_size
     batches = [lengths[first : first + size] for first in range(0, len(lengths), size)]
     batches = [batches[int((i + 0.5) * len(batches) / arguments.batches)] for i in range(arguments.batches)]
-    columns = ["plait", "torch-struct", "SuPar", "A loop"]
-    print(f"| Sentences a second | {' | '.join(columns)} | plait over the fastest peer |\n{'|---' * 6}|")
+    columns = ["plait", *arguments.peers]
+    print(f"| Sentences a second | {' | '.join(columns)} | plait over the fastest peer |")
+    print("|---" * (len(columns) + 2) + "|")
     for name in arguments.only:
-        found = rates(WORKLOADS[name], batches, arguments.rounds)
+        peers = {key: peer for key, peer in WORKLOADS[name].peers.items() if key in arguments.peers}
+        found = rates(WORKLOADS[name]._replace(peers=peers), batches, arguments.rounds)
         cells = [f"{found[column]:,.0f}" if column in found else "" for column in columns]
-        ratio = found.pop("plait") / max(found.values())
-        print(f"| `{name}` | {' | '.join(cells)} | {ratio:.1f} |", flush=True)
+        ratio = f"{found.pop('plait') / max(found.values()):.1f}" if peers else ""
+        print(f"| `{name}` | {' | '.join(cells)} | {ratio} |", flush=True)
 
 
 if __name__ == "__main__":
