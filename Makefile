@@ -5,13 +5,16 @@ CORE := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 WITHIN_test := all
 WITHIN_dev := all docs test
 
+# Otherwise each process that a test starts would compile all of plait again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint sanitize reference course docs clean
 
 demo: .venv/installed-all
 	$(BIN)/plait demo
 
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,17 +23,17 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(filter %.cpp %.h,$(CORE))
 
-# The engine's tests, against a core built by GCC with AddressSanitizer and UBSan. Python itself is built without
-# them, so their runtime is preloaded, with the C++ library whose exceptions it intercepts. Python frees little at
-# exit, so leaks are not reported.
+# The tests that need no oracle, against a core built by GCC with AddressSanitizer and UBSan. Python itself is built
+# without them, so their runtime is preloaded, with the C++ library whose exceptions it intercepts. Python frees little
+# at exit, so leaks are not reported.
 sanitize:
 	$(PYTHON) -m venv $(SANITIZED)/venv
-	$(SANITIZED)/venv/bin/pip install --quiet hypothesis pytest . \
+	$(SANITIZED)/venv/bin/pip install --quiet hypothesis pytest pytest-xdist . \
 		--config-settings=build-dir=$(SANITIZED)/core --config-settings=install.strip=false \
 		--config-settings=cmake.define.PLAIT_SANITIZE=ON
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-		$(SANITIZED)/venv/bin/pytest --capture=sys tests/engine tests/ops
+		$(SANITIZED)/venv/bin/pytest --numprocesses 2 --capture=sys tests/engine tests/ops tests/structured
 
 reference: .venv/installed-test
 	$(BIN)/python docs/make_reference.py > docs/reference.md

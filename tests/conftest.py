@@ -1,5 +1,11 @@
+import gc
+import os
 import signal
 import sys
+
+# Before NumPy and PyTorch are imported: their idle threads spin, on cores that the other tests need.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+os.environ["MPIR_CVAR_CH4_PROGRESS_THROTTLE"] = "1"  # So does a rank of MPICH that waits.
 
 import pytest
 
@@ -12,8 +18,27 @@ pytest.register_assert_rewrite("plait.testing")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+SLOWEST = ["test_contract", "test_faults", "test_course", "test_ranks", "test_report", "test_benchmarks", "test_inputs"]
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the workers end together."""
+    items.sort(key=lambda item: SLOWEST.index(item.path.stem) if item.path.stem in SLOWEST else len(SLOWEST))
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that is skipped for want of something")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The oracles' modules are a million objects, which the garbage collector would go through again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

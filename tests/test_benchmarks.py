@@ -1,23 +1,23 @@
 """The benchmarks run. Nothing here looks at how fast."""
 
 import gzip
-import importlib.util
 import re
 from pathlib import Path
 
 import pytest
 
 import plait
-from comparing import python
+from effort import repeats
 from fixtures import encoders, sequences
 from plait._cli.demo import SAMPLE
+from running import script
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 BRIEF = ["--scale", "0.05", "--batch-size", "4", "--rounds", "1", "--seconds", "0"]
 
 
-def run(script, *arguments):
-    return python(FOLDER / script, *arguments)
+def run(name, *arguments):
+    return script(FOLDER / name, *arguments)
 
 
 def test_every_workload_learns_on_generated_data():
@@ -64,9 +64,9 @@ def test_the_search_gives_one_output_in_every_way():
 
 def test_handwriting_is_read_by_a_classifier_of_real_strokes(tmp_path):
     train, test = (sequences.write_letters(tmp_path / str(seed), 30, seed) for seed in (1, 2))
-    lines = run(
-        "sequences.py", "handwriting", Path(__file__).parent / "fixtures/models/handwriting-lstm-1.plait", train, test
-    )
+    model = Path(__file__).parent / "fixtures/models/handwriting-lstm-1.plait"
+    counts = "--samples", repeats(30, 500), "--lines", repeats(2, 100)
+    lines = run("sequences.py", "handwriting", model, train, test, *counts)
     assert re.search(r"real, unseen +100.0%", lines) and re.search(r"samples +[\d.]+%", lines)
 
 
@@ -89,10 +89,9 @@ def test_a_step_is_taken_apart():
     assert "ms a step: updating weights" in lines and "MB a step: sparse rows" in lines
 
 
-def test_the_structured_distributions_agree_with_their_peers(tmp_path):
-    if not all(map(importlib.util.find_spec, ["supar", "torch_struct"])):
-        pytest.skip("it needs SuPar and torch-struct")
+def test_the_structured_distributions_agree_with_a_loop_in_pytorch(tmp_path):
     sentences = ("".join(f"{i + 1}\tw\t_\t_\t_\t_\t{i}\tdep\t_\t_\n" for i in range(words)) for words in (2, 5, 7))
     (tmp_path / "treebank").write_text("\n".join(sentences) + "\n")
-    table = run("structures.py", tmp_path / "treebank", "--batches", "1", "--rounds", "1")
-    assert len(re.findall(r"\| \d+\.\d \|$", table, re.M)) == 5
+    table = run("structures.py", tmp_path / "treebank", "--batches", "1", "--rounds", "1", "--peers", "A loop")
+    assert len(re.findall(r"^\| `\w+` \| [\d,]+ \|", table, re.M)) == 5
+    assert re.search(r"^\| `SemiMarkov` .* \d+\.\d \|$", table, re.M)

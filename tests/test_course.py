@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,7 +9,7 @@ import jupytext
 import nbformat
 import pytest
 
-from comparing import python
+from running import run_script, script
 
 DOCS = Path(__file__).parents[1] / "docs"
 COURSE, RUNNER = DOCS / "course", DOCS / "make_course.py"
@@ -35,7 +33,7 @@ def without_output(page):
 @each_chapter
 def test_a_chapter_runs_and_draws_what_it_links(chapter, tmp_path):
     copy = Path(shutil.copy(chapter, tmp_path))
-    python(RUNNER, copy, cwd=tmp_path)
+    script(RUNNER, copy, cwd=tmp_path)
 
     assert without_output(copy) == without_output(chapter), "make course"
     assert set(tmp_path.glob("pictures/*")) == pictures(copy)
@@ -67,7 +65,7 @@ def test_output_is_added_replaced_and_removed(tmp_path):
     cells = ["```python\nx = 1\nprint(x)\n```\n", "\n```python\nprint(x + 1)\n```\n", "\n```python\nx = 3\n```\n"]
     one, two, stale = (f"\n```text\n{line}\n```\n" for line in (1, 2, "stale"))
     (page := tmp_path / "page.md").write_text(cells[0] + cells[1] + stale + cells[2] + stale)
-    python(RUNNER, page)
+    script(RUNNER, page)
     assert page.read_text() == cells[0] + one + cells[1] + two + cells[2]
 
 
@@ -81,5 +79,5 @@ def test_output_is_added_replaced_and_removed(tmp_path):
 )
 def test_a_broken_chapter_fails_and_is_left_alone(cell, complaint, tmp_path):
     (page := tmp_path / "page.md").write_text(text := f"# A chapter\n\n```python\n{cell}")
-    done = subprocess.run([sys.executable, RUNNER, page], capture_output=True, encoding="utf-8")
-    assert done.returncode and complaint in done.stderr and page.read_text() == text
+    status, _, errors = run_script(RUNNER, page)
+    assert status and complaint in errors and page.read_text() == text

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from comparing import python
 from fixtures import sequences
+from running import script
 
 FOLDER = Path(__file__).parents[1] / "examples"
 
@@ -24,7 +24,7 @@ def pack(archive, folder, name):
 
 def test_inflection(tmp_path):
     (tmp_path / "forms").write_text("Haus\tHäuser\tN;NOM;PL\n", encoding="utf-8")
-    python(FOLDER / "inflection.py", tmp_path / "forms", tmp_path / "table")
+    script(FOLDER / "inflection.py", tmp_path / "forms", tmp_path / "table")
     assert rows(tmp_path / "table") == [["<N><NOM><PL>Haus", "Häuser"]]
 
 
@@ -33,7 +33,7 @@ def test_spoken_digits_keep_test_recordings_out_of_training(tmp_path):
     for name in "3_ann_0", "3_ann_4", "7_ann_5":
         soundfile.write(source / f"{name}.wav", sequences.tune("a"), 8_000)
     pack(tmp_path / "archive", source, "recordings")
-    python(FOLDER / "spoken_digits.py", tmp_path / "archive", out := tmp_path / "out")
+    script(FOLDER / "spoken_digits.py", tmp_path / "archive", out := tmp_path / "out")
     assert rows(out / "train.tsv") == [["recordings/7_ann_5.wav", "seven"]]
     for file, text in rows(out / "joined-test.tsv"):
         assert set(words := text.split()) == {"three"} and 2 <= len(words) <= 5
@@ -45,7 +45,7 @@ def test_emoji_are_shuffled_under_the_same_captions(tmp_path):
     for name in "train", "dev", "test":
         sequences.write_bars(source, name, 9, 0)
     pack(source / "images.tar.gz", source / "test0.png", "test0.png")
-    python(FOLDER / "emoji.py", source, out := tmp_path / "out")
+    script(FOLDER / "emoji.py", source, out := tmp_path / "out")
     (images, captions), (shuffled, same) = (
         zip(*rows(out / f"{name}.tsv"), strict=True) for name in ("test", "shuffled-test")
     )
@@ -53,9 +53,9 @@ def test_emoji_are_shuffled_under_the_same_captions(tmp_path):
     assert (out / "test0.png").exists()
 
 
-def figures(script, data, *options):
+def figures(name, data, *options):
     """The first figure of each epoch's line, and the other lines."""
-    lines = python(FOLDER / script, data, *options).splitlines()
+    lines = script(FOLDER / name, data, *options).splitlines()
     epochs = [line for line in lines if line.startswith("epoch ")]
     return [float(line.split()[3].rstrip(",")) for line in epochs], lines[len(epochs) :]
 

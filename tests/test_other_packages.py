@@ -1,6 +1,7 @@
 """A package outside plait adds a task: `examples/accents`, which is installed as its users would install it."""
 
 import ast
+import functools
 import json
 import os
 import runpy
@@ -11,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import plait
+import running
 from plait._training import storage
-from running import MPIEXEC, PLAIT, run
+from running import MPIEXEC, PLAIT
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "accents"
 TRAIN = "train accents train --dev dev --epochs 4 --set hidden_size=16 --set batch_size=4 -o"
@@ -48,6 +50,7 @@ def test_it_passes_the_contract(folder):
 
 
 def test_it_gets_every_command_and_its_own_flag(folder):
+    run = functools.partial(running.run, PYTHONPATH=os.environ["PYTHONPATH"])
     assert run(folder, "predict model --decomposed", b"le cafe\n") == (0, "le cafe\u0301\n", "")
     assert json.loads(run(folder, "evaluate model dev --json")[1])["lines"] > 90
     assert "could be chance" in run(folder, "compare model model dev")[1]

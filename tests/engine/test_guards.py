@@ -212,14 +212,6 @@ def test_an_object_made_for_each_call_needs_no_trace_for_each(make, traces):
     assert traces.count("<lambda>") <= 2
 
 
-def test_a_pytorch_tensor_is_followed():
-    import torch
-
-    theirs = torch.ones(1)
-    scale = plait.block(lambda x: x * theirs.item())
-    assert [scale(plait.ones(1)).item(), theirs.add_(1).item(), scale(plait.ones(1)).item()] == [1, 2, 2]
-
-
 # What cannot be followed.
 
 

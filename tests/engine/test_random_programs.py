@@ -8,6 +8,7 @@ import pytest
 
 import plait
 from comparing import assert_close, loss_of, take_gradients
+from effort import repeats
 from plait import nn
 
 
@@ -86,7 +87,7 @@ def assert_all_close(actual, expected, tolerance):
         assert_close(a, b, tolerance)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(repeats(15, 60)))
 def test_batching_and_evaluating_early_change_no_value(seed):
     program = Program(seed)
     examples = program.examples(6)
@@ -100,7 +101,7 @@ def test_batching_and_evaluating_early_change_no_value(seed):
     assert_all_close(program.run(examples, plait.no_grad)[0], values, 0)
 
 
-@pytest.mark.parametrize("seed", range(60, 80))
+@pytest.mark.parametrize("seed", range(60, 60 + repeats(5, 20)))
 def test_a_nan_stays_in_its_own_example(seed):
     program = Program(seed)
     examples = program.examples(5)
@@ -111,7 +112,7 @@ def test_a_nan_stays_in_its_own_example(seed):
     assert_all_close(poisoned_gradients, gradients, 1e-6)
 
 
-@pytest.mark.parametrize("seed", range(80, 90))
+@pytest.mark.parametrize("seed", range(80, 80 + repeats(3, 10)))
 def test_runs_repeat_to_the_bit_and_threads_change_no_value(seed):
     program = Program(seed)
     examples = program.examples(300)

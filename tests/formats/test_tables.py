@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import plait
+from effort import repeats
 from plait.formats._tables.numbers import number_in
 from plait.tasks._builtin.classify.task import Classify
 from plait.tasks._builtin.table.task import Table
@@ -90,7 +91,7 @@ def test_texts_in_a_workbook_a_data_frame_and_folders(tmp_path):
     assert sorted(texts(tmp_path / "corpus")) == sorted(PAIRS)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=repeats(50, 150), derandomize=True, deadline=None)
 @given(
     st.lists(st.tuples(st.text('ab ,;"\n', max_size=8).map("x".__add__), st.sampled_from("PQ")), min_size=1),
     st.sampled_from(",;\t"),

@@ -361,3 +361,9 @@ def test_a_sparse_embedding_is_updated_by_rows_unless_it_is_tied(tied, context):
         their_optimizer.step()
         their_optimizer.zero_grad()
     assert_close(ours.weight, theirs.weight.detach())
+
+
+def test_a_block_follows_a_pytorch_tensor():
+    theirs = torch.ones(1)
+    scale = plait.block(lambda x: x * theirs.item())
+    assert [scale(plait.ones(1)).item(), theirs.add_(1).item(), scale(plait.ones(1)).item()] == [1, 2, 2]

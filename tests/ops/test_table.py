@@ -9,10 +9,12 @@ import pytest
 
 import plait
 from comparing import assert_close, flat, loss_of, take_gradients
+from effort import repeats
 from op_table import CASES, Ids, Number, Positive, Weights
 from plait import _core
 
 LENGTHS = [{"n": 3, "m": 5}, {"n": 1, "m": 2}, {"n": 7, "m": 1}, {"n": 4, "m": 4}]
+STRIDE = repeats(9, 1) if "PLAIT_ISA" in os.environ else 1  # Another instruction set gets a sample of the rows.
 
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
@@ -72,7 +74,7 @@ def test_the_reference_executor_agrees_with_numpy(case):
             assert_close(actual, expected, 1e-10)
 
 
-@every_case
+@pytest.mark.parametrize("case", CASES[::STRIDE], ids=lambda case: case.name)
 @pytest.mark.parametrize("as_block", [False, True], ids=["op by op", "as a block"])
 def test_the_core_agrees_with_the_reference_executor(case, as_block):
     batch, op = batch_for(case), plait.block(lambda *inputs: case.op(*inputs)) if as_block else case.op

@@ -12,10 +12,11 @@ import pytest
 from safetensors.numpy import load_file
 
 import plait
+from effort import repeats
 from fixtures import forked
 from fixtures.samples import SAMPLES
 
-STOPS = [signal.SIGKILL] * 9 + [signal.SIGINT, signal.SIGTERM]
+STOPS = [signal.SIGKILL] * repeats(2, 9) + [signal.SIGINT, signal.SIGTERM]
 
 
 class Job:

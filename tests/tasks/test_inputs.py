@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import plait
+from effort import repeats
 from fixtures import forked, sequences
 from fixtures.samples import SAMPLES
 
@@ -43,7 +44,7 @@ SPLINTERS = [
 # A place, as a share of the file; how many bytes to drop there; and what to put in.
 EDIT = st.tuples(st.floats(0, 1), st.sampled_from([0, 1, 1, 2, 4, 30, 10**9]), st.sampled_from(SPLINTERS))
 mangling = settings(
-    max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=repeats(8, 25), derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 
 
@@ -150,8 +151,8 @@ OTHER_FILES = {
     "vectors.bin": (exported("vectors-cbow-1.plait"), lambda path: plait.load(path).predict(["cat"])),
     "model.plait": (lambda path: shutil.copy(MODELS / "table-mlp-1.plait", path), plait.load),
     "plants.xlsx": (workbook, predicting("table-mlp-1.plait")),
-    "remarks.txt": (writing("__label__a fine\nso __label__b dull\n"), scoring("classify-mlp-1.plait")),
-    "remarks.jsonl": (writing('{"label": 1, "text": "so fine"}\n' * 2), scoring("classify-mlp-1.plait")),
+    "remarks.txt": (writing("__label__food fine\nso __label__sport dull\n"), scoring("classify-mlp-1.plait")),
+    "remarks.jsonl": (writing('{"label": "food", "text": "so fine"}\n' * 2), scoring("classify-mlp-1.plait")),
     "pen.dat": (writing(UNIPEN), scoring("handwriting-lstm-1.plait")),
     "pen.inkml": (writing(INKML), scoring("handwriting-lstm-1.plait")),
     "book.txt": (writing("The cat sleeps. It's small.\n\nDogs bark!\n"), predicting("parse-biaffine-1.plait")),
