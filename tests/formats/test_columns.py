@@ -81,6 +81,7 @@ ADA = [[("Ada", "B-PER"), ("Byron", "I-PER"), ("sings", "O")], [("Hi", "O")]]
         "#\tx\t[2009]\n1\tAda\tB-PER\tO\n2\tByron\tI-PER\tB-PER\n3\tsings\tO\tO\n\n#\tx\t[2010]\n1\tHi\tO\tO\n",
         "Ada NNP B-PER Xxx 0\nByron NNP I-PER Xxxxx 4\nsings VBZ O xxxxx 10\n\nHi UH O Xx 0\n",
         "Ada B-NP B-PER\nByron I-NP I-PER\nsings B-VP O\n\nHi B-INTJ O\n",
+        "token pos tag\n# id 12\nAda N B-PER\nByron N I-PER\nsings V O\n\n# id abc\tdomain=en\nHi X O\n",
         '"Ada" "B-PER"\n"Byron" "I-PER"\n"sings" "O"\n\n"Hi" "O"\n',
     ],
     ids=[
@@ -88,6 +89,7 @@ ADA = [[("Ada", "B-PER"), ("Byron", "I-PER"), ("sings", "O")], [("Hi", "O")]]
         "nested spans last",
         "spans in the third of five",
         "chunks before entities",
+        "names and ids",
         "quoted",
     ],
 )

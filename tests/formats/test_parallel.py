@@ -31,6 +31,8 @@ def saved(folder, name, text):
         ("a.tsv", ROWS),
         ("a.tsv", "German\tEnglish\n" + ROWS),
         ("a.tsv", "de\ten\n" + ROWS),
+        ("a.tsv", "Kinyarwanda\tEnglish\n" + ROWS),
+        ("a.tsv", "input_text\tTarget text\n" + ROWS),
         ("a.txt", ROWS.replace("\n", "\tCC-BY 2.0 (France) Attribution: #1\n")),
         ("a.txt", ROWS.replace("\t", " | ")),
         ("a.txt.gz", "\ufeff\r\n" + ROWS.replace("\n", "\r\n")),
@@ -47,6 +49,10 @@ def test_a_table_as_people_save_it(tmp_path, name, text):
 def test_a_header_of_other_names_is_data_unless_it_is_declared(tmp_path):
     path = saved(tmp_path, "a.tsv", "Hund\tdog\n" + ROWS)
     assert read(path) == [("Hund", "dog"), *PAIRS] and read(path, header=True) == PAIRS
+
+
+def test_one_word_that_names_a_side_makes_no_header(tmp_path):
+    assert read(saved(tmp_path, "a.tsv", "target\tZiel\n" + ROWS)) == [("target", "Ziel"), *PAIRS]
 
 
 def test_two_words_over_sentences_are_a_header(tmp_path):

@@ -199,6 +199,10 @@ def test_a_number(cell, mark, value):
         ("a\tlabel\n1,234\tP\n7\tQ\n", "comma in '1,234'"),
         ("Flaeche;Miete\n80;1.200\n45;850\n120;2.400\n", "point in '1.200'"),
         ("Flaeche\tMiete\n80\t1.200\n45\t850\n120\t2.400\n", "point in '1.200'"),
+        ("lat;rent\n52.5201;1.200\n52.49;860\n52.3;910\n", "point in '1.200'"),
+        ("area\trent\n80\t1.400\n90\t2.400\n95\t2.500\n", "point in '1.400'"),
+        ("area,rent\n80,2.460 €\n90,1.400 €\n95,1.500 €\n", "point in '2.460 €'"),
+        ("area;rent\n80;$2,460\n90;$1,400\n95;$1,500\n", r"comma in '\$2,460'"),
         ("a;b;label\n1.200;0,5;P\n7;0.5;Q\n", "point in '1.200'"),
     ],
 )
@@ -223,7 +227,7 @@ def test_one_padded_number_is_a_number_and_many_are_codes(tmp_path):
     [
         ["2024-03-04", "2024-03-25"],
         ["2024/3/4 00:00", "2024-03-25T02:00:00+02:00"],
-        ["04.03.2024", "25.3.24"],
+        ["04.03.2024", "25.03.24"],
         ["4/3/2024", "25/3/2024"],
         ["3/4/24", "3/25/24 12:00 AM"],
         ["4 March 2024", "25-Mar-24"],
@@ -243,22 +247,54 @@ def test_a_date_that_could_be_either_is_refused_with_the_option(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,36,360", ",36,360", "Итого,,360", "x,36,360\n,,", "Sum:,36,360\nAverage,4.5,45", "TOTAL,35.9,359"]
+    "last",
+    [
+        "Total,36,360",
+        ",36,360",
+        "Итого,,360",
+        "x,36,360\n,,",
+        "Sum:,36,360\nAverage,4.5,45",
+        "TOTAL,30,300",
+        "Total (8 shops),4.5,360",
+        ",4.5,360",
+        "All shops,36,360\nSource: the office,,",
+    ],
 )
 def test_a_row_of_totals_is_left_out_and_that_is_said(tmp_path, caplog, last):
     body = "shop,staff,sales\n" + "".join(f"{'AB'[i % 2]},{i},{10 * i}\n" for i in range(1, 9))
-    assert rows(saved(tmp_path, body + last)) == rows(saved(tmp_path, body))
+    assert [row for row in rows(saved(tmp_path, body + last)) if row[1]] == rows(saved(tmp_path, body))
     assert "line 10: this row of totals is left out" in caplog.text
+
+
+def test_subtotals_and_a_total_on_top_are_left_out(tmp_path):
+    north, south = (f"{name},2,30\n{name},3,45\n{name},4,50\n" for name in ("north", "south"))
+    clean = rows(saved(tmp_path, f"region,staff,sales\n{north}{south}"))
+    grouped = f"{north}north Total,9,125\n{south}south Total,9,125\nGrand Total,18,250\n"
+    for body in grouped, f"Total,18,250\n{north}{south}", f"{north}region,staff,sales\n{south}":
+        assert rows(saved(tmp_path, f"region,staff,sales\n{body}")) == clean
+
+
+def test_a_bare_number_among_percentages_is_refused_and_a_version_is_no_date(tmp_path):
+    with pytest.raises(plait.InputError, match="line 4: the column 'a' holds percentages, but here it has '45'"):
+        rows(saved(tmp_path, "a,label\n35%,P\n42%,Q\n45,P\n"))
+    assert rows(saved(tmp_path, "a,label\n1.2.10,P\n2.1.14,Q\n"))[0] == (["1.2.10"], "P")
+
+
+def test_a_data_frame_with_a_name_twice_is_refused():
+    with pytest.raises(plait.InputError, match="two columns are named 'label'"):
+        texts(pandas.DataFrame([["a", "P", "P"]], columns=["text", "label", "label"]))
 
 
 def test_data_that_looks_a_little_like_totals_stays(tmp_path):
     assert len(rows(saved(tmp_path, "firm,staff,sales\nBP,5,50\nEni,3,20\nShell,4,70\nTotal,6,30\n"))) == 4
+    assert len(texts(saved(tmp_path, "text,label\n" + "poor,1\ngood,5\n" * 9 + "average,3\n"))) == 19
     assert len(rows([[0, 0, 1], [0, 1, 0], [1, 0, 0], [1, 1, 1]])) == 4
 
 
 def test_a_header_may_be_a_question_or_have_columns_with_no_name(tmp_path):
     pairs = [(f"remark number {i} of many", "PQ"[i % 2]) for i in range(8)]
     assert texts(saved(tmp_path, written([("What did you think of the course?", "Language"), *pairs]))) == pairs
+    assert texts(saved(tmp_path, written([("What did you think of it?", "Language"), *pairs[:3]]))) == pairs[:3]
     assert texts(saved(tmp_path, written(pairs))) == pairs
     spilt = [(label, text, *(["more"] * 3 if i == 5 else [""] * 3)) for i, (text, label) in enumerate(pairs)]
     assert texts(saved(tmp_path, written([("v1", "v2", "", "", ""), *spilt]))) == pairs

@@ -79,7 +79,7 @@ def test_a_line_break_comes_back_as_one(tmp_path):
 
 @pytest.mark.parametrize("stored", [b"<v/>", b"<v>0</v>"])
 def test_a_formula_with_no_value_is_refused_where_it_is_needed(tmp_path, stored):
-    rows = [["a", "twice", "label"], [1, "=2*A2", "P"], [3, "=2*A3", "Q"], ["=SUM(A2:A3)", None, None]]
+    rows = [["a", "twice", "label"], [1, "=2*A2", "P"], [3, "=SUM($A$2:A3)", "Q"], ["=SUM(A2:A3)", None, None]]
     path = with_values(saved(tmp_path / "a.xlsx", ("data", rows)), stored)
     with pytest.raises(plait.InputError, match=r"line 2: the file holds no value for the formula '=2\*A2'"):
         read("table", path)

@@ -1,6 +1,7 @@
 """Prediction reads a table as training did, and gives each row its own answer."""
 
 import logging
+import select
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,8 @@ def saved(tmp_path):
         ("review\nrain\ngoal\n", ["weather", "sport"]),
         ('Review\nrain, and fog\n""\n"goal, goal"\n\n', ["weather", None, "sport"]),
         ("id,review,lang\n1,rain,\n,,\n\n2,goal,food\n,,\n", ["weather", None, None, "sport"]),
+        ("My survey,\nreview,id\nrain,1\ngoal,2\n", ["weather", "sport"]),
+        ('review\n"rain\ngoal; review; goal\n"rain,\nfog"\n', ["weather", "sport", "weather"]),
         ("My survey\n\nlang;review\nx;rain\ny;goal\n", ["weather", "sport"]),
         ('{"review": "rain"}\n{"review": null}\n{"review": "goal"}\n', ["weather", None, "sport"]),
     ],
@@ -74,8 +77,49 @@ def test_a_table_without_the_column_is_refused_with_its_columns(classifier, save
     assert (status, output, "the columns are 'id', 'comment'" in line) == (2, "", True)
 
 
+@pytest.mark.parametrize("header", ["What did you think of it?,Name", "Name,What you thought of it"])
+def test_so_is_one_whose_names_are_sentences(classifier, saved, header):
+    with pytest.raises(plait.InputError, match="there is no column 'review'; the columns are"):
+        plait.load(classifier).predict(saved("a.csv", f"{header}\nrain,Ada\ngoal,Omar\n"))
+
+
+def test_a_slow_pipe_is_read_as_a_quick_one(classifier, tmp_path):
+    with forked.piped(tmp_path, ["predict", classifier]) as (process, writer, reader):
+        writer.write(b"id,comment\n")
+        assert not select.select([reader], [], [], 1)[0]
+        writer.write(b"1,rain\n")
+        assert reader.read() == b""
+    assert process.exitcode == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rain\tweather\ngoal\tsport\n",
+        "weather\train\nsport\tgoal\n",
+        "17\train\n18\tgoal\n",
+        "id\tremark\n17\train\n18\tgoal\n",
+        "oh well, so much rain and fog\nat last, a goal for us\n",
+        "__label__food , rain\n__label__food , goal\n",
+    ],
+)
+def test_a_model_that_had_no_header_finds_the_texts_by_what_the_columns_hold(saved, text):
+    model = plait.train("classify", saved("a.tsv", REVIEWS.to_csv(sep="\t", header=False, index=False)), arch="linear")
+    assert model.predict(saved("new.csv", text)) == ["weather", "sport"]
+
+
+def test_a_row_that_is_like_a_total_or_a_header_is_answered(saved):
+    rows = [[condition, rooms, 20 * rooms, 100 * rooms] for condition in ("Good", "Average") for rooms in range(1, 9)]
+    model = plait.train("table", rows, arch="linear", objective="regression", epochs=1)
+    assert None not in (answers := model.predict(saved("a.csv", "Good,,\nGood,1,50\nGood,2,120\nAverage,3,61\n")))
+    assert len(answers) == 4
+    with pytest.raises(plait.InputError, match="holds no percentages, but here it has '50%'"):
+        model.predict([["Good", 1, "50%"]])
+
+
 def test_lines_with_commas_are_lines(classifier, saved):
     assert plait.load(classifier).predict(saved("a.txt", "rain, fog\ngoal, goal\n")) == ["weather", "sport"]
+    assert len(plait.load(classifier).predict(saved("a.txt", "Review, then decide\ngood film, really\n"))) == 2
     assert len(plait.load(classifier).predict(saved("a.csv", "review\nrain\n"), input="lines")) == 2
 
 
@@ -136,6 +180,7 @@ def test_a_model_remembers_its_decimal_mark(saved):
     for rows in "1.200\n", "1.200\n850\n", "1.200\n85,5\n":
         assert model.predict(saved("new.csv", f"Flaeche\n{rows}"))[0] == pytest.approx(2_400, rel=0.01)
     assert model.predict([{"Flaeche": 1.200}]) == model.predict(saved("new.csv", "Flaeche\n1.200"), decimal="point")
+    assert model.predict(saved("new.tsv", "n\tFlaeche\n1\t1.200\n")) == pytest.approx([2_400], rel=0.01)
     with pytest.raises(plait.InputError, match=r"line 2: the point in '1.200' .* --decimal"):
         model.predict(saved("new.csv", "Flaeche\n1.200\n85.5\n"))
 
@@ -189,6 +234,7 @@ def test_a_language_model_scores_the_texts_of_a_table(saved):
 def test_a_translator_translates_only_its_column(saved, header):
     path = saved("a.tsv", header + "eins zwei\tone two\nzwei\ttwo\n")
     model = plait.train("translate", path, epochs=1, hidden_size=4, heads=1, layers=1)
+    path = saved("new.txt", "German\tEnglish\neins zwei\tone two\nzwei\ttwo\n")
     assert [source for source, _ in model._task.answered(path, model._task.settings.for_call({}))] == [
         "eins zwei",
         "zwei",

@@ -7,7 +7,8 @@ def migrate(facts: dict[str, Any], version: int) -> None:
     if version < 2:
         _remember_columns(facts["options"], facts["vocabularies"])
         if facts["task"] == "table":  # It took 50% for 50, and knew no dates.
-            facts["vocabularies"]["layout"] |= {"dates": [], "percentages": [], "notation": ["", None, None, 1]}
+            added = {"dates": [], "percentages": [], "amounts": [], "notation": ["", None, None, 1]}
+            facts["vocabularies"]["layout"] |= added
         facts.pop("sources", None)  # These digests turned on the names of plait's own classes.
 
 

@@ -8,6 +8,7 @@ from plait._errors import InputError
 from plait.formats._lines import Line, TextFile
 from plait.formats._paths import FilePath, is_frame, is_path
 from plait.formats._prose import each_text
+from plait.formats._tables.header import Recogniser
 from plait.formats._tables.sheet import Columns, Hints
 from plait.formats._texts import TEXT_NAMES, TextColumn, open_texts
 
@@ -99,9 +100,11 @@ class Reader(ABC, Generic[Example]):
         said = {name: options[name] for name in ("encoding", "header", "sheet", "input") if name in options}
         return Hints(**said, given=given, trained=self.columns)
 
-    def open_texts(self, source: Source, names: Collection[str] = TEXT_NAMES) -> TextFile | TextColumn:
+    def open_texts(
+        self, source: Source, names: Collection[str] = TEXT_NAMES, is_header: Recogniser | None = None
+    ) -> TextFile | TextColumn:
         """A file of lines, or a table's column of texts, which by custom has one of these `names`."""
-        if isinstance(texts := open_texts(source, self.hints, names), TextColumn):
+        if isinstance(texts := open_texts(source, self.hints, names, (), is_header), TextColumn):
             self.columns = texts.columns
         return texts
 

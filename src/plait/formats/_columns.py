@@ -17,7 +17,12 @@ from plait.formats._words import MOST_WORDS
 
 Tagged = list[tuple[str, str]]  # A sentence's tokens, each with its tag.
 
-_COMMENT = re.compile(r"# (new(doc|par)\s*|\w[\w. ]* =( [^\t]*)?)")  # `# O` is a token and its tag.
+_COMMENT = re.compile(
+    r"# (new(doc|par)\s*|\w[\w. ]* =( [^\t]*)?|(id|sent_id|doc_id|source|url|date):? .*)"
+)  # Not `# O`.
+_HEADER = re.compile(
+    r"(\w*[ \t]+)?(token|word|form)s?([ \t]+\w+)*[ \t]+(tag|label|pos|ner|entity)\w*\s*", re.IGNORECASE
+)
 _SENTENCES_SAMPLED = 1_000
 
 
@@ -165,7 +170,7 @@ def _blocks(path: FilePath, encoding: str) -> Iterator[_Block]:
     block, width, is_numbered = _Block([], []), 0, False
     for number, line in itertools.chain(_checked_lines(path, encoding), [(0, "")]):
         fields = _fields(line, width)
-        if fields and fields[0] != "-DOCSTART-" and (block.rows or not _COMMENT.fullmatch(line)):
+        if fields and fields[0] != "-DOCSTART-" and (block.rows or not _is_remark(line, is_first=not width)):
             block.rows.append(_Row(number, fields, line))
             if len(block.rows) > MOST_WORDS:
                 raise too_many_words(path, block.rows[0].number, MOST_WORDS)
@@ -181,6 +186,11 @@ def _blocks(path: FilePath, encoding: str) -> Iterator[_Block]:
         raise emptiness(path, "a token on each line")
     if block.before:
         yield block
+
+
+def _is_remark(line: str, is_first: bool) -> bool:
+    """Whether a line before a sentence is a comment, or the names of the columns."""
+    return bool(_COMMENT.fullmatch(line) or (is_first and _HEADER.fullmatch(line)))
 
 
 def _checked_lines(path: FilePath, encoding: str) -> Iterator[Line]:

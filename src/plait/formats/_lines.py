@@ -1,6 +1,7 @@
 """Files to bytes, and bytes to numbered lines: what every reader starts from."""
 
 import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -92,7 +93,15 @@ class TextFile:
     def __init__(self, path: FilePath, encoding: str) -> None:
         self.path = path
         sample, self.pieces = sampled(read_pieces(path, encoding), _PIECES_SAMPLED)
+        self._sampled = len(sample)
         self.start = list(lines_in(sample, path))  # The last of them may be cut short.
+
+    def wait_for_more(self) -> None:
+        """Adds to `start` what a pipe brings next."""
+        seen = list(itertools.islice(self.pieces, self._sampled))
+        more, rest = sampled(self.pieces, _PIECES_SAMPLED)
+        self.pieces, self._sampled = itertools.chain(seen, rest), len(seen) + len(more)
+        self.start = list(lines_in([*seen, *more], self.path))
 
     def lines(self) -> Iterator[Line]:
         return lines_in(self.pieces, self.path)

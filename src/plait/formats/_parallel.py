@@ -21,7 +21,10 @@ from plait.formats._tables.sheet import Columns, Hints, Sheet
 
 SOURCE_NAMES, _TARGET_NAMES = ("source", "src"), ("target", "tgt")
 
-_SIDE = re.compile(r"input|output|original|translation|text|sentence|lemma|form|question|answer|trg|ref(erence)?|l[12]")
+_SIDE = re.compile(
+    r"source|src|target|tgt|trg|input|output|original|translation|text|sentence|lemma|form|question|answer|reference|ref"
+    r"|l[12]|front|back|singular|plural|word|pronunciation"
+)
 _ATTRIBUTION = re.compile(r"CC[- ]?(BY|0)|https?://|©|Attribution|Copyright", re.IGNORECASE)
 _ADVICE = "name them with --text and --label, or give a file of sources and, with --target, one of their translations"
 
@@ -57,23 +60,27 @@ def read_aligned(first: FilePath, second: FilePath, encoding: str) -> Iterator[t
 
 def read_pairs(data: Any, hints: Hints) -> tuple[Iterator[tuple[Side, Side]], Columns]:
     """From a table's path, or a data frame."""
-    sheet = open_sheet(data, hints, SOURCE_NAMES + _TARGET_NAMES, _recognise)
+    sheet = open_sheet(data, hints, (), heads_pairs)
     source, target = _columns(sheet, hints)
     rows = sheet.rows([source, target])
     pairs = (((sheet.source, number, cells[0]), (sheet.source, number, cells[1])) for number, cells in rows)
     return pairs, sheet.columns(text=source, label=target)
 
 
-def _recognise(row: list[str], below: Rows) -> bool | None:
+def heads_pairs(row: list[str], below: Rows) -> bool | None:
     """Two short texts look like any header. So it must name languages or sides, or be words over sentences."""
     if len(names := [name_key(cell) for cell in row if cell.strip()]) < 2:
         return None
-    known = {name for name in names if names_language(name) or _SIDE.fullmatch(name)}
-    if len(known) >= 2:
+    are_words = all(re.fullmatch(r"[\w-]+", name) for name in names)
+    languages, sides = set(filter(names_language, names)), set(filter(_names_side, names))
+    if len(languages | sides) >= 2 or (are_words and any(len(name) > 3 for name in languages) and row[0].istitle()):
         return True
     lengths = [min(len(cell.split()) for cell in cells[:2]) for cells in below]
-    are_words = all(re.fullmatch(r"[\w-]+", name, re.ASCII) for name in names)
     return are_words and len(lengths) > 1 and statistics.quantiles(lengths, n=50)[0] > 2
+
+
+def _names_side(name: str) -> bool:
+    return all(map(_SIDE.fullmatch, re.split(r"[ _-]", name)))
 
 
 def _columns(sheet: Sheet, hints: Hints) -> tuple[int, int]:

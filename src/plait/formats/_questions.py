@@ -19,7 +19,7 @@ from plait.formats._tables.sheet import Hints
 _MOST_COLUMNS = 24  # Enough for each rater to have one, and too few for a word vector.
 _FAILED_NUMBER = re.compile(r"-?inf(inity)?|#.+[!?]", re.IGNORECASE)
 _NUMBERED = re.compile(r"[^\W\d_]+[ _]?\d|(word|term|w)[ _]?[a-d]|[0-4]", re.IGNORECASE)
-_LETTERS = re.compile(r"a b c (d|answer|expected|target|solution)|a a\S+ b b\S+")
+_LETTERS = re.compile(r"a b c (d|answer|expected|target|solution)|a a\S+ b b\S+|first second third (fourth|answer)")
 
 
 class Question(NamedTuple):

@@ -3,15 +3,16 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from plait.formats._folders import labelled_files
 from plait.formats._lines import LONGEST_LINE, Line, TextFile, read_lines
 from plait.formats._messages import mistake, quoted, refusal
 from plait.formats._paths import FilePath, is_path
-from plait.formats._tables.cells import Exact, label_key
-from plait.formats._tables.header import Recogniser, Rows, is_name_like
-from plait.formats._tables.opening import is_table, open_sheet, opened
+from plait.formats._tables.cells import Exact, label_key, name_key
+from plait.formats._tables.header import Recogniser, Rows, holds_quantities, usual_width
+from plait.formats._tables.opening import holds_json, is_table, open_sheet, opened
 from plait.formats._tables.sheet import Columns, Hints, Sheet
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)")
@@ -29,31 +30,66 @@ class TextColumn(NamedTuple):
 
 
 def open_texts(
-    data: Any, hints: Hints, names: Collection[str] = TEXT_NAMES, known_labels: Collection[str] = ()
+    data: Any,
+    hints: Hints,
+    names: Collection[str] = TEXT_NAMES,
+    known_labels: Collection[str] = (),
+    is_header: Recogniser | None = None,
 ) -> TextColumn | TextFile:
-    """From a path or a data frame: its column of texts if it is a table, and otherwise the file."""
-    if not is_table(data := opened(data, hints), hints, names):
-        assert isinstance(data, TextFile)
+    """From a path or a data frame: its column of texts if it is a table, and otherwise the file.
+
+    A header that passed for a text would put every answer on the wrong row. So if the model knows its column by name,
+    the first row is a header unless it is plainly data.
+    """
+    data = opened(data, hints)
+    if isinstance(data, TextFile) and (not is_table(data, hints, names) or _holds_lines(data, hints, names)):
         return data
-    by_labels = _by_labels(known_labels)
 
     def recognise(row: list[str], below: Rows) -> bool | None:
-        """A header that passed for a text would put every answer on the wrong row."""
-        if len(row) > 1:
-            return by_labels(row, below) if hints.trained.names else False if len(row) == hints.trained.width else None
-        return (bool(hints.name("text")) or is_name_like(row)) if all(len(cells) == 1 for cells in below) else None
+        if any(label_key(cell) in known_labels for cell in row if len(row) > 1):
+            return False
+        if len(row) < usual_width([row, *below]) or (len(row) > 1 and sum(map(bool, row)) < 2):
+            return None  # It may be a title.
+        return True if hints.name("text") else is_header(row, below) if is_header and len(row) > 1 else None
 
     sheet = open_sheet(data, hints, names, recognise)
-    column = sheet.column_for("text", hints, names)
-    if column is None and len(only := sheet.named_columns()) == 1:
-        column = (
-            only[0] if hints.header or not sheet.has_header or (sheet.of_objects and not hints.trained.names) else None
-        )
+    column = sheet.column_for("text", replace(hints, trained=Columns(hints.trained.names)), names)
+    if column is None and (not sheet.has_header or hints.header or not hints.trained.names):
+        column = _unnamed_text_column(sheet, hints, known_labels)
     if column is None:
         advice = "name the texts' column with --text" + ", or say --input lines" * isinstance(data, TextFile)
         raise sheet.refusal(f"there is no column {quoted(hints.name('text') or next(iter(names), 'text'))}", advice)
     rows = (row and (row[0], row[1][0]) for row in sheet.rows_to_answer([column]))
     return TextColumn(sheet.source, rows, sheet.columns(text=column))
+
+
+def _holds_lines(file: TextFile, hints: Hints, names: Collection[str]) -> bool:
+    """Whether a file that is only named as a table has a text on each line: fastText's, or sentences with commas."""
+    if hints.input or hints.given or hints.header or holds_json(file):
+        return False
+    first = file.first()[1]
+    has_name = not hints.keys(names).isdisjoint(map(name_key, first.split(",")))
+    is_sentence = first.count(",") == first.count(", ") > 0 and not set(first) & set('"\t;|') and len(first.split()) > 4
+    return bool(FASTTEXT_LABEL.search(first)) or (is_sentence and not has_name and not hints.name("text"))
+
+
+def _unnamed_text_column(sheet: Sheet, hints: Hints, known_labels: Collection[str]) -> int | None:
+    """The only column that holds neither numbers nor labels; or else the one at the place that training read."""
+    named, place = sheet.named_columns(), hints.trained.places.get("text")
+    if len(named) == 1:  # A name that nobody knows may as well be the first text.
+        return named[0] if not sheet.has_header or sheet.of_objects or hints.header else None
+    if sheet.has_header and place is None:
+        return None
+    cells = {column: [row[column] for row in sheet.sample if row[column].strip()] for column in named}
+    texts = [
+        column
+        for column, own in cells.items()
+        if own and not holds_quantities(own) and 2 * sum(label_key(cell) in known_labels for cell in own) < len(own)
+    ]
+    if len(texts) == 1:
+        return texts[0]
+    is_as_trained = hints.trained.width in (0, len(sheet.names)) and (not known_labels or len(texts) < len(named))
+    return place if is_as_trained and place in texts else None
 
 
 def read_labelled_texts(data: Any, hints: Hints, known: Collection[str]) -> tuple[Iterator[list[str]], Columns]:

@@ -19,7 +19,8 @@ _FORMS = [
     re.compile(form + _TIME, re.ASCII | re.IGNORECASE)
     for form in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}",  # Where points divide them, the day comes first.
+        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",  # Where points divide them, the day comes first.
+        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # But 1.2.10 is a version.
         rf"(?P<first>\d\d?)([-/])(?P<next>\d\d?)\2{_YEAR}",
         rf"{_DAY}\.?[- ]{_MONTH},?[- ]{_YEAR}",
         rf"{_MONTH} {_DAY},? {_YEAR}",
@@ -41,7 +42,7 @@ def days_in(cell: str, order: str | None) -> float | None:
         first, second = int(parts["first"]), int(parts["next"])
         if not (order := _order_of(parts) or order) and first != second:
             cause = f"in {quoted(cell)} either the day or the month may come first"
-            raise ValueError(f"{cause}; say --dates {DAY_FIRST} or --dates {MONTH_FIRST}")
+            raise ValueError(f"{cause}; say --dates {DAY_FIRST} or --dates {MONTH_FIRST}, or --set categories=COLUMN")
         day, month = (first, second) if order == DAY_FIRST else (second, first)
     else:
         day, name = int(parts["day"]), parts["month"].lower()

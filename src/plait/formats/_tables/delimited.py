@@ -19,6 +19,7 @@ from plait.formats._tables.numbers import is_number
 MOST_TITLE_ROWS = 10
 ONE_COLUMN, SPACES, GAPS = "", " ", "  "  # Beside single characters, these stand for delimiters.
 
+_MOST_LINES_IN_CELL = 1_000  # Of a table with one column, where nothing else tells a cell from a stray quote.
 _SELDOM_QUOTED = ("\t", "|", ONE_COLUMN)
 _GAP = re.compile(r" {2,}")
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|([^ \t]+)')
@@ -50,7 +51,7 @@ def find_delimiter(path: FilePath, sample: list[Line], names: Collection[str], s
 
     found = [delimiter for delimiter in tables if evenness[delimiter]]
     named = [d for d in found if any(len(cells) > 1 and has_name(cells) for cells in tables[d][:MOST_TITLE_ROWS])]
-    if not named and any(map(has_name, rows_by(ONE_COLUMN)[:1])):
+    if any(map(has_name, rows_by(ONE_COLUMN)[:1])) and not any(evenness[d] >= 0.5 for d in named):
         return ONE_COLUMN
     return max(named or found, key=evenness.__getitem__, default=ONE_COLUMN)
 
@@ -113,10 +114,20 @@ class _Quotable:
     def _goes_on(self) -> bool:
         """Whether a quote that is open at the end of a line is that of a cell with a line break."""
         if self.delimiter == ONE_COLUMN:
-            return True
+            return self._closes_soon()
         while not any(text.strip() for _, text in self.looked_at) and (following := next(self.source, None)):
             self.looked_at.append(following)
         return any(text.count(self.separator) + 1 != self.width for _, text in self.looked_at if text.strip())
+
+    def _closes_soon(self) -> bool:
+        """Whether the next quote that is not doubled ends its line."""
+        for i in range(_MOST_LINES_IN_CELL):
+            self.looked_at.extend(itertools.islice(self.source, i == len(self.looked_at)))
+            if i == len(self.looked_at):
+                break
+            if '"' in (rest := self.looked_at[i][1].replace('""', "")):
+                return rest.index('"') == len(rest) - 1
+        return False
 
 
 @functools.cache

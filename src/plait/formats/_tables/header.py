@@ -53,14 +53,23 @@ def looks_like_header(cells: list[str], below: Rows) -> bool:
     """A name is unlike what stands under it: it is no number, and it does not come again."""
     if len(cells) > 3 and cells == [str(number) for number in range(len(cells))]:
         return True  # The names that a data frame has when it is given none.
-    columns = [(cell, column) for cell, column in zip(cells, zip(*below, strict=True), strict=False) if cell.strip()]
-    numbers = [cell for cell in cells if _is_quantity(cell)]
-    if any(not _is_quantity(cell) and not is_missing(cell) and holds_quantities(column) for cell, column in columns):
+    columns, numbers = _columns(cells, below), [cell for cell in cells if _is_quantity(cell)]
+    others = _columns(cells, [row for row in below if row != cells])  # Files that were joined have it again.
+    if any(not _is_quantity(cell) and not is_missing(cell) and holds_quantities(column) for cell, column in others):
         return all(cell.strip().isdecimal() for cell in numbers)  # A name may be a year.
     tallies = [(label_key(cell), Counter(map(label_key, column))) for cell, column in columns]
     if numbers or any(key in tally for key, tally in tallies):
         return False
-    return is_name_like(cells) or any(_is_closed(tally) for _, tally in tallies)
+    is_question = (cell.rstrip().endswith(("?", ":")) and _are_statements(column) for cell, column in columns)
+    return is_name_like(cells) or any(is_question) or any(_is_closed(tally) for _, tally in tallies)
+
+
+def _columns(cells: list[str], below: Rows) -> list[tuple[str, Sequence[str]]]:
+    return [(cell, column) for cell, column in zip(cells, zip(*below, strict=True), strict=False) if cell.strip()]
+
+
+def _are_statements(column: Sequence[str]) -> bool:
+    return sum(cell.rstrip().endswith(("?", ":")) for cell in column) <= len(column) / 50
 
 
 def is_units(rows: Rows) -> bool:

@@ -32,7 +32,8 @@ class Layout(NamedTuple):
     reason: str  # For the choice of the label and the objective.
     ignored: dict[str, str]  # By name, with the reason.
     dates: list[int]  # These are among the numbers, as days.
-    percentages: list[int]  # The columns in which every number has a percent sign.
+    percentages: list[int]  # The columns whose numbers mostly have a percent sign.
+    amounts: list[int]  # Those whose numbers mostly have none and are above 1, so that they are no fractions.
     notation: Notation
 
 
@@ -79,7 +80,8 @@ def find_layout(sheet: Sheet, columns: Sequence[Sequence[str]], options: Any) ->
         reason=f"{chosen}, and {why}",
         ignored=ignored,
         dates=dates,
-        percentages=[i for i in [*numbers, label] if all("%" in cell or is_missing(cell) for cell in distinct[i])],
+        percentages=[i for i in [*numbers, label] if _most(distinct[i], lambda cell: "%" in cell)],
+        amounts=[i for i in [*numbers, label] if _most(distinct[i], _is_amount)],
         notation=Notation(),
     )
 
@@ -98,6 +100,14 @@ def find_label(sheet: Sheet, name: str | None, last: int) -> tuple[int, str]:
 def _judged(values: Collection[str]) -> list[str]:
     """An even sample of a column's different values, less those that are missing."""
     return [value for value in list(values)[:: 1 + len(values) // _MOST_JUDGED] if not is_missing(value)]
+
+
+def _most(values: Collection[str], holds: Callable[[str], bool]) -> bool:
+    return 2 * sum(map(holds, given := _judged(values))) > len(given)
+
+
+def _is_amount(cell: str) -> bool:
+    return "%" not in cell and abs(number_in(cell, ".") or 0) > 1
 
 
 def _are_mostly(is_of_kind: Callable[[str], bool], values: Collection[str]) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from plait.formats._tables.dates import days_in, orders_shown
-from plait.formats._tables.numbers import likely_mark, marks_shown, number_in
+from plait.formats._tables.numbers import likely_mark, marks_shown, number_in, suggests_thousands
 
 DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_USUAL_MARKS = {";": ",", ",": "."}  # For these delimiters.
 
 
 class Notation(NamedTuple):
@@ -28,14 +29,21 @@ class Notation(NamedTuple):
 def find_notation(
     columns: Sequence[Sequence[str]], delimiter: str, decimal: str | None, dates: str | None, trained: Notation
 ) -> Notation:
-    """A table that is divided as the training table was is read as that was, so no row's reading turns on another."""
+    """What training found holds, so that no row's reading turns on another, unless this table plainly differs."""
     is_alike = not delimiter or not trained.delimiter or delimiter == trained.delimiter
-    marks, orders = marks_shown(columns), orders_shown(columns)
-    if is_alike:
-        marks |= {trained.decimal_mark} if trained.decimal_mark else set()
-        orders |= {trained.date_order} if trained.date_order else set()
-    mark = _only(marks) if marks else likely_mark(columns, delimiter or trained.delimiter)
-    return Notation(delimiter, DECIMAL_MARKS[decimal] if decimal else mark, dates or _only(orders), trained.percent)
+    orders = orders_shown(columns) | ({trained.date_order} if trained.date_order and is_alike else set())
+    mark = DECIMAL_MARKS[decimal] if decimal else _decimal_mark(columns, delimiter, trained, is_alike)
+    return Notation(delimiter, mark, dates or _only(orders), trained.percent)
+
+
+def _decimal_mark(columns: Sequence[Sequence[str]], delimiter: str, trained: Notation, is_alike: bool) -> str | None:
+    shown, usual = marks_shown(columns), _USUAL_MARKS.get(delimiter)
+    if trained.decimal_mark and (is_alike or usual in (None, trained.decimal_mark)):
+        return _only(shown | {trained.decimal_mark})
+    if not shown:
+        return None if trained.decimal_mark else likely_mark(columns, delimiter or trained.delimiter)
+    mark = _only(shown)  # But coordinates may have a point, in a table whose prices have it for thousands.
+    return None if mark and mark != usual and any(suggests_thousands(column, mark) for column in columns) else mark
 
 
 def _only(choices: set[str]) -> str | None:

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from plait.formats._messages import quoted
 from plait.formats._tables.cells import Typed
@@ -90,20 +90,24 @@ def marks_shown(columns: Iterable[Iterable[str]]) -> set[str]:
 
 
 def likely_mark(columns: Iterable[Iterable[str]], delimiter: str) -> str | None:
-    """The decimal mark of numbers that show none, where only one reading makes sense.
-
-    Semicolons divide cells where the comma marks decimals. Elsewhere a point does, unless it stands beside hundreds
-    that have none, as in 850 and 1.200.
-    """
-    doubtful, beside_hundreds = set[str](), False
-    for column in columns:
-        numbers = list(_written_numbers(column))
-        marks = {digits[-4] for digits in numbers if _AMBIGUOUS.fullmatch(digits)}
-        beside_hundreds |= bool(marks) and any(len(digits) == 3 and digits.isdecimal() for digits in numbers)
-        doubtful |= marks
+    """The decimal mark of numbers that show none: a comma between semicolons, and a point between commas or spaces."""
+    columns = list(map(list, columns))
+    if any(suggests_thousands(column, ".,") for column in columns):
+        return None
+    doubtful = {digits[-4] for column in columns for digits in _written_numbers(column) if _AMBIGUOUS.fullmatch(digits)}
     if delimiter == ";":
-        return "," if "," in doubtful and not beside_hundreds else None
-    return "." if doubtful == {"."} and not beside_hundreds else None
+        return "," if "," in doubtful else None
+    return "." if doubtful == {"."} and delimiter not in ("\t", "|") else None
+
+
+def suggests_thousands(column: Sequence[str], marks: str) -> bool:
+    """Whether a column shows no decimal mark, and has such as `1.200` beside `850`, or with a currency."""
+    if marks_shown([column]):
+        return False
+    written = [(cell, digits) for cell in column for digits in _written_numbers([cell])]
+    doubtful = [cell for cell, digits in written if _AMBIGUOUS.fullmatch(digits) and digits[-4] in marks]
+    has_hundreds = any(len(digits) == 3 and digits.isdecimal() for _, digits in written)
+    return bool(doubtful) and (has_hundreds or any(re.search(_CURRENCY, cell) for cell in doubtful))
 
 
 def _written_numbers(cells: Iterable[str]) -> Iterable[str]:

@@ -46,6 +46,8 @@ def keyed(source: FilePath, items: Iterable[tuple[int, Any]], convert: Callable[
 def frame_records(frame: Any) -> Iterator[Record]:
     """A header, and then the rows."""
     yield 0, list(map(str, frame.columns))
+    if len(set(frame.columns)) < len(frame.columns):
+        return  # The header is refused.
     rows = zip(*(map(cell_of, frame[name]) for name in frame.columns), strict=True)
     yield from zip(itertools.count(1), map(list, rows))
 

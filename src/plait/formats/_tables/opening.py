@@ -1,5 +1,6 @@
 """From a file, a pipe, a data frame or Python's rows to a `Sheet`; and whether a file is a table at all."""
 
+import contextlib
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -21,7 +22,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 _IN_MEMORY = "the data"
 _UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".feather", ".sav", ".dta", ".rds")
-_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}|")
+_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}")
+_NAMES = re.compile(r"[\w.\"-]*([,;\t|][\w.\"-]+)+")
 
 
 def opened(data: Any, hints: Hints) -> Any:
@@ -72,6 +74,10 @@ def holds_json(file: TextFile) -> bool:
     return objects.is_json_object(first) or (bool(first) and suffix_of(file.path) in (".jsonl", ".ndjson"))
 
 
+def _is_one_json_value(first_line: str) -> bool:
+    return first_line in ("[", "{") or first_line.startswith(('[{"', '["'))
+
+
 def _check_kind(file: TextFile) -> None:
     for number, line in file.start:
         if is_word_line(line) and file.first()[1].startswith(("#", "1\t", "1-")) and "\t_" in line:
@@ -81,7 +87,7 @@ def _check_kind(file: TextFile) -> None:
         if re.match(r"@(relation|attribute)\s", line, re.IGNORECASE):
             raise mistake(file.path, number, "this is ARFF, which plait does not read; save it as CSV")
     number, first = file.first()
-    if first in ("[", "{") or first.startswith('[{"'):
+    if _is_one_json_value(first):
         raise mistake(file.path, number, "this is one JSON value; save it as JSON Lines, with an object on each line")
 
 
@@ -98,30 +104,41 @@ def is_table(data: Any, hints: Hints, customary: Collection[str]) -> bool:
         return True
     if hints.input:
         return False
-    if is_named_as_table(data.path) or holds_json(data):
+    if is_named_as_table(data.path) or holds_json(data) or _is_one_json_value(data.first()[1]):
         return True
-    return bool(data.start) and _starts_with_header(data, hints.keys(customary))
+    if len(data.start) == 1 and _NAMES.fullmatch(data.start[0][1]):  # What follows will tell.
+        data.wait_for_more()
+    lines = [line for _, line in data.start if line.strip()]
+    if lines and hints.trained.width > 1 and all(line.count("\t") + 1 == hints.trained.width for line in lines):
+        return True
+    return bool(lines) and _starts_with_header(data, hints.keys(customary))
 
 
 def _starts_with_header(file: TextFile, keys: Collection[str]) -> bool:
-    """Its first line names a column that is looked for; or it is a row of names, over rows that are plainly data."""
+    """It names a column that is looked for; or it has a row of names, over rows that are plainly data."""
     if name_key(file.start[0][1].strip(' "')) in keys:
         return True
     delimiter, rows = find_delimiter(file.path, file.start, keys, False), list[list[str]]()
-    try:
+    with contextlib.suppress(InputError):  # The start may end within a quoted cell; or this is prose.
         rows.extend(cells for _, cells in delimited(file.path, file.start, delimiter) if is_filled(cells))
-    except InputError:  # The start may end within a quoted cell; or this is prose.
-        rows = rows[:MOST_TITLE_ROWS]
     if not rows or (width := usual_width(rows)) == 1:
         return False
-    at = next(i for i, cells in enumerate(rows) if len(cells) == width)
-    header, *below = rows[at:]
-    is_even = all(len(cells) == width for cells in below)
-    if not set(map(name_key, header)).isdisjoint(keys):
-        return at == 0 or (at < MOST_TITLE_ROWS and is_even and bool(below))
-    if at or delimiter == GAPS or not below or not is_even or not all(map(_NAME.fullmatch, header)):
+    for i, cells in enumerate(rows[:MOST_TITLE_ROWS]):
+        if len(cells) > 1 and not set(map(name_key, cells)).isdisjoint(keys) and not _is_prose(cells):
+            return i == 0 or {len(row) for row in rows[i + 1 :]} == {len(cells)}
+    header, *below = rows
+    if delimiter == GAPS or not below or any(len(cells) != width for cells in rows) or _is_prose(header):
         return False
-    return any(holds_quantities(column) or _are_sentences(column) for column in zip(*below, strict=True))
+    columns = list(zip(header, zip(*below, strict=True), strict=True))
+    if any(holds_quantities(column) and not holds_quantities([name]) for name, column in columns if name):
+        return True
+    are_names = all(map(_NAME.fullmatch, header[1:])) and (not header[0] or _NAME.fullmatch(header[0]))
+    return bool(are_names) and any(_are_sentences(column) for _, column in columns)
+
+
+def _is_prose(cells: list[str]) -> bool:
+    """Whether they are the clauses of a sentence, with a space after each comma."""
+    return all(cell.startswith(" ") for cell in cells[1:]) and any(len(cell.split()) > 1 for cell in cells)
 
 
 def _are_sentences(column: Collection[str]) -> bool:

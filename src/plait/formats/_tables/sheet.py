@@ -14,7 +14,7 @@ from plait.formats._tables.cells import Record, Uncomputed, is_filled, name_key
 from plait.formats._tables.delimited import GAPS, SPACES
 from plait.formats._tables.header import Recogniser, find_header, is_units, usual_width
 from plait.formats._tables.objects import SAMPLE
-from plait.formats._tables.totals import without_totals
+from plait.formats._tables.totals import Totals
 
 _NAMES_LISTED = 12
 
@@ -87,8 +87,9 @@ class Sheet:
             at += not of_objects and is_units(rows[at + 1 :])
             records = itertools.islice(records, first.index(filled[at]) + 1, None)
         below = filled if at is None else filled[at + 1 :]
-        self.sample = [self._fitted(record)[1] for record in below if is_filled(record[1])]
-        self._records = without_totals(source, map(self._fitted, records), self.sample)
+        sample = (self._fitted(record)[1] for record in below if is_filled(record[1]))
+        self.sample = [cells for cells in sample if not self._repeats_header(cells)]
+        self._records = map(self._fitted, records)
 
     def _names(self, header: Record, below: list[list[str]]) -> list[str]:
         line, names = header[0], [name.strip() for name in header[1]]
@@ -110,12 +111,20 @@ class Sheet:
 
     def rows(self, columns: Sequence[int]) -> Iterator[Record]:
         """The cells in these columns, of each row that is filled."""
-        return (record for record in self.rows_to_answer(columns) if record is not None)
+        records = (record for record in self._records if not self._repeats_header(record[1]))
+        return filter(None, self._chosen(Totals(self.source, self.sample).emptied_in(records, False), columns))
 
     def rows_to_answer(self, columns: Sequence[int]) -> Iterator[Record | None]:
         """The same, and None for each empty row."""
+        return self._chosen(Totals(self.source, self.sample).emptied_in(self._records, True), columns)
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        """As in files that were joined."""
+        return self.has_header and len(cells) > 1 and cells == self.names
+
+    def _chosen(self, records: Iterable[Record], columns: Sequence[int]) -> Iterator[Record | None]:
         empty = 0
-        for line, cells in self._records:
+        for line, cells in records:
             if not is_filled(cells):
                 empty += not self.of_objects
                 yield from [None] * self.of_objects

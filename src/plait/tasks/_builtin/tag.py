@@ -30,12 +30,14 @@ from plait._training import (
 )
 from plait.formats import WordVectors
 from plait.formats._columns import Tagged, TokenLines, read_tagged, read_token_lines
+from plait.formats._lines import TextFile
 from plait.formats._messages import quoted, too_many_words
 from plait.formats._paths import is_path, suffix_of
 from plait.formats._prose import each_text, split_tokens
 from plait.formats._spans import find_scheme, is_span_tag, spans_of, tags_of
 from plait.formats._tables.cells import missing_as_empty
 from plait.formats._tables.opening import is_named_as_table
+from plait.formats._texts import TEXT_NAMES
 from plait.formats._words import MOST_WORDS, composed
 from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._shared.measures import span_counts, span_scores
@@ -77,7 +79,7 @@ class TagReader(Reader[Tagged]):
 
     def read_inputs(self, source: Source) -> Iterator[list[str] | None]:
         options = self.options
-        if options.input == "columns" or not (options.input or options.text or _is_table(source)):
+        if options.input == "columns" or not (options.input or options.text or _is_table(source, options.encoding)):
             is_tag = None if options.input else self._is_tag
             yield from read_token_lines(source, options.token_column, options.encoding, self.columns, is_tag)
             return
@@ -100,9 +102,11 @@ class TagReader(Reader[Tagged]):
         return text in ("_", "O") or composed(text) in self.task.tag_ids or (is_span_tag(text) and len(text) > 2)
 
 
-def _is_table(source: Source) -> bool:
-    """Columns of tokens and tags are often named .tsv."""
-    return is_named_as_table(source) and not (is_path(source) and suffix_of(source) == ".tsv")
+def _is_table(source: Source, encoding: str) -> bool:
+    """Columns of tokens and tags are often named .tsv, so such a file must name its column of texts."""
+    if is_path(source) and suffix_of(source) == ".tsv":
+        return not set(TextFile(source, encoding).first()[1].lower().split("\t")).isdisjoint(TEXT_NAMES)
+    return is_named_as_table(source)
 
 
 class TagMetric(Metric[Tagged]):

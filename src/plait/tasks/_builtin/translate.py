@@ -15,7 +15,7 @@ from plait._training import TRAINING, LabelOption, Reader, Source, setting
 from plait.formats import WordVectors
 from plait.formats._corpus import as_line
 from plait.formats._messages import quoted
-from plait.formats._parallel import SOURCE_NAMES, Side, checked, pairs_of, read_aligned, read_pairs
+from plait.formats._parallel import SOURCE_NAMES, Side, checked, heads_pairs, pairs_of, read_aligned, read_pairs
 from plait.formats._prose import each_text
 from plait.formats._writing import paths_in
 from plait.tasks._shared.seq2seq.kinds import suitable_kind
@@ -75,7 +75,7 @@ class PairReader(Reader[Example]):
         return self._examples(pairs_of(items))
 
     def read_inputs(self, source: Source) -> Iterable[str]:
-        texts = self.open_texts(source, SOURCE_NAMES)
+        texts = self.open_texts(source, SOURCE_NAMES, heads_pairs)
         return (self._checked((texts.path, *row)) if row else "" for row in each_text(texts))
 
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:

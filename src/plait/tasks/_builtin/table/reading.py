@@ -67,10 +67,9 @@ class RowReader(CaseReader):
         names = [layout.names[i] for i in [*features, layout.label]] if layout.has_header else []
 
         def recognise(row: list[str], below: Rows) -> bool | None:
-            if layout.numbers:
-                return False if sum(map(is_number, row)) >= max(1, len(layout.numbers) - len(layout.dates)) else None
-            known = self.task.columns.ids
-            return False if any(category_key(cell) in ids for cell in row if cell for ids in known) else None
+            has_numbers = sum(map(is_number, row)) >= max(1, len(layout.numbers) - len(layout.dates))
+            known = (category_key(cell) in ids for cell in row if cell for ids in self.task.columns.ids)
+            return False if has_numbers or (len(row) >= len(features) and any(known)) else None
 
         sheet = open_sheet(source, self.hints, names, recognise, single_spaces=True)
         places, needed = _places(sheet, layout, self.options.label), features + [layout.label] * labelled
@@ -129,4 +128,6 @@ def _value(cell: str, column: int, layout: Layout, notation: Notation) -> float:
         )
     if column in layout.percentages and "%" not in cell and abs(value) > 1 and not isinstance(cell, Typed):
         raise ValueError(f"the column {quoted(name)} holds percentages, but here it has {quoted(cell)}; add the % sign")
+    if column in layout.amounts and "%" in cell:
+        raise ValueError(f"the column {quoted(name)} holds no percentages, but here it has {quoted(cell)}; drop the %")
     return value
