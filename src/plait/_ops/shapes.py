@@ -230,7 +230,7 @@ def pad(
     The new elements are `constant_values`, or by the other modes copies of the "edge", or a mirror image ("reflect"),
     or those of the other end ("wrap").
     """
-    if isinstance(constant_values, list | tuple) or getattr(constant_values, "ndim", 0):
+    if isinstance(constant_values, list | tuple) or getattr(constant_values, "shape", None):
         raise ValueError(f"pad takes one constant, not {constant_values}: for several, pad once with each")
     return _pad(x, _as_tuples(pad_width), mode, constant_values)
 

@@ -28,7 +28,7 @@ from plait._ops.common import Operand
 
 _Class = TypeVar("_Class", bound=type)
 _ONE = np.ones((), np.float32)
-_parts: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()  # of parameters, by their ids
+_parts: dict[int, weakref.ref[Tensor]] = {}  # of parameters, by their ids; a WeakValueDictionary is dearer than an op
 
 
 def _merged_into_base(cls: _Class) -> _Class:
@@ -270,6 +270,7 @@ class Tensor(_core.Handle):
 
 
 _COMPARABLE: Any = (Tensor, int, float, Unknown, np.ndarray, np.generic, list, tuple)
+_LISTS = {list, range, np.ndarray, Tensor}  # as indices, they give a copy in PyTorch too
 
 
 class Parameter(Tensor):
@@ -313,15 +314,15 @@ class Parameter(Tensor):
     def _part(self, part: Tensor) -> Tensor:
         """In PyTorch it would be a view, through which the weights could be changed."""
         if not part._learns and part._stand_in is None:
-            _parts[id(part)] = part
+            _parts[id(part)] = weakref.ref(part, functools.partial(_parts.pop, id(part)))
         return part
 
     def __getitem__(self, key: Any) -> Tensor:
+        if type(key) is int:
+            return self._part(indexing.index(self, key))
         found = Tensor.__getitem__(self, key)
-        if found._learns:
-            return found
         items = key if isinstance(key, tuple) else (key,)
-        return found if any(isinstance(item, list | np.ndarray | Tensor) for item in items) else self._part(found)
+        return self._part(found) if _LISTS.isdisjoint(map(type, items)) else found
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self._part, Tensor.__iter__(self))

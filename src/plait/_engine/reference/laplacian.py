@@ -6,6 +6,7 @@ It works in decimals, whose exponents have room for the weights of scores that l
 from __future__ import annotations
 
 import decimal
+from collections.abc import Callable
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +15,7 @@ from plait._arrays import Array
 
 _CONTEXT = decimal.Context(prec=50, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 _STEP = Decimal("1e-15")  # of a central difference
-_decimals = np.frompyfunc(Decimal, 1, 1)
+_decimals: Callable[[Array], Array] = np.frompyfunc(Decimal, 1, 1)
 
 
 def sum_over_trees(scores: Array, single_root: bool) -> Array:
@@ -25,14 +26,14 @@ def sum_over_trees(scores: Array, single_root: bool) -> Array:
 
 def slope_of_marginals(scores: Array, direction: Array, single_root: bool) -> Array:
     with decimal.localcontext(_CONTEXT):
-        start, step = _decimals(scores), _STEP * _decimals(direction)
+        start, step = _decimals(scores), _decimals(direction) * np.array(_STEP)
         change = _eliminate(start + step, single_root) - _eliminate(start - step, single_root)
-        return np.asarray(change[:-1] / (2 * _STEP), float)
+        return np.asarray(change[:-1] / np.array(2 * _STEP), float)
 
 
 def _eliminate(scores: Array, single_root: bool) -> Array:
     nodes = len(scores)
-    scores = np.where(np.eye(nodes, nodes + 1, 1), Decimal("-inf"), scores)
+    scores = np.where(np.eye(nodes, nodes + 1, 1), np.array(Decimal("-inf")), scores)
     shifts = scores.max(axis=1, keepdims=True, initial=Decimal("-1e39"))
     weights = np.exp(np.vstack([np.full(nodes + 1, Decimal("-inf")), scores - shifts]))
 
