@@ -134,7 +134,7 @@ def test_half_an_ogg_is_refused_wherever_it_was_cut(read, subtype):
 def test_sound_of_a_kind_that_cannot_be_read_is_named(tmp_path):
     (tmp_path / "memo.m4a").write_bytes(b"\0\0\0\x1cftypM4A " + bytes(99))
     with pytest.raises(InputError, match=r"memo\.m4a: M4A sound cannot be read; save it as WAV"):
-        list(read_undescribed(tmp_path, LENGTHS, "utf-8", None))
+        list(read_undescribed(tmp_path, LENGTHS, Hints()))
 
 
 @pytest.mark.parametrize(

@@ -98,8 +98,10 @@ def test_the_scheme_changes_only_how_tags_are_written(model, scheme):
 def test_predict_writes_each_token_and_its_tag(model, tmp_path):
     model.save(tmp_path / "model")
     expected = "Ada\tB-PER\nsees\tO\nNew\tB-LOC\nYork\tI-LOC\n.\tO\n\n"
-    for given in "Ada\nsees\nNew\nYork\n.", "-DOCSTART- O\n\nAda B-NEW\nsees\nNew x\nYork O\n. O\n", expected:
-        assert python("-m", "plait", "predict", tmp_path / "model", input=given) == expected
+    assert python("-m", "plait", "predict", tmp_path / "model", input="Ada\nsees\nNew\nYork\n.") == expected
+    given = "-DOCSTART- O\n\nAda B-NEW\nsees O\nNew x\nYork O\n. O\n"
+    kept = "-DOCSTART- O\n\nAda B-NEW B-PER\nsees O O\nNew x B-LOC\nYork O I-LOC\n. O O\n\n"
+    assert python("-m", "plait", "predict", tmp_path / "model", input=given) == kept
     lines = "\nAda sees New York .\n"
     assert python("-m", "plait", "predict", tmp_path / "model", "--input", "tokens", input=lines) == "\n" + expected
     assert model.predict([lines]) == model.predict([lines.split()])
