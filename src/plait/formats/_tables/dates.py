@@ -58,7 +58,7 @@ def days_in(cell: str, order: str | None) -> float | None:
 
 def orders_shown(columns: Iterable[Iterable[str]]) -> set[str]:
     """The orders that these columns' dates leave no doubt of."""
-    dates = (_parts(cell) for column in columns for cell in column if "/" in cell or "-" in cell)
+    dates = (_parts(cell) for column in columns for cell in column if "/" in cell or cell.count("-") > 1)
     return {order for parts in dates if "first" in parts and (order := _order_of(parts))}
 
 

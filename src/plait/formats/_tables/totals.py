@@ -31,7 +31,8 @@ class _Sum:
     def add(self, value: float) -> None:
         self.total += value
         self.addends += value != 0
-        self.largest = max(self.largest, abs(value))
+        if abs(value) > self.largest:
+            self.largest = abs(value)
 
     def support(self, value: float) -> int:
         """How many numbers add up to this one, if they do."""
