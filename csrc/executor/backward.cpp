@@ -17,7 +17,7 @@ namespace {
 struct Reached {
     struct Entry {
         Node* node;
-        std::uint64_t order, step;
+        std::uint64_t order, group;
     };
 
     const std::uint64_t visit = new_visit();
@@ -49,7 +49,7 @@ struct Reached {
                 leaf_nodes.push_back(&node);
                 continue;
             }
-            entries.push_back({&node, node.order, node.step()});
+            entries.push_back({&node, node.order, node.group()});
             one_evaluation &= node.evaluation == root.node->evaluation;
             const Needs live = live_inputs(node, live_outputs(node));
             for (std::size_t i = 0; i < node.inputs.size(); ++i) {
@@ -86,15 +86,15 @@ std::vector<Reached::Entry> in_order(std::vector<Reached::Entry> entries) {
     return places;
 }
 
-// Nodes that were computed in one evaluation keep their steps, so that what they saved is still
-// adjacent. Those of several evaluations are woven afresh.
-Schedule forward_steps(const Reached& reached) {
+// Nodes that were computed in one evaluation keep their groups, so that what they saved is still
+// adjacent. Those of several evaluations are scheduled afresh.
+Schedule forward_groups(const Reached& reached) {
     const std::vector<Reached::Entry> entries = in_order(reached.entries);
     Schedule plan;
     plan.nodes.reserve(entries.size());
     for (std::size_t i = 0; i < entries.size(); ++i) {
         plan.nodes.push_back(entries[i].node);
-        if (i + 1 == entries.size() || entries[i + 1].step != entries[i].step) plan.end_step();
+        if (i + 1 == entries.size() || entries[i + 1].group != entries[i].group) plan.end_group();
     }
     return reached.one_evaluation ? plan : schedule(plan.nodes, reached.visit);
 }
@@ -114,15 +114,15 @@ void run_together(Members members, Outputs live, InputGradients& gradients) {
     const Pass& pass = members[0]->program->backward;
     gradients.allocate();
     const Parts parts(pass, members, gradients.independent());
-    gradients.open_lanes(parts.lanes());
-    parts.each([&](std::size_t first, Members part, int lane) {
+    gradients.open_shards(parts.shards());
+    parts.each([&](std::size_t first, Members part, int shard) {
         gradients.prepare(first, part.size());
-        Frame(pass, part, gradients.needs(), lane, [&](const Register& reg, std::size_t i) {
-            switch (reg.home) {
+        Frame(pass, part, gradients.needs(), shard, [&](const Register& reg, std::size_t i) {
+            switch (reg.storage) {
                 case Register::input: return part[i]->inputs[reg.index]->data;
                 case Register::kept: return part[i]->kept(reg.index);
                 case Register::output_gradient: return part[i]->outputs[reg.index].gradient;
-                default: return gradients.locate(reg.index, first + i, lane);
+                default: return gradients.locate(reg.index, first + i, shard);
             }
         }).run(live);
     });
@@ -141,38 +141,42 @@ void run_alike(Members members, Outputs live) {
     }
 }
 
-// Members part ways if the loss uses different outputs of theirs.
+// A group is split if the loss uses different outputs of its members.
 void run_calls(Members members) {
     const auto live = [](const Node* node) { return live_outputs(*node); };
     const Outputs first = live(members[0]);
     if (members[0]->outputs.size() == 1 ||
         std::ranges::all_of(members, [&](const Node* node) { return live(node) == first; }))
         return run_alike(members, first);
-    std::map<Outputs, std::vector<Node*>> groups;
-    for (Node* node : members) groups[live(node)].push_back(node);
-    for (const auto& [outputs, group] : groups) run_alike(group, outputs);
+    std::map<Outputs, std::vector<Node*>> by_outputs;
+    for (Node* node : members) by_outputs[live(node)].push_back(node);
+    for (const auto& [outputs, alike] : by_outputs) run_alike(alike, outputs);
 }
 
-void run_step(Members members, const Watch& watch) {
+void run_group(Members members, const Observer& observer) {
     for (std::size_t i = 0; i < members.size(); ++i) {
         look_ahead(members, i);
         for (Value& output : members[i]->outputs) {
             complete_gradient(output);
-            if (watch && live_outputs(*members[i]) & output_bit(&output - members[i]->outputs.data())) watch(output);
+            const Outputs bit = output_bit(&output - members[i]->outputs.data());
+            if (observer && (live_outputs(*members[i]) & bit)) observer(output);
         }
     }
-    members[0]->kind == Node::join ? run_joins(members) : run_calls(members);
+    if (members[0]->kind == Node::join)
+        run_joins(members);
+    else
+        run_calls(members);
     for (Node* node : members) drop_gradients(*node);
 }
 
 void abandon(const Reached& reached) {
     for (const Reached::Entry& entry : reached.entries) {
         for (Value& output : entry.node->outputs)
-            if (output.weights) output.weights->abandon_lanes();
+            if (output.weights) output.weights->abandon_shards();
         drop_gradients(*entry.node);
     }
     for (Value* leaf : reached.leaves) {
-        leaf->weights->abandon_lanes();
+        leaf->weights->abandon_shards();
         leaf->weights->clear_gradient();
     }
     drop_subtotals();
@@ -181,36 +185,36 @@ void abandon(const Reached& reached) {
 // While it lasts a leaf starts from no gradient. Afterwards it has the one that it had.
 class GradientSetAside {
   public:
-    explicit GradientSetAside(Value& leaf) : leaf_(leaf) { leaf_.weights->swap_gradient(keeper_); }
-    ~GradientSetAside() { leaf_.weights->swap_gradient(keeper_); }
+    explicit GradientSetAside(Value& leaf) : leaf_(leaf) { leaf_.weights->swap_gradient(saved_); }
+    ~GradientSetAside() { leaf_.weights->swap_gradient(saved_); }
 
   private:
     Value& leaf_;
     Value value_{};
-    Weights keeper_{value_};
+    Weights saved_{value_};
 };
 
 }  // namespace
 
-void backward(Value& root, const float* seed, StepLog* log, const Watch& watch) {
+void backward(Value& root, const float* seed, GroupLog* log, const Observer& observer) {
     const Reached reached(root);
-    const Schedule plan = forward_steps(reached);
+    const Schedule plan = forward_groups(reached);
     const BufferRef buffer(make_buffer(root.size));
     std::copy_n(seed, root.size, buffer->data);
     std::list<GradientSetAside> set_aside;
-    if (watch)
+    if (observer)
         for (Value* leaf : reached.leaves) set_aside.emplace_back(*leaf);
     try {
         deliver(root, buffer->data, buffer.get());
-        for (std::size_t i = plan.step_count(); i-- > 0;) {
+        for (std::size_t i = plan.group_count(); i-- > 0;) {
             poll();
-            if (i > 0) plan.prefetch_step(i - 1);
-            StepTimer timer(log, plan.step(i), true);
-            run_step(plan.step(i), watch);
+            if (i > 0) plan.prefetch_group(i - 1);
+            GroupTimer timer(log, plan.group(i), true);
+            run_group(plan.group(i), observer);
         }
         for (Value* leaf : reached.leaves) {
             complete_gradient(*leaf);
-            if (watch && leaf->gradient) watch(*leaf);
+            if (observer && leaf->gradient) observer(*leaf);
         }
     } catch (...) {
         abandon(reached);

@@ -13,52 +13,52 @@ namespace {
 constexpr std::size_t least_worth_moving = 2048;
 
 SpinLock lock;
-auto& thinned = *new std::unordered_set<Buffer*>;
-std::atomic<std::size_t> thinned_total{0};
+auto& fragmented = *new std::unordered_set<Buffer*>;
+std::atomic<std::size_t> fragmented_total{0};
 
-Buffer* allocate(Index floats, std::size_t owners, Index claims) {
+Buffer* allocate(Index floats, std::size_t owners, Index references) {
     const std::size_t head = round_up(sizeof(Buffer) + owners * sizeof(Node*), 64);
     std::size_t bytes = head + std::size_t(floats) * sizeof(float);
-    char* memory = static_cast<char*>(take(bytes));
-    Node** seats = reinterpret_cast<Node**>(memory + sizeof(Buffer));
-    return new (memory)
-        Buffer{Count(claims), claims, bytes, reinterpret_cast<float*>(memory + head), {seats, owners}, false};
+    char* memory = static_cast<char*>(pool_allocate(bytes));
+    Node** owner_list = reinterpret_cast<Node**>(memory + sizeof(Buffer));
+    return new (memory) Buffer{Count(references),    references, bytes, reinterpret_cast<float*>(memory + head),
+                               {owner_list, owners}, false};
 }
 
-void note_thinned(Buffer* buffer) {
+void note_fragmented(Buffer* buffer) {
     std::lock_guard hold(lock);
-    if (buffer->thinned.exchange(true)) return;
-    thinned.insert(buffer);
-    thinned_total += buffer->bytes;
+    if (buffer->fragmented.exchange(true)) return;
+    fragmented.insert(buffer);
+    fragmented_total += buffer->bytes;
 }
 
-void give_up(Buffer* buffer, Index claims) {
-    if (buffer->claims.add(-claims) != 0) return;
-    if (buffer->thinned) {
+void drop_references(Buffer* buffer, Index references) {
+    if (buffer->references.add(-references) != 0) return;
+    if (buffer->fragmented) {
         std::lock_guard hold(lock);
-        thinned.erase(buffer);
-        thinned_total -= buffer->bytes;
+        fragmented.erase(buffer);
+        fragmented_total -= buffer->bytes;
     }
-    give_back(buffer, buffer->bytes);
+    pool_free(buffer, buffer->bytes);
 }
 
-void rehouse(Node& node) {
+void move_to_own_buffer(Node& node) {
     Buffer* old = node.buffer;
-    const std::int32_t seat = node.seat;
+    const std::int32_t owner_index = node.owner_index;
     std::vector<const float*> arrays;
     for (int k = 0; k < node.kept_count(); ++k) arrays.push_back(node.kept(k));
     Node* const only[] = {&node};
-    house(only);
+    allocate_arrays(only);
     for (int k = 0; k < node.kept_count(); ++k) std::copy_n(arrays[k], node.kept_size(k), node.kept(k));
     for (Value& output : node.outputs)
         if (output.weights) output.weights->forget_packings();  // they know the matrix by its address
-    old->owners[seat] = nullptr;
-    give_up(old, 1 + node.floats);
+    old->owners[owner_index] = nullptr;
+    drop_references(old, 1 + node.floats);
 }
 
 }  // namespace
 
-void house(std::span<Node* const> nodes) {
+void allocate_arrays(std::span<Node* const> nodes) {
     const int kinds = nodes[0]->kept_count();
     Index floats = 0;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
@@ -81,28 +81,28 @@ void house(std::span<Node* const> nodes) {
     for (std::size_t i = 0; i < nodes.size(); ++i) {
         buffer->owners[i] = nodes[i];
         nodes[i]->buffer = buffer;
-        nodes[i]->seat = std::int32_t(i);
+        nodes[i]->owner_index = std::int32_t(i);
     }
 }
 
-void vacate(Node& node) {
+void release_arrays(Node& node) {
     Buffer* buffer = std::exchange(node.buffer, nullptr);
     if (!buffer) return;
-    buffer->owners[node.seat] = nullptr;
-    const Index left = buffer->claims.get() - 1 - node.floats;
-    if (left > 0 && left < buffer->full / 4 && buffer->bytes >= least_worth_moving && !buffer->thinned)
-        note_thinned(buffer);
-    give_up(buffer, 1 + node.floats);
+    buffer->owners[node.owner_index] = nullptr;
+    const Index left = buffer->references.get() - 1 - node.floats;
+    if (left > 0 && left < buffer->full / 4 && buffer->bytes >= least_worth_moving && !buffer->fragmented)
+        note_fragmented(buffer);
+    drop_references(buffer, 1 + node.floats);
 }
 
 Buffer* make_buffer(Index floats) { return allocate(floats, 0, 1); }
 
-std::size_t thinned_bytes() { return thinned_total; }
+std::size_t fragmented_bytes() { return fragmented_total; }
 
-void rehouse_survivors() {
-    for (Buffer* buffer : std::vector(thinned.begin(), thinned.end()))
+void compact_buffers() {
+    for (Buffer* buffer : std::vector(fragmented.begin(), fragmented.end()))
         for (Node* node : std::vector(buffer->owners.begin(), buffer->owners.end()))
-            if (node) rehouse(*node);
+            if (node) move_to_own_buffer(*node);
 }
 
 }  // namespace plait

@@ -1,4 +1,4 @@
-// The arrays of one step lie in one buffer, each kind end to end, so that the next step can usually
+// The arrays of one group lie in one buffer, each kind end to end, so that the next group can usually
 // read them as a matrix without a copy.
 #pragma once
 
@@ -10,29 +10,29 @@
 namespace plait {
 
 struct Buffer {
-    Count claims;  // one for each owner, plus the floats that those nodes use
-    Index full;    // what `claims` began as
+    Count references;  // one for each owner, plus the floats that those nodes use
+    Index full;        // what `references` began as
     std::size_t bytes;
     float* data;
     std::span<Node*> owners;  // null where one has died; a buffer of gradients lists none
-    std::atomic<bool> thinned;
+    std::atomic<bool> fragmented;
 };
 
 // Gives the nodes, which have one signature, room for all that they keep.
-void house(std::span<Node* const> nodes);
-void vacate(Node& node);
+void allocate_arrays(std::span<Node* const> nodes);
+void release_arrays(Node& node);
 
-// Room for gradients, with one claim on it. Only the thread that runs the backward pass claims it.
+// Room for gradients, with one reference. Only the thread that runs the backward pass retains or releases it.
 Buffer* make_buffer(Index floats);
-inline void claim(Buffer* buffer) { buffer->claims.add_unrivalled(1); }
-inline void unclaim(Buffer* buffer) {
-    if (buffer->claims.add_unrivalled(-1) == 0) give_back(buffer, buffer->bytes);
+inline void retain(Buffer* buffer) { buffer->references.add_nonatomic(1); }
+inline void release(Buffer* buffer) {
+    if (buffer->references.add_nonatomic(-1) == 0) pool_free(buffer, buffer->bytes);
 }
 
-// The size of the buffers that are mostly dead.
-std::size_t thinned_bytes();
+// The size of the buffers that are mostly unused.
+std::size_t fragmented_bytes();
 
-// Moves their survivors into buffers of their own. No thread may be computing.
-void rehouse_survivors();
+// Moves the nodes that still use them into buffers of their own. No thread may be computing.
+void compact_buffers();
 
 }  // namespace plait

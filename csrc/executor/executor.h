@@ -16,24 +16,24 @@ struct Interrupted {
     std::exception_ptr cause;
 };
 
-struct StepRecord {
+struct GroupRecord {
     std::string label;
     std::uint64_t program, signature;
     std::size_t calls;
-    bool alone, backward;
+    bool unbatched, backward;
     double seconds;
 };
-using StepLog = std::vector<StepRecord>;
+using GroupLog = std::vector<GroupRecord>;
 
-// Adds a step to a log, if there is one, with the time until the end of the scope.
-class StepTimer {
+// Adds a group to a log, if there is one, with the time until the end of the scope.
+class GroupTimer {
   public:
-    StepTimer(StepLog* log, Members members, bool backward);
-    StepTimer(const StepTimer&) = delete;
-    ~StepTimer();
+    GroupTimer(GroupLog* log, Members members, bool backward);
+    GroupTimer(const GroupTimer&) = delete;
+    ~GroupTimer();
 
   private:
-    StepLog* log_;
+    GroupLog* log_;
     std::chrono::steady_clock::time_point start_;
 };
 
@@ -51,10 +51,10 @@ class Evaluation {
 
     // A node that raises an error fails, with all that depends on it; the rest are computed before the
     // first error is rethrown.
-    void run(StepLog* log);
+    void run(GroupLog* log);
 
   private:
-    void run_step(Members members);
+    void run_group(Members members);
     void run_apart(Members members);
     void finish(Members members, Node::State state);
 
@@ -66,9 +66,9 @@ class Evaluation {
 
 // Adds the gradient of `root`, which has been computed, to the leaves that it depends on. One thread at a time.
 // If it is interrupted, those leaves are left with no gradient rather than part of one.
-// If there is a `watch` it is shown each value on the way, once its gradient is whole, and the leaves keep what they
-// had. An output that the gradient flows through only inside its node is shown with none.
-using Watch = std::function<void(const Value&)>;
-void backward(Value& root, const float* seed, StepLog* log, const Watch& watch);
+// If there is an `observer` it is shown each value on the way, once its gradient is whole, and the leaves keep what
+// they had. An output that the gradient flows through only inside its node is shown with none.
+using Observer = std::function<void(const Value&)>;
+void backward(Value& root, const float* seed, GroupLog* log, const Observer& observer);
 
 }  // namespace plait

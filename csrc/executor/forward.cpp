@@ -22,9 +22,9 @@ void run_joins(Members members) {
 void run_calls(Members members) {
     const Pass& pass = members[0]->program->forward;
     const Needs needs = members[0]->training ? ~Needs(0) : for_outputs;
-    Parts(pass, members, true).each([&](std::size_t, Members part, int lane) {
-        Frame(pass, part, needs, lane, [&](const Register& reg, std::size_t i) {
-            return reg.home == Register::input ? part[i]->inputs[reg.index]->data : part[i]->kept(reg.index);
+    Parts(pass, members, true).each([&](std::size_t, Members part, int shard) {
+        Frame(pass, part, needs, shard, [&](const Register& reg, std::size_t i) {
+            return reg.storage == Register::input ? part[i]->inputs[reg.index]->data : part[i]->kept(reg.index);
         }).run();
     });
 }
@@ -35,31 +35,37 @@ bool has_failed_input(const Node& node) {
     });
 }
 
+std::string label_of_join(const Type& type) {
+    std::string label = "join(";
+    for (int axis = 0; axis < type.rank; ++axis) {
+        label += axis ? ", " : "[";
+        label += type.is_length(axis) ? "n" : std::to_string(type.shape[axis]);
+    }
+    return label + "])";
+}
+
 }  // namespace
 
-StepTimer::StepTimer(StepLog* log, Members members, bool backward) : log_(log) {
+GroupTimer::GroupTimer(GroupLog* log, Members members, bool backward) : log_(log) {
     if (!log) return;
     const Node& first = *members[0];
-    std::string label = "join(";
-    const Type& type = first.outputs[0].type;
-    for (int axis = 0; axis < type.rank; ++axis)
-        label.append(axis ? ", " : "[").append(type.is_length(axis) ? "n" : std::to_string(type.shape[axis]));
     const Shared<Program>& program = first.program;
     std::size_t calls = 0;
-    for (const Node* member : members) calls += 1 + member->twins;
-    log->push_back({program ? program->label : label + "])", program ? program->serial : first.outputs[0].type_hash,
-                    first.signature, calls, first.alone, backward, 0});
+    for (const Node* member : members) calls += 1 + member->repeats;
+    const std::string label = program ? program->label : label_of_join(first.outputs[0].type);
+    const std::uint64_t serial = program ? program->serial : first.outputs[0].type_hash;
+    log->push_back({label, serial, first.signature, calls, first.unbatched, backward, 0});
     start_ = std::chrono::steady_clock::now();
 }
 
-StepTimer::~StepTimer() {
+GroupTimer::~GroupTimer() {
     if (log_) log_->back().seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
 }
 
 Evaluation::~Evaluation() {
     for (Node* node : claimed_) {
         if (!node) continue;
-        vacate(*node);
+        release_arrays(*node);
         add_pending(*node);
         release(node);
     }
@@ -88,7 +94,8 @@ bool Evaluation::claim(Node* root) {
         path.pop_back();
         claimed_.push_back(node);
         remove_pending(*node);
-        retain(node)->state.store(Node::claimed, std::memory_order_relaxed);
+        retain(node);
+        node->state.store(Node::claimed, std::memory_order_relaxed);
         node->visit.store(visit_, std::memory_order_relaxed);
     }
     return true;
@@ -99,33 +106,36 @@ bool Evaluation::claim_pending(bool of_all_threads) {
     const std::thread::id self = std::this_thread::get_id();
     for (std::size_t i = 0; i < pending.size(); ++i) {
         look_ahead(pending, i);
-        if (pending[i] && (of_all_threads || pending[i]->author == self) && !claim(pending[i])) return false;
+        if (pending[i] && (of_all_threads || pending[i]->thread == self) && !claim(pending[i])) return false;
     }
     return true;
 }
 
-void Evaluation::run(StepLog* log) {
+void Evaluation::run(GroupLog* log) {
     const Schedule plan = schedule(claimed_, visit_);
-    for (std::size_t i = 0; i < plan.step_count(); ++i) {
+    for (std::size_t i = 0; i < plan.group_count(); ++i) {
         poll();
-        const Members members = plan.step(i);
-        if (i + 1 < plan.step_count()) plan.prefetch_step(i + 1);
-        StepTimer timer(log, members, false);
+        const Members members = plan.group(i);
+        if (i + 1 < plan.group_count()) plan.prefetch_group(i + 1);
+        GroupTimer timer(log, members, false);
         if (any_failed_ &&
             std::any_of(members.begin(), members.end(), [](Node* node) { return has_failed_input(*node); }))
             run_apart(members);
         else
-            run_step(members);
+            run_group(members);
     }
     if (error_) std::rethrow_exception(error_);
 }
 
-void Evaluation::run_step(Members members) {
+void Evaluation::run_group(Members members) {
     try {
-        house(members);
-        members[0]->kind == Node::join ? run_joins(members) : run_calls(members);
+        allocate_arrays(members);
+        if (members[0]->kind == Node::join)
+            run_joins(members);
+        else
+            run_calls(members);
     } catch (const std::exception&) {
-        for (Node* node : members) vacate(*node);
+        for (Node* node : members) release_arrays(*node);
         if (members.size() > 1) return run_apart(members);  // to find which of them it was
         if (!error_) error_ = std::current_exception();
         return finish(members, Node::failed);
@@ -134,16 +144,22 @@ void Evaluation::run_step(Members members) {
 }
 
 void Evaluation::run_apart(Members members) {
-    for (Node* const& node : members) has_failed_input(*node) ? finish({&node, 1}, Node::failed) : run_step({&node, 1});
+    for (Node* const& node : members) {
+        const Members only(&node, 1);
+        if (has_failed_input(*node))
+            finish(only, Node::failed);
+        else
+            run_group(only);
+    }
 }
 
 void Evaluation::finish(Members members, Node::State state) {
     any_failed_ |= state == Node::failed;
     const std::uint64_t first = nodes_run.fetch_add(members.size(), std::memory_order_relaxed);
-    for (std::int32_t turn = 0; Node* node : members) {
+    for (std::int32_t index = 0; Node* node : members) {
         node->evaluation = visit_;
-        node->turn = turn;
-        node->order = first + turn++;
+        node->member_index = index;
+        node->order = first + index++;
         if (!node->training || state == Node::failed) release_inputs(*node);
         claimed_[node->position] = nullptr;
         node->state.store(state, std::memory_order_release);

@@ -26,19 +26,19 @@ void measure(const Instruction& instruction, const Index* integers, Space& space
 
 }  // namespace
 
-Frame::Frame(const Pass& pass, Members members, Needs needs, int lane)
-    : pass_(pass), members_(members), needs_(needs), lane_(lane) {
+Frame::Frame(const Pass& pass, Members members, Needs needs, int shard)
+    : pass_(pass), members_(members), needs_(needs), shard_(shard) {
     const int integers = members[0]->program->integer_count();
     places_ = scratch_.array<Place>(Index(pass.registers.size()));
     totals_ = scratch_.array<Index>(integers);
     std::fill_n(totals_, integers, 0);
     totals_[0] = Index(members.size());
     if (integers > 1)
-        for (const Node* member : members) count_in(*member, 1);
+        for (const Node* member : members) add_to_totals(*member, 1);
 }
 
 // Unsigned, because random keys and the bits of floats are among the integers, and may wrap.
-void Frame::count_in(const Node& member, Index sign) {
+void Frame::add_to_totals(const Node& member, Index sign) {
     for (int slot = 1; slot < member.program->integer_count(); ++slot)
         totals_[slot] =
             Index(std::uint64_t(totals_[slot]) + std::uint64_t(sign) * std::uint64_t(member.integers[slot]));
@@ -46,12 +46,12 @@ void Frame::count_in(const Node& member, Index sign) {
 
 bool Frame::place_own(const Register& reg, Place& place) {
     const Node& first = *members_[0];
-    if (reg.home == Register::constant) {
+    if (reg.storage == Register::constant) {
         place = {const_cast<float*>(first.program->constants[reg.index].data()), nullptr, 0, nullptr};
         return true;
     }
-    const bool unsaved = reg.home == Register::kept && reg.index >= first.kept_count();
-    if (reg.home != Register::scratch && !unsaved) return false;
+    const bool unsaved = reg.storage == Register::kept && reg.index >= first.kept_count();
+    if (reg.storage != Register::scratch && !unsaved) return false;
     place_end_to_end(reg, place);
     return true;
 }
@@ -61,16 +61,18 @@ void Frame::place_end_to_end(const Register& reg, Place& place) {
     if (reg.size.slot == 0) return;
     place.arrays = scratch_.array<float*>(Index(members_.size()));
     float* next = place.first;
-    for (std::size_t i = 0; i < members_.size(); ++i)
-        place.arrays[i] = std::exchange(next, next + reg.size(members_[i]->integers));
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        place.arrays[i] = next;
+        next += reg.size(members_[i]->integers);
+    }
 }
 
 void Frame::place_given(const Register& reg, float** arrays, Place& place) {
     place = {arrays[0], reg.shared ? nullptr : arrays, 0, nullptr};
     if (reg.shared) {
-        if (reg.home == Register::outer) return;
+        if (reg.storage == Register::outer) return;
         const Value& input = *members_[0]->inputs[reg.index];
-        if (reg.home == Register::input || input.requires_grad) place.weights = input.weights;
+        if (reg.storage == Register::input || input.requires_grad) place.weights = input.weights;
         return;
     }
     const auto size = [&](std::size_t i) { return reg.size.slot ? reg.size(members_[i]->integers) : reg.size.scale; };
@@ -84,8 +86,12 @@ void Frame::place_given(const Register& reg, float** arrays, Place& place) {
         if (arrays[i]) prefetch(arrays[i], size(i), 160);
     if (!missing && !reg.gather) return;
     place_end_to_end(reg, place);
-    for (std::size_t i = 0; i < members_.size(); ++i)
-        arrays[i] ? std::copy_n(arrays[i], size(i), place.of(i)) : std::fill_n(place.of(i), size(i), 0.f);
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        if (arrays[i])
+            std::copy_n(arrays[i], size(i), place.of(i));
+        else
+            std::fill_n(place.of(i), size(i), 0.f);
+    }
 }
 
 void Frame::run(Outputs live) {
@@ -97,21 +103,21 @@ void Frame::run(Outputs live) {
 inline float* Frame::address(const Operand& operand, std::size_t member) const {
     const Index* integers = members_[member]->integers;
     Index offset = operand.offset(integers);
-    for (int loop = 0; loop < depth_; ++loop) offset += turns_[loop] * operand.steps[loop](integers);
+    for (int loop = 0; loop < depth_; ++loop) offset += iterations_[loop] * operand.loop_strides[loop](integers);
     return places_[operand.reg].of(member) + offset;
 }
 
 void Frame::run(const Instruction& instruction) {
     // Running it on zeros would not do: zero times an infinite slope is NaN.
-    const bool idle = instruction.sources && !(instruction.sources & live_);
+    const bool only_zeros = instruction.sources && !(instruction.sources & live_);
     const bool is_arithmetic = instruction.kind == Instruction::map || instruction.kind == Instruction::product;
-    if (idle && !(is_arithmetic && instruction.write == Write::assign)) return;
+    if (only_zeros && !(is_arithmetic && instruction.write == Write::assign)) return;
     if (instruction.kind == Instruction::loop) return run_loop(instruction);
     const auto& operands = instruction.operands;
     const bool is_take = instruction.kind == Instruction::take;  // it catches up only the rows that it reads
     for (std::size_t j = is_take ? 2 : 1; j < operands.size(); ++j) catch_up(places_[operands[j].reg].weights);
     if (instruction.kind == Instruction::callback) return run_callback(instruction);
-    Context context{nullptr, places_[operands[0].reg].weights, nullptr, lane_, idle};
+    Context context{nullptr, places_[operands[0].reg].weights, nullptr, shard_, only_zeros};
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
     if (is_take) context.matrix = places_[operands[1].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
@@ -145,33 +151,34 @@ void Frame::run_stacked(const Instruction& instruction, const Context& context) 
     execute(instruction, space, context);
 }
 
-// The members are taken longest first, so those still running at any turn are the first few, and the
+// The members are taken longest first, so those still running at any iteration are the first few, and the
 // body's registers are matrices of that many rows.
 void Frame::run_loop(const Instruction& loop) {
-    const auto turns = [&](const Node* member) { return loop.arguments[0](member->integers); };
+    const auto length = [&](const Node* member) { return loop.arguments[0](member->integers); };
     const bool backwards = loop.arguments[1].scale;
     const std::size_t count = members_.size();
     Scratch scratch;
     std::size_t* order = scratch.array<std::size_t>(Index(count));
     Node** sorted = scratch.array<Node*>(Index(count));
     std::iota(order, order + count, 0);
-    std::stable_sort(order, order + count, [&](auto i, auto j) { return turns(members_[i]) > turns(members_[j]); });
+    std::stable_sort(order, order + count, [&](auto i, auto j) { return length(members_[i]) > length(members_[j]); });
     for (std::size_t i = 0; i < count; ++i) sorted[i] = members_[order[i]];
 
-    Frame body(*loop.body, {sorted, count}, needs_, lane_,
+    Frame body(*loop.body, {sorted, count}, needs_, shard_,
                [&](const Register& reg, std::size_t i) { return places_[reg.index].of(order[i]); });
     for (std::size_t r = 0; r < loop.body->registers.size(); ++r) {
         const Register& reg = loop.body->registers[r];
-        if (reg.home == Register::outer && reg.needs & needs_) body.places_[r].weights = places_[reg.index].weights;
+        if (reg.storage == Register::outer && reg.needs & needs_) body.places_[r].weights = places_[reg.index].weights;
     }
-    std::copy_n(turns_, depth_, body.turns_);
+    std::copy_n(iterations_, depth_, body.iterations_);
     body.depth_ = depth_ + 1;
     std::size_t running = count;
-    const Index longest = turns(sorted[0]);
+    const Index longest = length(sorted[0]);
     for (Index i = 0; i < longest; ++i) {
-        const Index turn = body.turns_[depth_] = backwards ? longest - 1 - i : i;
-        while (turns(sorted[running - 1]) <= turn) body.count_in(*sorted[--running], -1);
-        while (running < count && turns(sorted[running]) > turn) body.count_in(*sorted[running++], 1);
+        const Index iteration = backwards ? longest - 1 - i : i;
+        body.iterations_[depth_] = iteration;
+        while (length(sorted[running - 1]) <= iteration) body.add_to_totals(*sorted[--running], -1);
+        while (running < count && length(sorted[running]) > iteration) body.add_to_totals(*sorted[running++], 1);
         body.totals_[0] = Index(running);
         body.members_ = {sorted, running};
         body.run(live_);
@@ -189,7 +196,7 @@ void Frame::run_callback(const Instruction& instruction) {
     }
 }
 
-// Every part reads all the shared weights, so parts must be large beside them. If the step is not,
+// Every part reads all the shared weights, so parts must be large beside them. If the group is not,
 // it stays whole, and its matrix products are shared among the threads one by one.
 Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), members_(members) {
     for (const Node* member : members) {
@@ -201,30 +208,30 @@ Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), m
     if (!may_share) return;
     const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
     const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));
-    if (most >= wanted) lanes_ = wanted;
+    if (most >= wanted) shards_ = wanted;
 }
 
 void Parts::each(const std::function<void(std::size_t, Members, int)>& run) const {
-    if (lanes_ == 1 && footprint_ <= footprint_of_a_part_ && members_.size() <= most_members)
+    if (shards_ == 1 && footprint_ <= footprint_of_a_part_ && members_.size() <= most_members)
         return run(0, members_, 0);
-    // A member belongs to the lane in which the middle of its work falls.
+    // A member belongs to the shard in which the middle of its work falls.
     std::vector<std::size_t> starts;
     double done = 0;
     for (std::size_t i = 0; i < members_.size(); ++i) {
         const double work = double(pass_.work(members_[i]->integers));
-        while (int(starts.size()) < lanes_ && (done + work / 2) * lanes_ >= work_ * double(starts.size()))
+        while (int(starts.size()) < shards_ && (done + work / 2) * shards_ >= work_ * double(starts.size()))
             starts.push_back(i);
         done += work;
     }
-    starts.resize(lanes_ + 1, members_.size());
-    in_parallel(lanes_, [&](int lane) {
-        const double even_footprint = footprint_ / lanes_ / std::ceil(footprint_ / lanes_ / footprint_of_a_part_);
-        for (std::size_t begin = starts[lane], end = begin; begin < starts[lane + 1]; begin = end) {
-            const bool whole = footprint_ <= footprint_of_a_part_ * lanes_;
-            const std::size_t limit = std::min(starts[lane + 1], begin + most_members);
+    starts.resize(shards_ + 1, members_.size());
+    in_parallel(shards_, [&](int shard) {
+        const double even_footprint = footprint_ / shards_ / std::ceil(footprint_ / shards_ / footprint_of_a_part_);
+        for (std::size_t begin = starts[shard], end = begin; begin < starts[shard + 1]; begin = end) {
+            const bool whole = footprint_ <= footprint_of_a_part_ * shards_;
+            const std::size_t limit = std::min(starts[shard + 1], begin + most_members);
             for (double floats = 0; end < limit && (whole || floats < even_footprint); ++end)
                 floats += double(pass_.footprint(members_[end]->integers));
-            run(begin, members_.subspan(begin, end - begin), lane);
+            run(begin, members_.subspan(begin, end - begin), shard);
             poll();
         }
     });

@@ -9,13 +9,14 @@
 
 namespace plait {
 
-// The registers of a pass, placed in memory for some members of a step.
+// The registers of a pass, placed in memory for some members of a group.
 class Frame {
   public:
     // `locate(register, i)` says where member i has an array that is not scratch or constant.
     // Null stands for zeros.
     template <class Locate>
-    Frame(const Pass& pass, Members members, Needs needs, int lane, Locate locate) : Frame(pass, members, needs, lane) {
+    Frame(const Pass& pass, Members members, Needs needs, int shard, Locate locate)
+        : Frame(pass, members, needs, shard) {
         for (std::size_t r = 0; r < pass.registers.size(); ++r) {
             const Register& reg = pass.registers[r];
             if (!(reg.needs & needs) || place_own(reg, places_[r])) continue;
@@ -41,12 +42,12 @@ class Frame {
     };
 
   private:
-    Frame(const Pass& pass, Members members, Needs needs, int lane);
+    Frame(const Pass& pass, Members members, Needs needs, int shard);
 
     bool place_own(const Register& reg, Place& place);
     void place_given(const Register& reg, float** arrays, Place& place);
     void place_end_to_end(const Register& reg, Place& place);
-    void count_in(const Node& member, Index sign);
+    void add_to_totals(const Node& member, Index sign);
     float* address(const Operand& operand, std::size_t member) const;
     void run(const Instruction& instruction);
     void run_stacked(const Instruction& instruction, const Context& context);
@@ -56,30 +57,30 @@ class Frame {
     const Pass& pass_;
     Members members_;  // in a loop, those that have not run out
     const Needs needs_;
-    const int lane_;
+    const int shard_;
     Outputs live_ = all_outputs;
     int depth_ = 0;  // of the loops around this frame
-    Index turns_[max_nesting] = {};
+    Index iterations_[max_nesting] = {};
     Scratch scratch_;
     Place* places_;
     Index* totals_;  // of each integer, over the members
 };
 
-// How a step is cut up: among threads ("lanes"), and then into parts that fit in a core's cache.
+// How a group is cut up: into a shard for each thread, and then into parts that fit in a core's cache.
 class Parts {
   public:
     Parts(const Pass& pass, Members members, bool may_share);
 
-    int lanes() const { return lanes_; }
+    int shards() const { return shards_; }
 
-    // Calls `run(first, members, lane)` for each part; `first` is its place in the step.
+    // Calls `run(first, members, shard)` for each part; `first` is its place in the group.
     void each(const std::function<void(std::size_t, Members, int)>& run) const;
 
   private:
     const Pass& pass_;
     Members members_;
     double work_ = 0, footprint_ = 0, footprint_of_a_part_;
-    int lanes_ = 1;
+    int shards_ = 1;
 };
 
 }  // namespace plait

@@ -9,7 +9,7 @@
 namespace plait {
 namespace {
 
-constexpr Index worth_a_look = 8 << 20, floats_at_once = 1 << 18;
+constexpr Index least_worth_splitting = 8 << 20, floats_at_once = 1 << 18;
 
 Subtotals subtotals;  // there is one backward pass at a time
 
@@ -31,7 +31,8 @@ bool is_leaf(const Value& value) { return value.node->kind == Node::leaf; }
 
 void adopt(Value& value, float* gradient, Buffer* buffer) {
     value.gradient = gradient;
-    claim(value.gradient_buffer = buffer);
+    value.gradient_buffer = buffer;
+    retain(buffer);
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ void deliver(Value& value, float* gradient, Buffer* buffer) {
 }
 
 void complete_gradient(Value& value) {
-    if (value.weights) value.weights->close_lanes();
+    if (value.weights) value.weights->close_shards();
     if (value.additions < additions_between_subtotals(value)) return;
     subtotals.restore(value.gradient, value.size);
     // A leaf's sum goes on in the next pass, whose first addition is to set it aside again.
@@ -71,13 +72,13 @@ void drop_subtotals() { subtotals.clear(); }
 
 void drop_gradients(Node& node) {
     for (Value& output : node.outputs) {
-        if (output.gradient_buffer) unclaim(std::exchange(output.gradient_buffer, nullptr));
+        if (output.gradient_buffer) release(std::exchange(output.gradient_buffer, nullptr));
         output.gradient = nullptr;
         output.additions = 0;
     }
 }
 
-// Calls `each(port, members)` for the ports that get a gradient. One member speaks for a shared port.
+// Calls `each(port, members)` for the ports that get a gradient. For a shared port, that is only the first member.
 template <class Each>
 void InputGradients::each_port(Each each) const {
     for (std::size_t port = 0; port < ports_.size(); ++port)
@@ -105,7 +106,7 @@ void InputGradients::count_floats() {
 }
 
 std::size_t InputGradients::members_at_once() {
-    if (floats_ < worth_a_look) return members_.size();
+    if (floats_ < least_worth_splitting) return members_.size();
     std::unordered_set<Value*> inputs;
     Index distinct_floats = 0;
     each_port([&](std::size_t port, Members some) {
@@ -142,7 +143,8 @@ bool InputGradients::has_own_memory(std::size_t port, const Value& input) const 
 InputGradients::Target InputGradients::place(std::size_t port, Value& input, float*& free_memory) {
     const auto [shared, kind] = ports_[port];
     if (has_own_memory(port, input)) {
-        if (is_leaf(input)) kind == InputPort::rows ? input.weights->touch_no_rows() : input.weights->touch_whole();
+        if (is_leaf(input) && kind == InputPort::rows) input.weights->touch_no_rows();
+        if (is_leaf(input) && kind != InputPort::rows) input.weights->touch_whole();
         independent_ &= shared && kind != InputPort::rows;
         return {input.gradient, false};
     }
@@ -156,14 +158,14 @@ InputGradients::Target InputGradients::place(std::size_t port, Value& input, flo
     return {data, false};
 }
 
-void InputGradients::open_lanes(int lanes) const {
+void InputGradients::open_shards(int shards) const {
     each_port([&](std::size_t port, Members some) {
         const Value& input = *some[0]->inputs[port];
-        if (ports_[port].shared && input.requires_grad) input.weights->open_lanes(lanes);
+        if (ports_[port].shared && input.requires_grad) input.weights->open_shards(shards);
     });
 }
 
-// Calls `each(target, input)` wherever one of these members adds in place to a gradient that the step does not share.
+// Calls `each(target, input)` wherever one of these members adds in place to a gradient that the group does not share.
 template <class Each>
 void InputGradients::each_in_place(std::size_t first, std::size_t count, Each each) const {
     each_port([&](std::size_t port, Members) {
@@ -185,9 +187,9 @@ void InputGradients::prepare(std::size_t first, std::size_t count) const {
     });
 }
 
-float* InputGradients::locate(std::size_t port, std::size_t member, int lane) const {
+float* InputGradients::locate(std::size_t port, std::size_t member, int shard) const {
     if (!ports_[port].shared) return target(port, member).data;
-    return lane == 0 ? target(port, 0).data : members_[0]->inputs[port]->weights->lane_gradient(lane);
+    return shard == 0 ? target(port, 0).data : members_[0]->inputs[port]->weights->shard_gradient(shard);
 }
 
 void InputGradients::deliver_all() const {

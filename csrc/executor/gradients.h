@@ -1,4 +1,4 @@
-// How gradients get from the step that computes them to the values that they belong to.
+// How gradients get from the group that computes them to the values that they belong to.
 #pragma once
 
 #include "executor/buffer.h"
@@ -7,10 +7,10 @@
 
 namespace plait {
 
-struct Unclaim {
-    void operator()(Buffer* buffer) const { unclaim(buffer); }
+struct BufferReleaser {
+    void operator()(Buffer* buffer) const { release(buffer); }
 };
-using BufferRef = std::unique_ptr<Buffer, Unclaim>;
+using BufferRef = std::unique_ptr<Buffer, BufferReleaser>;
 
 // The outputs that the gradient flows through: those that it has reached, and those that they were made from.
 Outputs live_outputs(const Node& node);
@@ -27,7 +27,7 @@ void drop_gradients(Node& node);
 // Of a backward pass that has been interrupted.
 void drop_subtotals();
 
-// Where the members of one step write the gradients of their inputs.
+// Where the members of one group write the gradients of their inputs.
 class InputGradients {
   public:
     // The members have the same live outputs.
@@ -42,10 +42,10 @@ class InputGradients {
     // Whether no two members add into the same memory, so that threads may share them out.
     bool independent() const { return independent_; }
 
-    void open_lanes(int lanes) const;
+    void open_shards(int shards) const;
     // Readies the memory of some members, just before they run.
     void prepare(std::size_t first, std::size_t count) const;
-    float* locate(std::size_t port, std::size_t member, int lane) const;
+    float* locate(std::size_t port, std::size_t member, int shard) const;
     // After all have run.
     void deliver_all() const;
 

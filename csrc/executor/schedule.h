@@ -1,4 +1,4 @@
-// The weaving: which nodes run together, and in what order.
+// The scheduler: which nodes run together, and in what order.
 #pragma once
 
 #include <span>
@@ -12,21 +12,21 @@ using Members = std::span<Node* const>;
 
 struct Schedule {
     std::vector<Node*> nodes;
-    std::vector<std::size_t> bounds{0};  // step i is nodes[bounds[i]] up to nodes[bounds[i + 1]]
+    std::vector<std::size_t> bounds{0};  // group i is nodes[bounds[i]] up to nodes[bounds[i + 1]]
 
-    std::size_t step_count() const { return bounds.size() - 1; }
-    Members step(std::size_t i) const { return Members(nodes).subspan(bounds[i], bounds[i + 1] - bounds[i]); }
-    void prefetch_step(std::size_t i) const {
-        for (const Node* node : step(i).first(std::min<std::size_t>(step(i).size(), 32))) prefetch(node);
+    std::size_t group_count() const { return bounds.size() - 1; }
+    Members group(std::size_t i) const { return Members(nodes).subspan(bounds[i], bounds[i + 1] - bounds[i]); }
+    void prefetch_group(std::size_t i) const {
+        for (const Node* node : group(i).first(std::min<std::size_t>(group(i).size(), 32))) prefetch(node);
     }
-    void end_step() { bounds.push_back(nodes.size()); }
+    void end_group() { bounds.push_back(nodes.size()); }
 };
 
 // A number that no node's `visit` has yet.
 std::uint64_t new_visit();
 
-// Each step takes all the ready nodes of one signature: that of the ready node with the longest path
-// still ahead of it. Nodes off that path (the losses along a sentence, say) wait, and pile up.
+// Each group takes all the ready nodes of one signature: that of the ready node with the longest path
+// still ahead of it. Nodes off that path (the losses along a sentence, say) wait, and make larger groups.
 //
 // The nodes come after their inputs, and they alone are marked with `visit`.
 Schedule schedule(Members nodes, std::uint64_t visit);

@@ -24,16 +24,19 @@ auto& reusable_calls = *new std::unordered_map<std::uint64_t, ReusableCall>;
 NodeRef make_node(Node::Kind kind, std::span<Value* const> inputs, std::size_t outputs, std::size_t integers,
                   std::size_t saved) {
     std::size_t bytes = sizeof(Node) + outputs * sizeof(Value) + (inputs.size() + integers + saved) * sizeof(Index);
-    Node* node = new (take(bytes)) Node{};
-    node->references.add_unrivalled(1);
+    Node* node = new (pool_allocate(bytes)) Node{};
+    node->references.add_nonatomic(1);
     node->kind = kind;
     node->serial = next_serial();
     node->bytes = bytes;
     node->outputs = {reinterpret_cast<Value*>(node + 1), outputs};
     node->inputs = {reinterpret_cast<Value**>(node->outputs.data() + outputs), inputs.size()};
     node->integers = reinterpret_cast<Index*>(node->inputs.data() + inputs.size() + saved);
-    for (Value& output : node->outputs) (new (&output) Value{})->node = node;
-    for (std::size_t i = 0; i < inputs.size(); ++i) retain((node->inputs[i] = inputs[i])->node);
+    for (Value& output : node->outputs) new (&output) Value{.node = node};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        node->inputs[i] = inputs[i];
+        retain(inputs[i]->node);
+    }
     return NodeRef(node);
 }
 
@@ -44,9 +47,10 @@ void set_type(Value& value, const Type& type) {
 }
 
 void submit(Node& node, std::uint64_t signature, Recording recording) {
-    node.alone = !recording.batched;
-    node.signature = mix(signature, (node.alone ? node.serial : 0) << 1 | node.training);
-    node.author = std::this_thread::get_id();
+    node.unbatched = !recording.batched;
+    const std::uint64_t own_group = node.unbatched ? node.serial : 0;
+    node.signature = mix(signature, (own_group << 1) | node.training);
+    node.thread = std::this_thread::get_id();
     add_pending(node);
 }
 
@@ -54,17 +58,17 @@ NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* 
                         Recording recording) {
     const Program& program = *shared_program;
     std::uint64_t signature = mix(0, program.serial);
-    Needs learning = 0;
+    Needs need_gradients = 0;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         Value& input = *inputs[i];
-        if (input.requires_grad && recording.gradients) learning |= for_input(i);
+        if (input.requires_grad && recording.gradients) need_gradients |= for_input(i);
         if (!program.inputs[i].shared) continue;
         signature = mix(signature, identity(input));
         if (!input.weights) input.weights = new Weights(input);
     }
     const std::size_t outputs = program.outputs.size();
-    NodeRef node =
-        make_node(Node::call, inputs, outputs, program.integer_count(), learning ? program.kept.size() - outputs : 0);
+    NodeRef node = make_node(Node::call, inputs, outputs, program.integer_count(),
+                             need_gradients ? program.kept.size() - outputs : 0);
     node->program = shared_program;
     std::copy_n(integers, program.integer_count(), node->integers);
     for (std::size_t k = 0; k < outputs; ++k) {
@@ -79,22 +83,22 @@ NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* 
             output.low = std::int32_t(std::clamp(port.low(integers), -largest_id, largest_id));
             output.high = std::int32_t(std::clamp(port.high(integers), -largest_id, largest_id));
         }
-        output.requires_grad = port.inputs & learning;
+        output.requires_grad = port.inputs & need_gradients;
         node->training |= output.requires_grad;
     }
     submit(*node, signature, recording);
     return node;
 }
 
-NodeRef record_unless_twin(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
-                           Recording recording) {
-    const std::uint64_t key = twin_key(*program, inputs, integers, recording);
-    if (Node* twin = key ? pending_twin(key) : nullptr) {
-        ++twin->twins;
-        return NodeRef(retain(twin));
+NodeRef record_unless_repeated(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
+                               Recording recording) {
+    const std::uint64_t key = repeat_key(*program, inputs, integers, recording);
+    if (Node* original = key ? find_original(key) : nullptr) {
+        ++original->repeats;
+        return NodeRef(retain(original));
     }
     NodeRef node = record_new_call(program, inputs, integers, recording);
-    if (key) remember_twin(key, *node);
+    if (key) remember_original(key, *node);
     node->is_lookup = key && program->looks_up;
     return node;
 }
@@ -110,24 +114,27 @@ std::uint64_t next_serial() {
 // taken a few at a time, so that their cache misses overlap.
 void destroy(Node* node) {
     Node* dead = nullptr;
-    const auto bury = [&](Node* dropped) {
+    const auto add_to_dead = [&](Node* dropped) {
         if (dropped->state.load(std::memory_order_relaxed) == Node::pending) remove_pending(*dropped);
         prefetch(dropped);
         dropped->outputs[0].node = std::exchange(dead, dropped);
     };
-    bury(node);
+    add_to_dead(node);
     while (dead) {
         Node* few[16];
         std::size_t count = 0;
-        for (; dead && count < std::size(few); dead = dead->outputs[0].node) prefetch_inputs(*(few[count++] = dead));
+        for (; dead && count < std::size(few); dead = dead->outputs[0].node) {
+            few[count++] = dead;
+            prefetch_inputs(*dead);
+        }
         for (Node* dying : std::span(few, count)) {
             for (Value* input : dying->inputs)
-                if (input->node->references.add(-1) == 0) bury(input->node);
+                if (input->node->references.add(-1) == 0) add_to_dead(input->node);
             for (Value& output : dying->outputs) delete output.weights;
-            vacate(*dying);
+            release_arrays(*dying);
             const std::size_t bytes = dying->bytes;
             dying->~Node();
-            give_back(dying, bytes);
+            pool_free(dying, bytes);
         }
     }
 }
@@ -141,7 +148,7 @@ NodeRef make_leaf(const Type& type, bool requires_grad) {
     Value& value = node->outputs[0];
     set_type(value, type);
     Node* const only[] = {node.get()};
-    house(only);
+    allocate_arrays(only);
     value.requires_grad = requires_grad;
     if (requires_grad || type.role == Role::parameter) value.weights = new Weights(value);
     node->state.store(Node::done, std::memory_order_relaxed);
@@ -160,7 +167,7 @@ void measure_bounds(Value& value) {
 
 NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
                     Recording recording) {
-    if (!program->reusable) return record_unless_twin(program, inputs, integers, recording);
+    if (!program->reusable) return record_unless_repeated(program, inputs, integers, recording);
     std::uint64_t key = mix(0, program->serial);
     for (const Value* input : inputs)
         key = mix(key, identity(*input) << 1 | (input->requires_grad && recording.gradients));
@@ -180,7 +187,7 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
     if (new_axis ? type.rank == max_rank : type.rank == 0) return nullptr;
     const int first_alike = new_axis ? 0 : 1;
     Index first_axis = 0;
-    bool learning = false, bounded = true, all_weights = type.rank >= 2;
+    bool requires_grad = false, bounded = true, all_weights = type.rank >= 2;
     std::int32_t low = parts[0]->low, high = parts[0]->high;
     for (const Value* part : parts) {
         const Type& other = part->type;
@@ -189,7 +196,7 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
             if (other.shape[axis] != type.shape[axis]) return nullptr;
         type.lengths |= other.lengths;
         first_axis += new_axis ? 1 : other.shape[0];
-        learning |= part->requires_grad;
+        requires_grad |= part->requires_grad;
         all_weights &= other.role != Role::ordinary;
         bounded &= part->low <= part->high || part->size == 0;
         low = std::min(low, part->low);
@@ -210,7 +217,8 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
     set_type(output, type);
     output.low = bounded ? low : 0;
     output.high = bounded ? high : -1;
-    node->training = output.requires_grad = learning && recording.gradients;
+    output.requires_grad = requires_grad && recording.gradients;
+    node->training = output.requires_grad;
     submit(*node, output.type_hash, recording);
     return node;
 }

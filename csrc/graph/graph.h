@@ -28,7 +28,7 @@ struct Value {
     std::uint64_t type_hash;
     float* gradient;          // null until a backward pass reaches it
     Buffer* gradient_buffer;  // that holds it, unless this is a leaf
-    Weights* weights;         // if it is a leaf that learns, or was ever shared by a step
+    Weights* weights;         // if it is a leaf that requires a gradient, or was ever shared by a group
     std::int32_t low, high;   // bounds on the values of an integer tensor
     bool requires_grad;
     bool reached;             // by the backward pass that last visited its node
@@ -45,8 +45,8 @@ struct Node {
     std::atomic<State> state;
     Kind kind;
     bool training;          // some output needs a gradient, so the inputs and the saved arrays are kept
-    bool alone;             // recorded under unbatched()
-    bool is_lookup;         // it holds rows of a table, and may have twins
+    bool unbatched;         // recorded under unbatched()
+    bool is_lookup;         // it holds rows of a table, and may have repeats
     bool is_reused;         // it is work on weights alone, and stands for a later call too
     std::int32_t position;  // among the pending; or in the list being scheduled, if `visit` is that list's number
     std::atomic<std::uint64_t> visit;
@@ -55,22 +55,22 @@ struct Node {
     Index* integers;
 
     Shared<Program> program;
-    std::uint64_t serial;     // counts up as nodes are made
-    std::uint64_t signature;  // nodes may share a step if theirs are equal
-    std::uint64_t twin_key;   // zero unless a later call may give this node again
+    std::uint64_t serial;      // counts up as nodes are made
+    std::uint64_t signature;   // nodes may share a group if theirs are equal
+    std::uint64_t repeat_key;  // zero unless a later call may give this node again
     std::size_t bytes;
 
-    Buffer* buffer;     // holds the outputs and the saved arrays
-    Index floats;       // how much of it they take
-    std::int32_t seat;  // among the buffer's owners
+    Buffer* buffer;            // holds the outputs and the saved arrays
+    Index floats;              // how much of it they take
+    std::int32_t owner_index;  // among the buffer's owners
 
-    std::int32_t twins;        // later calls that it stands for
-    std::int32_t turn;         // its place in its step
-    std::uint64_t order;       // counts up as nodes are computed
-    std::uint64_t evaluation;  // the visit that computed it
-    std::thread::id author;
+    std::int32_t repeats;       // later calls that it stands for
+    std::int32_t member_index;  // its place in its group
+    std::uint64_t order;        // counts up as nodes are computed
+    std::uint64_t evaluation;   // the visit that computed it
+    std::thread::id thread;     // that recorded it
 
-    std::uint64_t step() const { return order - turn; }
+    std::uint64_t group() const { return order - member_index; }
     int kept_count() const { return int(training && program ? program->kept.size() : outputs.size()); }
     Index kept_size(int k) const { return k < int(outputs.size()) ? outputs[k].size : program->kept[k](integers); }
     float*& kept(int k) {
@@ -99,7 +99,8 @@ inline void look_ahead(std::span<Node* const> nodes, std::size_t i) {
 
 std::uint64_t next_serial();
 inline std::uint64_t identity(const Value& value) {
-    return value.node->serial << 20 ^ (&value - value.node->outputs.data());
+    const std::ptrdiff_t output = &value - value.node->outputs.data();
+    return (value.node->serial << 20) ^ output;
 }
 
 inline Node* retain(Node* node) {

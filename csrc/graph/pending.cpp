@@ -27,7 +27,7 @@ void add_pending(Node& node) {
 }
 
 void remove_pending(Node& node) {
-    if (node.twin_key) forget_twin(node);
+    if (node.repeat_key) forget_original(node);
     nodes[node.position] = nullptr;
     ++gaps;
 }

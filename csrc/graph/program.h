@@ -50,7 +50,7 @@ struct Guard {
 };
 
 // One bit for each input (the last bit is shared by any beyond it), and a top bit for the outputs.
-// It says for whose sake a call is made, so that calls which nobody needs are skipped.
+// It says which results depend on a call, so that a call which none of them needs is skipped.
 using Needs = std::uint64_t;
 constexpr Needs for_outputs = Needs(1) << 63;
 constexpr Needs for_input(std::size_t input) { return Needs(1) << (input < 62 ? input : 62); }
@@ -60,9 +60,9 @@ using Outputs = std::uint64_t;
 constexpr Outputs all_outputs = ~Outputs(0);
 constexpr Outputs output_bit(std::size_t output) { return Outputs(1) << (output < 63 ? output : 63); }
 
-// An array that each member of a step has, or that they all share.
+// An array that each member of a group has, or that they all share.
 struct Register {
-    enum Home {
+    enum Storage {
         scratch,
         constant,         // constants[index] of the program
         input,            // the node's input `index`
@@ -70,7 +70,7 @@ struct Register {
         output_gradient,  // of output `index`
         input_gradient,   // of input `index`
         outer,            // in a loop: register `index` of the pass around it
-    } home;
+    } storage;
     int index;
     Term size;
     bool shared;
@@ -81,7 +81,7 @@ struct Register {
 struct Operand {
     int reg;
     Term offset;
-    std::vector<Term> steps;  // added to the offset at each turn of the enclosing loops, outermost first
+    std::vector<Term> loop_strides;  // added to the offset at each iteration of the enclosing loops, outermost first
     std::vector<Term> strides;
 };
 
@@ -115,7 +115,7 @@ struct Instruction {
     std::vector<Operand> operands;
     std::vector<Term> arguments;
     int tall;   // the loop along which members that lie end to end are one matrix; -1 if there is none
-    int split;  // a loop whose turns write apart, which threads may share; -1 if there is none
+    int split;  // a loop whose iterations write apart, which threads may share; -1 if there is none
     Needs needs;
     Outputs sources;    // whose gradients it passes on; if none of them has one, its result is zero
     bool same_for_all;  // no size or stride depends on the member
@@ -135,7 +135,7 @@ struct Pass {
 };
 
 struct InputPort {
-    bool shared;  // the same tensor for every member of a step
+    bool shared;  // the same tensor for every member of a group
     enum Gradient {
         none,
         whole,     // written afresh, to be adopted by the input or added to it

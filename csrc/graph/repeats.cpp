@@ -8,7 +8,7 @@ namespace {
 
 constexpr Index most_ids = 32;  // a longer list is a sentence, and seldom comes twice
 
-auto& firsts = *new std::unordered_map<std::uint64_t, Node*>;
+auto& originals = *new std::unordered_map<std::uint64_t, Node*>;
 
 bool is_few_ids(const Value& value) {
     return value.node->kind == Node::leaf && value.type.dtype == DType::integer && value.size <= most_ids;
@@ -16,8 +16,8 @@ bool is_few_ids(const Value& value) {
 
 }  // namespace
 
-std::uint64_t twin_key(const Program& program, std::span<Value* const> inputs, const Index* integers,
-                       Recording recording) {
+std::uint64_t repeat_key(const Program& program, std::span<Value* const> inputs, const Index* integers,
+                         Recording recording) {
     bool has_rows = program.looks_up;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (program.inputs[i].shared || is_few_ids(*inputs[i])) continue;
@@ -37,13 +37,16 @@ std::uint64_t twin_key(const Program& program, std::span<Value* const> inputs, c
     return key;
 }
 
-Node* pending_twin(std::uint64_t key) {
-    const auto found = firsts.find(key);
-    return found == firsts.end() ? nullptr : found->second;
+Node* find_original(std::uint64_t key) {
+    const auto found = originals.find(key);
+    return found == originals.end() ? nullptr : found->second;
 }
 
-void remember_twin(std::uint64_t key, Node& node) { firsts.emplace(node.twin_key = key, &node); }
+void remember_original(std::uint64_t key, Node& node) {
+    node.repeat_key = key;
+    originals.emplace(key, &node);
+}
 
-void forget_twin(Node& node) { firsts.erase(std::exchange(node.twin_key, 0)); }
+void forget_original(Node& node) { originals.erase(std::exchange(node.repeat_key, 0)); }
 
 }  // namespace plait

@@ -13,8 +13,11 @@ std::int32_t axis_size(Index size) {
 }
 
 std::uint64_t Type::hash() const {
-    std::uint64_t hash = std::uint64_t(dtype) | std::uint64_t(role) << 8 | rank << 16 | std::uint64_t(lengths) << 24;
-    hash = mix(0, hash);
+    std::uint64_t fields = std::uint64_t(dtype);  // a byte for each
+    fields |= std::uint64_t(role) << 8;
+    fields |= std::uint64_t(rank) << 16;
+    fields |= std::uint64_t(lengths) << 24;
+    std::uint64_t hash = mix(0, fields);
     for (int axis = 0; axis < rank; ++axis)
         if (!is_length(axis)) hash = mix(hash, std::uint64_t(shape[axis]));
     return hash;

@@ -94,7 +94,8 @@ bool is_sparse(const Product& p) {
     std::uint64_t draw = 0;
     for (int i = 0, found = 0; i < samples; ++i) {
         draw = draw * 6364136223846793005u + 1442695040888963407u;
-        const Index row = Index(draw >> 48) * p.m >> 16, column = Index(draw >> 32 & 0xffff) * p.k >> 16;
+        const Index row = (Index(draw >> 48) * p.m) >> 16;  // each is scaled from 16 bits of the draw
+        const Index column = (Index((draw >> 32) & 0xffff) * p.k) >> 16;
         found += p.a.data[row * p.a.row_stride + column * p.a.column_stride] != 0;
         if (found > most_found || found > 6 + i / 3) return false;
     }

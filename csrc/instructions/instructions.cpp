@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <stdexcept>
 
 #include "instructions/arithmetic.h"
@@ -17,16 +18,17 @@ namespace {
 void map(const Instruction& instruction, const Space& space, const Context& context) {
     const int operands = int(instruction.operands.size()), loop = instruction.split;
     const auto run_kernel = [&](const Space& part) {
-        each_turn(part, operands, 3, [&](const Space& inner) { instruction.function(inner, instruction.write); });
+        each_iteration(part, operands, 3, [&](const Space& inner) { instruction.function(inner, instruction.write); });
     };
-    const Index elements = turns_of(space), terms = instruction.write == Write::add ? terms_of(space) : 1;
+    const Index elements = iterations_of(space), terms = instruction.write == Write::add ? terms_of(space) : 1;
     // Along its innermost loop the kernel itself keeps many sums.
     const Index most = is_summed(space, 0) ? longest_chain * std::clamp<Index>(space.size[0], 1, 64) : longest_chain;
     const auto run = [&](const Space& part) {
         const bool is_pooling = !instruction.arguments.empty();  // which writes elsewhere than its space says
-        terms > most && !is_pooling ? sum_in_blocks(part, operands, most, run_kernel) : run_kernel(part);
+        if (terms <= most || is_pooling) return run_kernel(part);
+        sum_in_blocks(part, operands, most, run_kernel);
     };
-    if (context.target) context.target->expect_terms(context.lane, terms, elements);
+    if (context.target) context.target->expect_terms(context.shard, terms, elements);
     const int tasks = elements < 65536 || loop < 0 ? 1 : tasks_for(double(elements) * work_of_moving_a_float);
     if (tasks == 1) return run(space);
     in_parallel(tasks, [&](int task) {
@@ -38,25 +40,27 @@ void map(const Instruction& instruction, const Space& space, const Context& cont
 // The loops are (k, n, m), and the operands c, a, b and perhaps a start. `start` is the operand that c starts from,
 // or -1 for zero.
 void multiply_each(const Instruction& instruction, const Space& whole, const Context& context, int start) {
-    each_turn(whole, start == 3 ? 4 : 3, 3, [&](const Space& s) {
+    each_iteration(whole, start == 3 ? 4 : 3, 3, [&](const Space& s) {
         const Matrix a{s.data[1], s.stride[2][1], s.stride[0][1]}, b{s.data[2], s.stride[0][2], s.stride[1][2]};
         Product p{s.size[2], s.size[1], s.size[0], a, b, s.data[0], s.stride[2][0], nullptr, 0};
         if (start >= 0) {
             p.start = s.data[start];
             p.start_stride = s.stride[2][start];
         }
-        if (context.target) context.target->expect_terms(context.lane, p.k, p.m * p.n * p.k);
+        if (context.target) context.target->expect_terms(context.shard, p.k, p.m * p.n * p.k);
         if (instruction.sources && multiply_if_sparse(p)) return;
-        if (context.target) return context.target->add_product(context.lane, p);
+        if (context.target) return context.target->add_product(context.shard, p);
         const bool keeps_packed = context.matrix && instruction.arguments[0].scale;
         keeps_packed ? context.matrix->multiply_by(p) : multiply(p);
     });
 }
 
 void product(const Instruction& instruction, const Space& space, const Context& context) {
-    const int start = instruction.operands.size() == 4 ? 3 : instruction.write == Write::add ? 0 : -1;
+    int start = instruction.write == Write::add ? 0 : -1;
+    if (instruction.operands.size() == 4) start = 3;
     if (terms_of(space) <= longest_product_chain) return multiply_each(instruction, space, context, start);
-    if (start != 0) start == 3 ? write_operand(space, 3) : write_zeros(space);
+    if (start == 3) write_operand(space, 3);
+    if (start == -1) write_zeros(space);
     const auto add = [&](const Space& block) { multiply_each(instruction, block, context, 0); };
     if (!context.target) return sum_in_blocks(space, 3, longest_product_chain, add);
     // A shared gradient keeps subtotals of its own.
@@ -66,25 +70,26 @@ void product(const Instruction& instruction, const Space& space, const Context& 
 
 Index checked_id(float id, Index count) {
     if (id >= 0 ? id < float(count) : id >= -float(count)) return id < 0 ? Index(id) + count : Index(id);
-    throw std::out_of_range("a computed id, " + std::to_string(Index(std::clamp(id == id ? id : 0, -1e18f, 1e18f))) +
-                            ", is out of range for an axis of size " + std::to_string(count));
+    const Index shown = std::isnan(id) ? 0 : Index(std::clamp(id, -1e18f, 1e18f));
+    throw std::out_of_range("a computed id, " + std::to_string(shown) + ", is out of range for an axis of size " +
+                            std::to_string(count));
 }
 
 // take: out = table[id].  put: table[id] += in.  The arguments are the stride and size of the indexed axis.
 template <bool putting>
 void index(const Instruction& instruction, const Space& whole, const Context& context) {
-    const Index id_stride = instruction.arguments[0](context.integers),
-                ids = instruction.arguments[1](context.integers);
+    const Index id_stride = instruction.arguments[0](context.integers);
+    const Index ids = instruction.arguments[1](context.integers);
     // A table is too large for the cache, and its rows come in no order.
-    auto prefetch_later_row = [&, turn = Index(0)](const Space& s) mutable {
+    auto prefetch_later_row = [&, iteration = Index(0)](const Space& s) mutable {
         constexpr int ahead = 4;
-        if (turn++ % s.size[1] + ahead >= s.size[1]) return;
+        if (iteration++ % s.size[1] + ahead >= s.size[1]) return;
         const float id = s.data[2][ahead * s.stride[1][2]];
         if (id >= 0 && id < float(ids)) prefetch(s.data[putting ? 0 : 1] + Index(id) * id_stride, s.size[0]);
     };
     Subtotals subtotals;
     const bool is_long = putting && terms_of(whole) > longest_chain;
-    each_turn(whole, 3, 1, [&](const Space& s) {
+    each_iteration(whole, 3, 1, [&](const Space& s) {
         const Index* stride = s.stride[0];
         const bool whole_rows = stride[0] == 1 && stride[1] == 1 && stride[2] == 0;
         const Index run = whole_rows ? s.size[0] : 1;
@@ -94,10 +99,10 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
             float* to = s.data[0] + i * stride[0] + (putting ? id * id_stride : 0);
             const float* from = s.data[1] + i * stride[1] + (putting ? 0 : id * id_stride);
             if (putting && context.target)
-                context.target->expect_row(context.lane, id, to, run);
+                context.target->expect_row(context.shard, id, to, run);
             else if (is_long && subtotals.is_due())
                 subtotals.set_aside(to, run);
-            if (context.matrix && context.matrix->backlog) context.matrix->backlog->catch_up(from, run);
+            if (context.matrix && context.matrix->lazy_updates) context.matrix->lazy_updates->catch_up(from, run);
             if (run == 1)
                 *to = putting ? *to + *from : *from;
             else if (putting)
@@ -111,7 +116,7 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
 
 // Copies the first input, where the second must not be zero.
 void check(const Instruction& instruction, const Space& whole) {
-    each_turn(whole, 3, 1, [&](const Space& s) {
+    each_iteration(whole, 3, 1, [&](const Space& s) {
         for (Index i = 0; i < s.size[0]; ++i) {
             if (s.data[2][i * s.stride[0][2]] == 0) std::rethrow_exception(instruction.error);
             s.data[0][i * s.stride[0][0]] = s.data[1][i * s.stride[0][1]];
@@ -123,7 +128,7 @@ void check(const Instruction& instruction, const Space& whole) {
 
 void execute(const Instruction& instruction, const Space& space, const Context& context) {
     const auto argument = [&](int i) { return instruction.arguments[i](context.integers); };
-    if (context.idle) return write_zeros(space);
+    if (context.only_zeros) return write_zeros(space);
     switch (instruction.kind) {
         case Instruction::map: return map(instruction, space, context);
         case Instruction::product: return product(instruction, space, context);

@@ -9,8 +9,8 @@ struct Context {
     const Index* integers;
     Weights* target;  // if the instruction adds into the gradient of something shared
     Weights* matrix;  // if the right side of a product, or the table of a take, is shared
-    int lane;
-    bool idle;  // it is only to write zeros
+    int shard;
+    bool only_zeros;  // no gradient flows through it
 };
 
 void execute(const Instruction& instruction, const Space& space, const Context& context);

@@ -99,7 +99,7 @@ std::optional<Number> eliminate(Number* scores, Index nodes, bool single_root) {
         if (k >= 64) poll();
     }
 
-    // The same steps in reverse give the derivative by each weight.
+    // The same operations in reverse give the derivative by each weight.
     std::fill_n(slopes.values, count, zero);
     for (Index k = 1; k <= nodes; ++k) {
         const Weight* onward = reduced[k];
@@ -136,7 +136,7 @@ void sum_over_trees(const Instruction& instruction, const Space& whole, const In
     const Index nodes = instruction.arguments[0](integers), count = nodes * (nodes + 1);
     const bool single_root = instruction.arguments[1](integers);
     const int operands = int(instruction.operands.size());
-    each_turn(whole, operands, 0, [&](const Space& s) {
+    each_iteration(whole, operands, 0, [&](const Space& s) {
         float *out = s.data[0], *scores = s.data[1], *direction = s.data[2];
         Scratch scratch;
         if (operands == 2) {
@@ -146,11 +146,11 @@ void sum_over_trees(const Instruction& instruction, const Space& whole, const In
             std::copy_n(values, count, out);
             return;
         }
-        constexpr double step = 1e-30;  // an imaginary one, so small that its square is lost in rounding
+        constexpr double delta = 1e-30;  // it is imaginary, and so small that its square is lost in rounding
         auto* values = scratch.array<std::complex<double>>(count);
-        for (Index at = 0; at < count; ++at) values[at] = {scores[at], step * direction[at]};
+        for (Index at = 0; at < count; ++at) values[at] = {scores[at], delta * direction[at]};
         replace_by_marginals(values, nodes, single_root);
-        for (Index at = 0; at < count; ++at) out[at] = float(values[at].imag() / step);
+        for (Index at = 0; at < count; ++at) out[at] = float(values[at].imag() / delta);
     });
 }
 

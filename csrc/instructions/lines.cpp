@@ -9,24 +9,24 @@
 namespace plait {
 namespace {
 
-// A `Total` takes a line's elements in turn, from its one or two inputs, and gives the total so far.
-// Neighbouring lines go abreast, for they share cache lines and do not wait for each other.
+// A `Total` takes a line's elements in order, from its one or two inputs, and gives the total so far.
+// Neighbouring lines are run together, since they share cache lines and do not wait for each other.
 template <class Total>
 void run_along(const Instruction& instruction, const Space& whole, const Index* integers) {
-    constexpr Index abreast = 16;
+    constexpr Index lines_at_once = 16;
     const int last = int(instruction.operands.size()) - 1;
     const auto argument = [&](int i) { return instruction.arguments[i](integers); };
-    const Index length = argument(0), out_step = argument(1), a_step = argument(2), b_step = argument(1 + last);
-    each_turn(whole, last + 1, 1, [&](const Space& s) {
+    const Index length = argument(0), out_stride = argument(1), a_stride = argument(2), b_stride = argument(1 + last);
+    each_iteration(whole, last + 1, 1, [&](const Space& s) {
         const Index* stride = s.stride[0];
-        for (Index first = 0; first < s.size[0]; first += abreast) {
-            const Index end = std::min(first + abreast, s.size[0]);
-            Total totals[abreast];
+        for (Index first = 0; first < s.size[0]; first += lines_at_once) {
+            const Index end = std::min(first + lines_at_once, s.size[0]);
+            Total totals[lines_at_once];
             for (Index i = 0; i < length; ++i)
                 for (Index line = first; line < end; ++line) {
-                    const double a = s.data[1][line * stride[1] + i * a_step];
-                    const double b = s.data[last][line * stride[last] + i * b_step];
-                    s.data[0][line * stride[0] + i * out_step] = float(totals[line - first](a, b));
+                    const double a = s.data[1][line * stride[1] + i * a_stride];
+                    const double b = s.data[last][line * stride[last] + i * b_stride];
+                    s.data[0][line * stride[0] + i * out_stride] = float(totals[line - first](a, b));
                 }
         }
     });
@@ -53,7 +53,11 @@ struct LogSumExp {
 struct RescaledSum {
     double total = 0, last_y = INFINITY;
 
-    double operator()(double g, double y) { return total = g + total * ratio(y, std::exchange(last_y, y)); }
+    double operator()(double g, double y) {
+        total = g + total * ratio(y, last_y);
+        last_y = y;
+        return total;
+    }
 };
 
 constexpr Index stretch = 32;
@@ -85,7 +89,7 @@ void top(const Instruction& instruction, const Space& whole, const Index* intege
     Scratch scratch;
     std::int32_t* order = scratch.array<std::int32_t>(k);
     if (!k) return;
-    each_turn(whole, 2, 0, [&](const Space& s) {
+    each_iteration(whole, 2, 0, [&](const Space& s) {
         const float* values = s.data[1];
         const auto better = [&](Index i, Index j) {
             const float a = values[i * stride], b = values[j * stride];

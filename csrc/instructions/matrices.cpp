@@ -77,12 +77,12 @@ class Square {
 
 void log_determinant(const Instruction& instruction, const Space& space, const Index* integers) {
     const Index n = instruction.arguments[0](integers);
-    each_turn(space, 2, 0, [=](const Space& s) { *s.data[0] = float(Square(s.data[1], n).log_determinant()); });
+    each_iteration(space, 2, 0, [=](const Space& s) { *s.data[0] = float(Square(s.data[1], n).log_determinant()); });
 }
 
 void invert(const Instruction& instruction, const Space& space, const Index* integers) {
     const Index n = instruction.arguments[0](integers);
-    each_turn(space, 2, 0, [&](const Space& s) {
+    each_iteration(space, 2, 0, [&](const Space& s) {
         if (Square(s.data[1], n).invert_into(s.data[0])) return;
         if (instruction.arguments[1](integers)) throw std::domain_error("a singular matrix has no inverse");
         std::fill_n(s.data[0], n * n, NAN);

@@ -18,7 +18,7 @@ void copy(Space space, Write write) {
         std::swap(space.size[0], space.size[1]);
         for (int j = 0; j < 2; ++j) std::swap(space.stride[0][j], space.stride[1][j]);
     }
-    each_turn(space, 2, 3, [=](const Space& inner) { kernel(inner, write); });
+    each_iteration(space, 2, 3, [=](const Space& inner) { kernel(inner, write); });
 }
 
 void replace_operand(Space& space, int operand, const Space& source, int its_operand) {
@@ -54,8 +54,11 @@ void sum_in_blocks(const Space& space, int operands, Index most, const std::func
     // A block is summed into an array of its own, which is then added to the output.
     Space into_subtotal = space, into_output = space;
     Index floats = 1;
-    for (int loop = 0; loop < space.rank; ++loop)
-        into_subtotal.stride[loop][0] = is_summed(space, loop) ? 0 : std::exchange(floats, floats * space.size[loop]);
+    for (int loop = 0; loop < space.rank; ++loop) {
+        if (is_summed(space, loop)) continue;
+        into_subtotal.stride[loop][0] = floats;
+        floats *= space.size[loop];
+    }
     if (floats == 0) return;
     Scratch scratch;
     into_subtotal.data[0] = scratch.array<float>(floats);
@@ -73,7 +76,10 @@ void sum_in_blocks(const Space& space, int operands, Index most, const std::func
 void Subtotals::set_aside(float* sum, Index count) {
     const auto [stretch, is_new] = stretches_.try_emplace({sum, count}, 2 * count);
     double* subtotal = doubles(stretch->second);
-    for (Index i = 0; i < count; ++i) subtotal[i] = (is_new ? 0 : subtotal[i]) + std::exchange(sum[i], 0.f);
+    for (Index i = 0; i < count; ++i) {
+        subtotal[i] = (is_new ? 0 : subtotal[i]) + sum[i];
+        sum[i] = 0;
+    }
 }
 
 void Subtotals::restore(float* sum, Index count) {

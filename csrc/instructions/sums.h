@@ -13,7 +13,7 @@ namespace plait {
 // The most terms that are added one by one. A product takes more: each block costs it a pass over its result.
 constexpr Index longest_chain = 1024, longest_product_chain = 4096;
 
-// Writes zeros to the output, or copies an operand that stands still wherever the output does.
+// Writes zeros to the output, or copies an operand that has a stride of zero wherever the output has.
 void write_zeros(const Space& space);
 void write_operand(const Space& space, int operand);
 
@@ -32,9 +32,13 @@ class Subtotals {
     void restore_all();
     void clear() { stretches_.clear(); }
 
-    // True once in about `longest_chain` calls, and in no rhythm. So of the many sums that take turns to grow, such
+    // True once in about `longest_chain` calls, at random intervals. So of the many sums that grow side by side, such
     // as the rows of a table, each is set aside in proportion to its terms, though they are not counted.
-    bool is_due() { return --countdown_ == 0 && (restart_countdown(), true); }
+    bool is_due() {
+        if (--countdown_ != 0) return false;
+        restart_countdown();
+        return true;
+    }
 
   private:
     void restart_countdown();

@@ -1,4 +1,4 @@
-// Coordinate descent over sparse rows. Each step reads what the one before wrote, so it cannot be batched.
+// Coordinate descent over sparse rows. Each update reads what the one before wrote, so it cannot be batched.
 #pragma once
 
 #include <cstdint>

@@ -61,7 +61,7 @@ class Pass {
             for (Index i = 0; i < model_.width; ++i) neighbour[i] += change_[i];
     }
 
-    // Negative samples are drawn a step ahead, so that their rows have time to reach the cache.
+    // Negative samples are drawn an update ahead, so that their rows have time to reach the cache.
     void draw_rivals(Index word) {
         rows_[0] = model_.contexts + word * model_.width;
         row_count_ = 1;

@@ -1,5 +1,5 @@
 // Skip-gram and CBOW with negative sampling (Mikolov et al. 2013). Threads share the weights with no locks (Recht et
-// al. 2011): now and then one overwrites another's step, which does no harm but makes runs differ.
+// al. 2011): now and then one overwrites another's update, which does no harm but makes runs differ.
 #pragma once
 
 #include <cstdint>

@@ -93,7 +93,10 @@ bool Arguments::add_items(Mark kind, PyObject* sequence, int depth) {
 }
 
 bool Arguments::add_other(PyObject* argument, int depth) {
-    if (keeps_lists && (PyRange_Check(argument) || is_list_of_numbers(argument))) return add_object(argument), true;
+    if (keeps_lists && (PyRange_Check(argument) || is_list_of_numbers(argument))) {
+        add_object(argument);
+        return true;
+    }
     if (PyLong_CheckExact(argument)) {
         int overflow;
         const long long number = PyLong_AsLongLongAndOverflow(argument, &overflow);
@@ -116,9 +119,9 @@ bool Arguments::add_other(PyObject* argument, int depth) {
         return true;
     } else if (PySlice_Check(argument)) {
         const auto* range = reinterpret_cast<PySliceObject*>(argument);
-        return add_items(
-            slice, nb::make_tuple(nb::handle(range->start), nb::handle(range->stop), nb::handle(range->step)).ptr(),
-            depth);
+        const nb::tuple parts =
+            nb::make_tuple(nb::handle(range->start), nb::handle(range->stop), nb::handle(range->step));
+        return add_items(slice, parts.ptr(), depth);
     } else if (PyList_CheckExact(argument)) {
         if (keeps_lists || PyList_GET_SIZE(argument) == 0 || is_handle(PyList_GET_ITEM(argument, 0)))
             return add_items(list, argument, depth);
@@ -127,7 +130,8 @@ bool Arguments::add_other(PyObject* argument, int depth) {
             return true;
         }
     } else if (PyFunction_Check(argument) || PyMethod_Check(argument)) {
-        return add_object(argument), true;
+        add_object(argument);
+        return true;
     }
     if (!keeps_lists || !PyList_Check(argument)) {
         const nb::object plain = nb::handle(configuration.coerce)(nb::handle(argument));
@@ -148,7 +152,10 @@ bool Arguments::add_other(PyObject* argument, int depth) {
     }
     // What plait's own blocks are given, but for functions, are settings that never change.
     const bool is_hashable = Py_TYPE(argument)->tp_hash != PyObject_HashNotImplemented;
-    !keeps_lists && is_hashable && !PyCallable_Check(argument) ? add_static(argument) : add_object(argument);
+    if (!keeps_lists && is_hashable && !PyCallable_Check(argument))
+        add_static(argument);
+    else
+        add_object(argument);
     return true;
 }
 

@@ -2,48 +2,10 @@
 // plait/_engine/tracing/arguments.py does when it traces.
 #pragma once
 
-#include <algorithm>
-#include <memory>
-
 #include "python/handle.h"
+#include "system/short_vector.h"
 
 namespace plait::python {
-
-// A vector that allocates nothing while it is short.
-template <class T, std::size_t room = 32>
-class ShortVector {
-  public:
-    ShortVector() {}
-    ShortVector(const ShortVector&) = delete;
-
-    void resize(std::size_t size) {
-        reserve(size);
-        size_ = size;
-    }
-    void reserve(std::size_t size) {
-        if (size > capacity_) grow(size);
-    }
-    void push_back(T item) {
-        if (size_ == capacity_) grow(size_);
-        data_[size_++] = item;
-    }
-    std::size_t size() const { return size_; }
-    T& operator[](std::size_t i) { return data_[i]; }
-    T* data() { return data_; }
-    std::span<T> span() { return {data_, size_}; }
-
-  private:
-    [[gnu::cold]] void grow(std::size_t size) {
-        auto larger = std::make_unique<T[]>(capacity_ = 2 * size);
-        std::copy_n(data_, size_, larger.get());
-        data_ = (heap_ = std::move(larger)).get();
-    }
-
-    T inline_[room];
-    T* data_ = inline_;
-    std::size_t size_ = 0, capacity_ = room;
-    std::unique_ptr<T[]> heap_;
-};
 
 // Python objects, each with a reference, or null.
 class Objects : public ShortVector<PyObject*, 128> {
@@ -85,7 +47,7 @@ class Arguments {
   private:
     enum Mark : std::uint64_t { integer = 1, real, tuple, list, slice, singleton, other };
 
-    void mark(Mark kind, std::uint64_t detail = 0) { signature = mix(signature, kind | detail << 3); }
+    void mark(Mark kind, std::uint64_t detail = 0) { signature = mix(signature, kind | (detail << 3)); }
     void add_tensor(Value& value);
     bool add_other(PyObject* argument, int depth);
     void add_real(double number);

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "executor/buffer.h"
-#include "python/gate.h"
+#include "python/locking.h"
 #include "python/watch.h"
 
 namespace plait::python {
@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::size_t tolerable_waste = 4 << 20, intolerable_waste = 32 << 20;
 
-bool is_settled(const Value& value) { return value.node->state.load(std::memory_order_acquire) >= Node::done; }
+bool is_finished(const Value& value) { return value.node->state.load(std::memory_order_acquire) >= Node::done; }
 
 void deallocate(PyObject* self) {
     Handle* handle = reinterpret_cast<Handle*>(self);
@@ -59,8 +59,8 @@ PyObject* kind(const Value& value) { return PyLong_FromLong(long(value.type.dtyp
 PyObject* role(const Value& value) { return PyLong_FromLong(long(value.type.role)); }
 PyObject* lengths(const Value& value) { return PyLong_FromLong(value.type.lengths); }
 PyObject* bounds(const Value& value) { return Py_BuildValue("ii", value.low, value.high); }
-PyObject* learns(const Value& value) { return PyBool_FromLong(value.requires_grad); }
-PyObject* ready(const Value& value) { return PyBool_FromLong(is_settled(value)); }
+PyObject* requires_grad(const Value& value) { return PyBool_FromLong(value.requires_grad); }
+PyObject* ready(const Value& value) { return PyBool_FromLong(is_finished(value)); }
 
 // The lengths of a tensor that a trace captures are symbols, as those of its arguments are.
 PyObject* get_shape(PyObject* self, void* name) {
@@ -76,7 +76,7 @@ PyGetSetDef properties[] = {{"_shape", get_shape, nullptr, nullptr, const_cast<c
                             PLAIT_PROPERTY(role),
                             PLAIT_PROPERTY(lengths),
                             PLAIT_PROPERTY(bounds),
-                            PLAIT_PROPERTY(learns),
+                            PLAIT_PROPERTY(requires_grad),
                             PLAIT_PROPERTY(ready),
                             {}};
 PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), READONLY, nullptr},
@@ -84,9 +84,9 @@ PyMemberDef members[] = {{"_stand_in", T_OBJECT, offsetof(Handle, stand_in), REA
                          {}};
 
 void reclaim_waste() {
-    if (thinned_bytes() < (has_no_rivals() ? tolerable_waste : intolerable_waste)) return;
+    if (fragmented_bytes() < (no_thread_computes() ? tolerable_waste : intolerable_waste)) return;
     Exclusive exclusive;
-    rehouse_survivors();
+    compact_buffers();
 }
 
 }  // namespace
@@ -117,15 +117,15 @@ nb::object wrap_stand_in(nb::handle stand_in) {
     return nb::steal(reinterpret_cast<PyObject*>(handle));
 }
 
-void compute_logged(const std::function<void(StepLog*)>& work) {
+void compute_logged(const std::function<void(GroupLog*)>& work) {
     const Modes modes;
     if (modes.profile().is_none()) return compute([&] { work(nullptr); });
-    StepLog log;
+    GroupLog log;
     compute([&] { work(&log); });
-    nb::list steps;
-    for (const StepRecord& s : log)
-        steps.append(nb::make_tuple(s.label, s.program, s.signature, s.calls, s.alone, s.backward, s.seconds));
-    modes.profile().attr("_add")(steps);
+    nb::list records;
+    for (const GroupRecord& s : log)
+        records.append(nb::make_tuple(s.label, s.program, s.signature, s.calls, s.unbatched, s.backward, s.seconds));
+    modes.profile().attr("_add")(records);
 }
 
 void evaluate(Value* wanted, bool of_all_threads) {
@@ -139,13 +139,13 @@ void evaluate(Value* wanted, bool of_all_threads) {
         return evaluation.has_value();
     });
     if (evaluation->empty()) return;
-    compute_logged([&](StepLog* log) { evaluation->run(log); });
+    compute_logged([&](GroupLog* log) { evaluation->run(log); });
     age_reusable_calls();
 }
 
 Value& computed(nb::handle tensor) {
     Value& value = value_of(tensor);
-    if (!is_settled(value)) evaluate(&value);
+    if (!is_finished(value)) evaluate(&value);
     if (value.node->state == Node::failed)
         throw std::runtime_error(
             "this tensor has no value: computing it, or one of its inputs, raised an error earlier");

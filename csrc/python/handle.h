@@ -52,8 +52,8 @@ void evaluate(Value* wanted = nullptr, bool of_all_threads = false);
 // The value, computed.
 Value& computed(nb::handle tensor);
 
-// Runs `work`, and hands its steps to the profile if one is being taken.
-void compute_logged(const std::function<void(StepLog*)>& work);
+// Runs `work`, and hands its groups to the profile if one is being taken.
+void compute_logged(const std::function<void(GroupLog*)>& work);
 
 void add_handle_class(nb::module_& module);
 

@@ -47,8 +47,8 @@ Guard guard(nb::handle g) {
 }
 
 Register reg(nb::handle r) {
-    return {named<Register::Home>(
-                r.attr("home"), {"scratch", "constant", "input", "kept", "output_gradient", "input_gradient", "outer"}),
+    return {named<Register::Storage>(r.attr("storage"), {"scratch", "constant", "input", "kept", "output_gradient",
+                                                         "input_gradient", "outer"}),
             field<int>(r, "index"),
             term(r.attr("size")),
             field<bool>(r, "shared"),
@@ -57,7 +57,7 @@ Register reg(nb::handle r) {
 }
 
 Operand operand(nb::handle o) {
-    return {field<int>(o, "register"), term(o.attr("offset")), each(o.attr("steps"), term),
+    return {field<int>(o, "register"), term(o.attr("offset")), each(o.attr("loop_strides"), term),
             each(o.attr("strides"), term)};
 }
 

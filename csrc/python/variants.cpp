@@ -43,7 +43,7 @@ bool Variant::program_admits(Arguments& arguments) const {
 
 bool Variant::admits_guarded(Arguments& arguments) const {
     const std::size_t inputs = arguments.inputs.size(), integers = arguments.integers.size();
-    const bool program_first = !operands_have_integers_;  // it is the cheaper check, and turns most variants away
+    const bool program_first = !operands_have_integers_;  // it is the cheaper check, and rejects most variants
     if (inputs != program.arguments || (program_first && !program_admits(arguments))) return false;
     Objects found;
     if (guards_->first_failure(arguments.objects.span(), found) < 0 && add_operands(arguments, found)) {

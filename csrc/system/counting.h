@@ -10,9 +10,9 @@ namespace plait {
 // The threads that are at work without the GIL. It changes only with the GIL held.
 inline std::atomic<int> threads_computing{0};
 
-// If so, the caller holds the GIL and no other thread can touch a node. An atomic instruction would
-// then do nothing but make the processor wait for each cache miss in turn.
-inline bool has_no_rivals() { return threads_computing.load(std::memory_order_relaxed) == 0; }
+// If none is, the caller holds the GIL and no other thread can touch a node. An atomic instruction would
+// then do nothing but make the processor wait for one cache miss after another.
+inline bool no_thread_computes() { return threads_computing.load(std::memory_order_relaxed) == 0; }
 
 class Count {
   public:
@@ -22,9 +22,10 @@ class Count {
 
     // Both give the new count.
     std::int64_t add(std::int64_t amount) {
-        return has_no_rivals() ? add_unrivalled(amount) : count_.fetch_add(amount, std::memory_order_acq_rel) + amount;
+        return no_thread_computes() ? add_nonatomic(amount)
+                                    : count_.fetch_add(amount, std::memory_order_acq_rel) + amount;
     }
-    std::int64_t add_unrivalled(std::int64_t amount) {
+    std::int64_t add_nonatomic(std::int64_t amount) {
         const std::int64_t sum = get() + amount;
         count_.store(sum, std::memory_order_relaxed);
         return sum;

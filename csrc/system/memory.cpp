@@ -21,11 +21,11 @@ constexpr bool pooling = true;
 #endif
 constexpr std::size_t pool_cap = 384 << 20;
 constexpr std::size_t most_spare = 128 << 20;   // what the pool may add to the peak of memory in use
-constexpr std::size_t mapped_from = 128 << 10;  // malloc would keep or return blocks this large at its whim
+constexpr std::size_t mapped_from = 128 << 10;  // malloc would keep or return blocks this large unpredictably
 constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t largest = std::size_t(1) << 44;
 
-// Sizes go up by four steps to each doubling.
+// Sizes go up by four classes to each doubling.
 int class_of(std::size_t bytes) {
     const std::size_t last_line = (bytes - 1) / 64;
     const int shift = int(std::bit_width(last_line)) - 3;
@@ -38,13 +38,13 @@ struct FreeBlock {
     FreeBlock* next;
 };
 
-struct Shelf {
+struct FreeList {
     FreeBlock* blocks = nullptr;
     std::uint64_t last_wanted = 0;
 };
 
 SpinLock lock;
-Shelf shelves[160];
+FreeList free_lists[160];
 MemoryUse use;
 std::uint64_t requests = 0;
 
@@ -72,10 +72,10 @@ void to_system(void* memory, std::size_t bytes) {
 // The sizes that were wanted longest ago go first.
 void trim_pool(std::size_t most) {
     while (use.pooled > most) {
-        Shelf* stalest = nullptr;
-        for (Shelf& shelf : shelves)
-            if (shelf.blocks && (!stalest || shelf.last_wanted < stalest->last_wanted)) stalest = &shelf;
-        const std::size_t bytes = size_of(int(stalest - shelves));
+        FreeList* stalest = nullptr;
+        for (FreeList& list : free_lists)
+            if (list.blocks && (!stalest || list.last_wanted < stalest->last_wanted)) stalest = &list;
+        const std::size_t bytes = size_of(int(stalest - free_lists));
         while (stalest->blocks && use.pooled > most) {
             to_system(std::exchange(stalest->blocks, stalest->blocks->next), bytes);
             use.pooled -= bytes;
@@ -85,8 +85,11 @@ void trim_pool(std::size_t most) {
 
 }  // namespace
 
-void* take(std::size_t& bytes) {
-    if (pooling && bytes <= largest_slab_block) return take_from_slab(bytes = round_up(Index(bytes + !bytes), 64));
+void* pool_allocate(std::size_t& bytes) {
+    if (pooling && bytes <= largest_slab_block) {
+        bytes = round_up(Index(std::max<std::size_t>(bytes, 1)), 64);
+        return slab_allocate(bytes);
+    }
     if (bytes > largest) throw std::bad_alloc();
     if (pooling) {
         const int wanted = class_of(bytes);
@@ -94,15 +97,15 @@ void* take(std::size_t& bytes) {
         const int roomiest = bytes < 4096 ? wanted : wanted + 4;
         std::lock_guard hold(lock);
         for (int size_class = wanted; size_class <= roomiest; ++size_class) {
-            Shelf& shelf = shelves[size_class];
-            if (!shelf.blocks) continue;
-            shelf.last_wanted = ++requests;
+            FreeList& list = free_lists[size_class];
+            if (!list.blocks) continue;
+            list.last_wanted = ++requests;
             bytes = size_of(size_class);
             use.pooled -= bytes;
             use.in_use += bytes;
-            return std::exchange(shelf.blocks, shelf.blocks->next);
+            return std::exchange(list.blocks, list.blocks->next);
         }
-        shelves[wanted].last_wanted = ++requests;
+        free_lists[wanted].last_wanted = ++requests;
         bytes = size_of(wanted);
         trim_pool(std::max(most_spare + bytes, use.pooled) - bytes);
     }
@@ -112,19 +115,19 @@ void* take(std::size_t& bytes) {
     return memory;
 }
 
-void give_back(void* memory, std::size_t bytes) {
-    if (pooling && bytes <= largest_slab_block) return give_back_to_slab(memory);
+void pool_free(void* memory, std::size_t bytes) {
+    if (pooling && bytes <= largest_slab_block) return slab_free(memory);
     std::lock_guard hold(lock);
     use.in_use -= bytes;
     if (!pooling || bytes > pool_cap) return to_system(memory, bytes);
-    Shelf& shelf = shelves[class_of(bytes)];
-    shelf.blocks = new (memory) FreeBlock{shelf.blocks};
+    FreeList& list = free_lists[class_of(bytes)];
+    list.blocks = new (memory) FreeBlock{list.blocks};
     use.pooled += bytes;
     if (use.pooled > pool_cap) trim_pool(pool_cap - pool_cap / 16);
 }
 
 MemoryUse memory_use() {
-    const std::size_t small = bytes_taken_from_slabs();
+    const std::size_t small = slab_bytes_in_use();
     std::lock_guard hold(lock);
     return {use.in_use + small, use.pooled};
 }

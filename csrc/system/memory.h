@@ -19,9 +19,9 @@ inline void prefetch(const float* from, Index count, Index most = 2048) {
     for (Index i = 0; i < std::min(count, most); i += cache_line_floats) __builtin_prefetch(from + i, 0, 2);
 }
 
-// At least `bytes`, aligned to a cache line. `bytes` becomes the true size, which `give_back` needs.
-void* take(std::size_t& bytes);
-void give_back(void* memory, std::size_t bytes);
+// At least `bytes`, aligned to a cache line. `bytes` becomes the true size, which `pool_free` needs.
+void* pool_allocate(std::size_t& bytes);
+void pool_free(void* memory, std::size_t bytes);
 
 struct MemoryUse {
     std::size_t in_use, pooled;
@@ -32,7 +32,7 @@ MemoryUse memory_use();
 class Block {
   public:
     Block() = default;
-    explicit Block(Index floats) : bytes_(std::size_t(floats) * sizeof(float)), data_(take(bytes_)) {}
+    explicit Block(Index floats) : bytes_(std::size_t(floats) * sizeof(float)), data_(pool_allocate(bytes_)) {}
     Block(Block&& other) noexcept { *this = std::move(other); }
     Block& operator=(Block&& other) noexcept {
         std::swap(bytes_, other.bytes_);
@@ -40,7 +40,7 @@ class Block {
         return *this;
     }
     ~Block() {
-        if (data_) give_back(data_, bytes_);
+        if (data_) pool_free(data_, bytes_);
     }
     float* data() const { return static_cast<float*>(data_); }
 
@@ -61,7 +61,9 @@ class Scratch {
     T* array(Index count) {
         const Index floats = round_up((count * Index(sizeof(T)) + 3) / 4, cache_line_floats);
         if (stack_.used + floats > Stack::capacity) return reinterpret_cast<T*>(large_.emplace_back(floats).data());
-        return reinterpret_cast<T*>(stack_.block.data() + std::exchange(stack_.used, stack_.used + floats));
+        float* start = stack_.block.data() + stack_.used;
+        stack_.used += floats;
+        return reinterpret_cast<T*>(start);
     }
 
   private:

@@ -28,7 +28,7 @@ Slab* spare;
 std::size_t spare_count, bytes_taken;
 
 std::unique_lock<SpinLock> hold_lock() {
-    return has_no_rivals() ? std::unique_lock<SpinLock>() : std::unique_lock(lock);
+    return no_thread_computes() ? std::unique_lock<SpinLock>() : std::unique_lock(lock);
 }
 
 void link(Slab* slab) {
@@ -39,31 +39,36 @@ void link(Slab* slab) {
 }
 
 void unlink(Slab* slab) {
-    (slab->previous ? slab->previous->next : with_room[slab->block_bytes / line]) = slab->next;
+    Slab*& incoming = slab->previous ? slab->previous->next : with_room[slab->block_bytes / line];
+    incoming = slab->next;
     if (slab->next) slab->next->previous = slab->previous;
 }
 
 void mark_free(Slab& slab, std::size_t offset) {
     const auto word = std::uint32_t(offset / line / 64);
-    slab.is_free[word] |= std::uint64_t(1) << offset / line % 64;
+    slab.is_free[word] |= std::uint64_t(1) << (offset / line % 64);
     slab.first_word = std::min(slab.first_word, word);
 }
 
 void add_slab(std::size_t block_bytes) {
     void* memory = spare;
-    if (spare)
-        spare = spare->next, --spare_count;
-    else if (posix_memalign(&memory, slab_bytes, slab_bytes))
+    if (spare) {
+        spare = spare->next;
+        --spare_count;
+    } else if (posix_memalign(&memory, slab_bytes, slab_bytes)) {
         throw std::bad_alloc();
+    }
     Slab* slab = new (memory) Slab{.block_bytes = std::uint32_t(block_bytes)};
-    for (std::size_t offset = sizeof(Slab); offset + block_bytes <= slab_bytes; offset += block_bytes, ++slab->capacity)
+    for (std::size_t offset = sizeof(Slab); offset + block_bytes <= slab_bytes; offset += block_bytes) {
         mark_free(*slab, offset);
+        ++slab->capacity;
+    }
     link(slab);
 }
 
 }  // namespace
 
-void* take_from_slab(std::size_t bytes) {
+void* slab_allocate(std::size_t bytes) {
     const auto hold = hold_lock();
     if (!with_room[bytes / line]) add_slab(bytes);
     Slab* slab = with_room[bytes / line];
@@ -76,7 +81,7 @@ void* take_from_slab(std::size_t bytes) {
     return reinterpret_cast<char*>(slab) + offset;
 }
 
-void give_back_to_slab(void* block) {
+void slab_free(void* block) {
     const auto hold = hold_lock();
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(block) % slab_bytes;
     Slab* slab = reinterpret_cast<Slab*>(static_cast<char*>(block) - offset);
@@ -90,7 +95,7 @@ void give_back_to_slab(void* block) {
     ++spare_count;
 }
 
-std::size_t bytes_taken_from_slabs() {
+std::size_t slab_bytes_in_use() {
     const auto hold = hold_lock();
     return bytes_taken;
 }

@@ -10,9 +10,9 @@ namespace plait {
 constexpr std::size_t largest_slab_block = 1024;
 
 // `bytes` is a whole number of cache lines. The caller holds the GIL, or is computing.
-void* take_from_slab(std::size_t bytes);
-void give_back_to_slab(void* block);
+void* slab_allocate(std::size_t bytes);
+void slab_free(void* block);
 
-std::size_t bytes_taken_from_slabs();
+std::size_t slab_bytes_in_use();
 
 }  // namespace plait

@@ -20,7 +20,7 @@ thread_local void (*poll_hook)() = nullptr;
 namespace {
 
 constexpr double least_work_a_task = 400'000;  // about ten microseconds
-constexpr auto patience = std::chrono::microseconds(300);
+constexpr auto spin_time = std::chrono::microseconds(300);
 
 #if defined(__SSE2__)
 constexpr std::uint64_t flush_bits = 0x8040;
@@ -89,14 +89,14 @@ class alignas(128) Worker {
         changed_.notify_all();
     }
 
-    // Steps follow each other within microseconds, so it pays to watch for a moment before sleeping.
+    // Groups follow each other within microseconds, so it pays to spin for a moment before sleeping.
     void wait_until_busy(bool busy) {
-        const auto bedtime = std::chrono::steady_clock::now() + patience;
+        const auto deadline = std::chrono::steady_clock::now() + spin_time;
         do {
-            for (int look = 0; look < 2000; ++look)
+            for (int spin = 0; spin < 2000; ++spin)
                 if (busy_ == busy) return;
             std::this_thread::yield();
-        } while (std::chrono::steady_clock::now() < bedtime);
+        } while (std::chrono::steady_clock::now() < deadline);
         std::unique_lock hold(mutex_);
         ++sleepers_;
         changed_.wait(hold, [&] { return busy_ == busy; });
@@ -113,17 +113,17 @@ class alignas(128) Worker {
 };
 
 // Never destroyed: the workers sleep until the process ends.
-struct Crew {
+struct ThreadPool {
     std::mutex in_use;
     std::vector<std::unique_ptr<Worker>> workers;
 };
-Crew* crew = new Crew;
+ThreadPool* pool = new ThreadPool;
 
 }  // namespace
 
 void set_threads(int count) { wanted_threads = std::clamp(count, 1, max_threads); }
 int thread_count() { return wanted_threads; }
-void forget_workers() { crew = new Crew; }
+void forget_workers() { pool = new ThreadPool; }
 
 int tasks_for(double work) {
     if (work < 2 * least_work_a_task || in_task) return 1;
@@ -132,11 +132,11 @@ int tasks_for(double work) {
 
 void in_parallel(int count, const std::function<void(int)>& task) {
     if (count == 1) return task(0);
-    std::unique_lock hold(crew->in_use, std::try_to_lock);
-    const int helpers = hold ? count - 1 : 0;
-    auto& workers = crew->workers;
-    while (hold && int(workers.size()) < helpers) workers.push_back(std::make_unique<Worker>(int(workers.size()) + 1));
-    for (int i = 0; i < helpers; ++i) workers[i]->start(task);
+    std::unique_lock hold(pool->in_use, std::try_to_lock);
+    const int others = hold ? count - 1 : 0;
+    auto& workers = pool->workers;
+    while (hold && int(workers.size()) < others) workers.push_back(std::make_unique<Worker>(int(workers.size()) + 1));
+    for (int i = 0; i < others; ++i) workers[i]->start(task);
     std::exception_ptr error = attempt(task, 0);
     for (int number = 1; number < count; ++number) {
         const std::exception_ptr next = hold ? workers[number - 1]->finish() : attempt(task, number);

@@ -21,7 +21,7 @@ int thread_count();
 int tasks_for(double work);
 
 // Runs task(0) ... task(count - 1), each on its own thread, and rethrows what the first of them threw.
-// If another Python thread has the workers, they run here in turn, with the same result.
+// If another Python thread has the workers, they run here one after another, with the same result.
 void in_parallel(int count, const std::function<void(int)>& task);
 
 // Task `task` of `count` gets [begin, end) of `size` things, cut at multiples of `unit`.

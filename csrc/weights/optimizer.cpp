@@ -40,29 +40,32 @@ void update_touched_rows(Value& leaf, const Update& update, const Moments& momen
 
 void apply_gradient(Value& leaf, const Update& update, const Moments& moments, bool skip_other_rows) {
     Weights& weights = *leaf.weights;
-    std::unique_ptr<Backlog>& backlog = weights.backlog;
+    std::unique_ptr<LazyUpdates>& lazy_updates = weights.lazy_updates;
     const bool others_move = !skip_other_rows && moves_without_gradient(update);
     const bool others_wait = others_move && weights.is_row_sparse() && leaf.size > 0 && can_wait(update);
-    if (backlog && !(others_wait && backlog->accepts(update, moments))) {
-        backlog->settle_all();
-        backlog.reset();
+    if (lazy_updates && !(others_wait && lazy_updates->accepts(update, moments))) {
+        lazy_updates->flush_all();
+        lazy_updates.reset();
     }
     if (others_wait) {
-        if (!backlog)
-            backlog =
-                std::make_unique<Backlog>(leaf.data, leaf.type.shape[0], weights.row_size(), moments, update.rule);
+        if (!lazy_updates)
+            lazy_updates =
+                std::make_unique<LazyUpdates>(leaf.data, leaf.type.shape[0], weights.row_size(), moments, update.rule);
         else
-            for (Index row : weights.touched_rows()) backlog->settle(row);
-        backlog->add(update, weights.touched_rows());
+            for (Index row : weights.touched_rows()) lazy_updates->flush(row);
+        lazy_updates->add(update, weights.touched_rows());
     }
     const bool by_rows = weights.is_row_sparse() && (others_wait || !others_move);
-    by_rows ? update_touched_rows(leaf, update, moments) : update_whole(leaf, update, moments);
+    if (by_rows)
+        update_touched_rows(leaf, update, moments);
+    else
+        update_whole(leaf, update, moments);
     weights.forget_gradient();
     weights.changed();
 }
 
-void settle(Value& leaf) {
-    if (leaf.weights->backlog) leaf.weights->backlog->settle_all();
+void flush_updates(Value& leaf) {
+    if (leaf.weights->lazy_updates) leaf.weights->lazy_updates->flush_all();
 }
 
 double squared_gradient_norm(const Value& leaf) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "weights/backlog.h"
+#include "weights/lazy_updates.h"
 
 namespace plait {
 
@@ -11,7 +11,7 @@ namespace plait {
 void apply_gradient(Value& leaf, const Update& update, const Moments& moments, bool skip_other_rows);
 
 // Lets a table's rows, and their moments, take the steps that they have missed.
-void settle(Value& leaf);
+void flush_updates(Value& leaf);
 
 double squared_gradient_norm(const Value& leaf);
 

@@ -6,13 +6,15 @@ namespace plait {
 
 const float* Packed::panels() {
     if (columns_begun_.load(std::memory_order_relaxed) < n_)
-        in_parallel(tasks_for(double(k_ * n_) * work_of_moving_a_float), [this](int) { help(); });
+        in_parallel(tasks_for(double(k_ * n_) * work_of_moving_a_float), [this](int) { pack_remaining(); });
     while (columns_done_.load(std::memory_order_acquire) < n_) std::this_thread::yield();
     return panels_.data();
 }
 
-void Packed::help() {
-    for (Index left; (left = columns_begun_.fetch_add(kernels->panel)) < n_;) {
+void Packed::pack_remaining() {
+    for (;;) {
+        const Index left = columns_begun_.fetch_add(kernels->panel);
+        if (left >= n_) return;
         const Index columns = std::min(kernels->panel, n_ - left);
         const Matrix b{b_.data + left * b_.column_stride, b_.row_stride, b_.column_stride};
         kernels->pack(b, k_, columns, panels_.data() + left * k_);

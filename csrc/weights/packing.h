@@ -20,7 +20,7 @@ class Packed {
     const float* panels();
 
   private:
-    void help();
+    void pack_remaining();
 
     const Matrix b_;
     const Index k_, n_;

@@ -18,7 +18,8 @@ constexpr Index work_of_a_call = 256;  // however little it adds
 
 void Weights::multiply_by(const Product& p) {
     if (Packed* matrix = packed(p)) return multiply_packed(p, matrix->panels());
-    p.b.column_stride == 1 ? multiply_packed(p, nullptr) : multiply(p);
+    if (p.b.column_stride == 1) return multiply_packed(p, nullptr);
+    multiply(p);
 }
 
 // Null if it is not worth keeping packed.
@@ -35,13 +36,13 @@ void Weights::changed() {
     changed_at_ = next_serial();
 }
 
-void Weights::open_lanes(int count) {
-    if (lanes_.empty()) lanes_.emplace_back().terms = earlier_terms_;
-    if (int(lanes_.size()) < count) lanes_.resize(count);
+void Weights::open_shards(int count) {
+    if (shards_.empty()) shards_.emplace_back().terms = earlier_terms_;
+    if (int(shards_.size()) < count) shards_.resize(count);
 }
 
-float* Weights::lane_gradient(int lane) {
-    Block& own = lanes_[lane].gradient;
+float* Weights::shard_gradient(int shard) {
+    Block& own = shards_[shard].gradient;
     if (!own.data()) {
         own = Block(value_.size);
         std::fill_n(own.data(), value_.size, 0.f);
@@ -49,29 +50,30 @@ float* Weights::lane_gradient(int lane) {
     return own.data();
 }
 
-void Weights::expect_terms(int lane, Index terms, Index work) {
-    Lane& own = lanes_[lane];
+void Weights::expect_terms(int shard, Index terms, Index work) {
+    Shard& own = shards_[shard];
     own.work += work + work_of_a_call;
     // Setting aside is a pass over the whole gradient, so it waits until there has been more work than that.
     if (own.terms && own.terms + terms > longest_product_chain && own.work > value_.size) {
-        own.subtotals.set_aside(lane ? own.gradient.data() : value_.gradient, value_.size);
-        own.terms = own.work = 0;
+        own.subtotals.set_aside(shard ? own.gradient.data() : value_.gradient, value_.size);
+        own.terms = 0;
+        own.work = 0;
     }
     own.terms += terms;
     own.all_terms += terms;
 }
 
-void Weights::expect_row(int lane, Index row, float* sum, Index count) {
+void Weights::expect_row(int shard, Index row, float* sum, Index count) {
     touch_row(row);
-    Lane& own = lanes_[lane];
+    Shard& own = shards_[shard];
     ++own.all_terms;
     const bool is_long_already = earlier_terms_ > longest_product_chain && !own.subtotals.holds(sum, count);
     if (own.subtotals.is_due() || is_long_already) own.subtotals.set_aside(sum, count);
 }
 
-void Weights::add_product(int lane, const Product& p) {
+void Weights::add_product(int shard, const Product& p) {
     if (p.k >= tall_enough || p.a.row_stride != 1 || p.b.column_stride != 1) return multiply(p);
-    auto& waiting = lanes_[lane].waiting;
+    auto& waiting = shards_[shard].waiting;
     auto found = std::find_if(waiting.begin(), waiting.end(), [&](const WaitingProduct& w) {
         return w.product.c == p.c && w.product.m == p.m && w.product.n == p.n && w.product.c_stride == p.c_stride;
     });
@@ -93,13 +95,13 @@ void Weights::add_product(int lane, const Product& p) {
     }
 }
 
-void Weights::close_lanes() {
-    for (Lane& lane : std::exchange(lanes_, {})) {
-        for (const WaitingProduct& waiting : lane.waiting)
+void Weights::close_shards() {
+    for (Shard& shard : std::exchange(shards_, {})) {
+        for (const WaitingProduct& waiting : shard.waiting)
             if (waiting.product.k) multiply(waiting.product);
-        lane.subtotals.restore_all();
-        if (has_gradient()) earlier_terms_ += lane.all_terms;
-        if (lane.gradient.data()) add_into(value_.gradient, lane.gradient.data(), value_.size);
+        shard.subtotals.restore_all();
+        if (has_gradient()) earlier_terms_ += shard.all_terms;
+        if (shard.gradient.data()) add_into(value_.gradient, shard.gradient.data(), value_.size);
     }
 }
 
@@ -137,7 +139,8 @@ void Weights::forget_gradient() {
     for (Index row : rows_) is_touched_[row] = false;
     rows_.clear();
     touched_ = Touched::nothing;
-    earlier_terms_ = value_.additions = 0;
+    earlier_terms_ = 0;
+    value_.additions = 0;
 }
 
 void Weights::swap_gradient(Weights& other) {

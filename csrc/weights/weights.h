@@ -1,5 +1,5 @@
-// What a tensor has when steps share it, or when it is a leaf that learns: packed copies, and a
-// gradient that gathers from many steps and threads.
+// What a tensor has when groups share it, or when it is a leaf that requires a gradient: packed copies, and a
+// gradient that gathers from many groups and threads.
 #pragma once
 
 #include <cstdlib>
@@ -9,7 +9,7 @@
 #include "graph/graph.h"
 #include "instructions/sums.h"
 #include "system/threads.h"
-#include "weights/backlog.h"
+#include "weights/lazy_updates.h"
 #include "weights/packing.h"
 
 namespace plait {
@@ -27,18 +27,18 @@ class Weights {
     void changed();
     bool changed_since(const Node& node) const { return changed_at_ > node.serial; }
 
-    // During a backward pass, each thread ("lane") adds into a gradient of its own. Lane 0 has the real one.
-    void open_lanes(int count);
-    float* lane_gradient(int lane);  // of a lane other than 0
-    // Call one of these before adding to a lane's gradient, so that long sums can be set aside: up to `terms` terms for
-    // an element and `work` in all, or one term for `count` floats of a row.
-    void expect_terms(int lane, Index terms, Index work);
-    void expect_row(int lane, Index row, float* sum, Index count);
-    // Adds a product into a lane's gradient. Those of a few rows wait, and are then done as one.
-    void add_product(int lane, const Product& product);
+    // During a backward pass, each shard adds into a gradient of its own. Shard 0 has the real one.
+    void open_shards(int count);
+    float* shard_gradient(int shard);  // of a shard other than 0
+    // Call one of these before adding to a shard's gradient, so that long sums can be set aside: up to `terms` terms
+    // for an element and `work` in all, or one term for `count` floats of a row.
+    void expect_terms(int shard, Index terms, Index work);
+    void expect_row(int shard, Index row, float* sum, Index count);
+    // Adds a product into a shard's gradient. Those of a few rows wait, and are then done as one.
+    void add_product(int shard, const Product& product);
     // Completes the real gradient.
-    void close_lanes();
-    void abandon_lanes() { lanes_.clear(); }
+    void close_shards();
+    void abandon_shards() { shards_.clear(); }
 
     // A leaf's gradient lasts until it is cleared. It is stored whole, and is zero outside the touched rows.
     void touch_whole();
@@ -54,14 +54,14 @@ class Weights {
     void swap_gradient(Weights& other);
 
     // The steps that a table's rows have yet to take, if there are any. Catch up before reading the weights.
-    std::unique_ptr<Backlog> backlog;
+    std::unique_ptr<LazyUpdates> lazy_updates;
 
   private:
     struct WaitingProduct {
         Product product;  // reads the two blocks; `k` rows of them are filled
         Block a, b;
     };
-    struct Lane {
+    struct Shard {
         Block gradient;
         std::vector<WaitingProduct> waiting;
         Subtotals subtotals;
@@ -78,7 +78,7 @@ class Weights {
     std::uint64_t changed_at_ = 0;
     SpinLock packing_;
     std::list<Packed> packed_;
-    std::vector<Lane> lanes_;
+    std::vector<Shard> shards_;
     Index earlier_terms_ = 0;  // in a leaf's gradient, from the backward passes since it was cleared
     std::unique_ptr<void, Free> leaf_gradient_;
     enum class Touched { nothing, rows, whole } touched_ = Touched::nothing;
@@ -87,7 +87,7 @@ class Weights {
 };
 
 inline void catch_up(const Weights* weights) {
-    if (weights && weights->backlog) weights->backlog->catch_up_all();
+    if (weights && weights->lazy_updates) weights->lazy_updates->catch_up_all();
 }
 
 }  // namespace plait

@@ -1,4 +1,4 @@
-"""The native core. It records nodes, weaves them into steps and runs programs; it knows nothing of networks."""
+"""The native core. It records nodes, schedules them into groups and runs programs; it knows nothing of networks."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -27,7 +27,7 @@ class Handle:
     @property
     def _bounds(self) -> tuple[int, int]: ...
     @property
-    def _learns(self) -> bool: ...
+    def _requires_grad(self) -> bool: ...
     @property
     def _ready(self) -> bool: ...
     @property
@@ -53,8 +53,8 @@ def read_place(how: int, parent: Any, key: Any, empty: Any) -> Any: ...
 def same(a: Any, b: Any) -> bool:
     """Equal and of one type, through lists, tuples, dicts and arrays."""
 
-def watch(function: Callable[[], Any], meet: Callable[[Any, dict[str, Any]], bool], /) -> Any:
-    """`function()`. `meet` is given each code that runs, with its globals, and says whether to watch what it calls."""
+def watch(function: Callable[[], Any], on_call: Callable[[Any, dict[str, Any]], bool], /) -> Any:
+    """`function()`. `on_call` gets each code that runs, with its globals, and says whether to watch what it calls."""
 
 def is_watching() -> bool: ...
 def without_hooks(function: Callable[[], Any], /) -> Any: ...
@@ -80,14 +80,14 @@ def backward(tensor: Handle, seed: NDArray[Any], /) -> None: ...
 def read_gradients(
     root: Handle, seed: NDArray[Any], tensors: list[Handle], arrays: list[NDArray[Any]]
 ) -> list[bool]: ...
-def watch_backward(tensor: Handle, seed: NDArray[Any], shown: int, /) -> list[tuple[int, int, float, list[float]]]:
+def observe_backward(tensor: Handle, seed: NDArray[Any], shown: int, /) -> list[tuple[int, int, float, list[float]]]:
     """`backward`, giving for each computed value its node and output, and its gradient's norm and first elements."""
 
 def origin(tensor: Handle, /) -> tuple[int, int, str, list[Any]]:
     """Its node's serial number, which of the outputs it is, the op (empty for a leaf), and the inputs that it keeps."""
 
-def step(tensor: Handle, /) -> int:
-    """Compute it, and give a number that the nodes of one step share, and that later steps exceed."""
+def group(tensor: Handle, /) -> int:
+    """Compute it, and give a number that the nodes of one group share, and that later groups exceed."""
 
 def gradient_form(tensor: Handle, /) -> int:
     """0 if it has no gradient, 1 if that is row-sparse, and 2 if it is whole."""
@@ -103,13 +103,13 @@ def add_gradient_rows(tensor: Handle, rows: Sequence[int], values: NDArray[Any],
 def clear_gradient(tensor: Handle, /) -> None: ...
 def squared_gradient_norm(tensor: Handle, /) -> float: ...
 def weights_memory(tensor: Handle, /) -> NDArray[Any]: ...
-def settle(tensor: Handle, /) -> None:
+def flush_updates(tensor: Handle, /) -> None:
     """Let the rows of a table, and their moments, take the steps of its optimiser that they have missed."""
 
 def assign(tensor: Handle, array: NDArray[Any], /) -> None: ...
-def set_requires_grad(tensor: Handle, learns: bool, /) -> None: ...
-def update(steps: Sequence[tuple[Any, ...]]) -> None:
-    """Apply and clear gradients. Each step is a parameter, its moments, the fields of the kernels' Update, and
+def set_requires_grad(tensor: Handle, requires_grad: bool, /) -> None: ...
+def update(updates: Sequence[tuple[Any, ...]]) -> None:
+    """Apply and clear gradients. Each update is a parameter, its moments, the fields of the kernels' Update, and
     whether to skip the rows that have no gradient.
     """
 
@@ -123,7 +123,7 @@ def descend_coordinates(
     alphas: NDArray[Any],
     weights: NDArray[Any],
 ) -> None:
-    """One step of dual coordinate descent for each of some sparse rows, in place; see `csrc/learners/coordinates.h`."""
+    """One update of dual coordinate descent for each of some sparse rows, in place."""
 
 def learn_vectors(
     text: NDArray[Any],

@@ -11,7 +11,7 @@ from comparing import assert_close
 from plait import nn
 
 
-def test_one_trace_and_one_step_serve_all_lengths_ids_and_numbers(traces):
+def test_one_trace_and_one_group_serve_all_lengths_ids_and_numbers(traces):
     table = nn.Embedding(9, 4)
 
     @plait.block
@@ -133,7 +133,7 @@ def shifted(h, x, scale=1):
     return h + scale * SHIFT(x), None
 
 
-def test_a_scan_follows_the_globals_and_arguments_of_its_step():
+def test_a_scan_follows_the_globals_and_arguments_of_its_body():
     global SHIFT
     for value in 1.0, 2.0:
         SHIFT = nn.Linear(1, 1)

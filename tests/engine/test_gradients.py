@@ -37,7 +37,7 @@ def test_weights_behind_an_unused_output_get_no_gradient():
 
 
 @pytest.mark.parametrize("width", [3, 70])
-def test_members_of_a_step_may_have_different_outputs_in_use(width):
+def test_members_of_a_group_may_have_different_outputs_in_use(width):
     first, second = nn.Linear(width, width), nn.Linear(width, width)
     xs = [plait.Parameter(np.random.default_rng(i).standard_normal((1 + i % 3, width))) for i in range(16)]
 

@@ -248,7 +248,7 @@ def test_side_effects_and_draws_are_refused(setting, line, message, kind):
         through(kind, scope["function"])(plait.ones(1))
 
 
-def test_a_step_may_not_change_the_variables_of_a_block_around_it():
+def test_a_scans_body_may_not_change_the_variables_of_a_block_around_it():
     @plait.block
     def counting(xs):
         turn = 0
@@ -344,7 +344,7 @@ def test_a_list_argument_behaves_as_in_python(body, kind):
             assert_close(traced(x, ids), expected)
 
 
-def test_lists_of_ids_of_any_length_share_a_trace_and_a_step(traces):
+def test_lists_of_ids_of_any_length_share_a_trace_and_a_group(traces):
     table = nn.Embedding(9, 9)
     loss = plait.block(lambda ids: plait.cross_entropy(table(ids[:-1]), ids[1:]) + plait.sum(table([0] + ids)))  # noqa: RUF005
     sentences = [list(range(n)) for n in range(2, 9)]

@@ -72,9 +72,9 @@ def test_a_copy_of_a_module_has_blocks_of_its_own():
     original = Layers()
     original.fast = plait.block(original.run)
     before = original.fast(plait.ones(3)).numpy()
-    twin = copy.deepcopy(original)
-    twin.layers[0].bias.assign(np.ones(3))
-    assert_close(twin.fast(plait.ones(3)), twin.run(plait.ones(3)))
+    copied = copy.deepcopy(original)
+    copied.layers[0].bias.assign(np.ones(3))
+    assert_close(copied.fast(plait.ones(3)), copied.run(plait.ones(3)))
     assert_close(original.fast(plait.ones(3)), before)
 
 
@@ -98,7 +98,7 @@ def test_a_scan_follows_attributes_without_a_trace_for_each_value(kind, bound, t
     assert traces.count("scan") <= 2
 
 
-def test_a_step_may_use_numpy_on_what_it_captures():
+def test_a_scans_body_may_use_numpy_on_what_it_captures():
     def run(mask, table, ids, size):
         def step(h, x):
             return h + x[ids].sum() * np.cumsum(mask)[-1] * table[0, 0] / np.sqrt(size), None

@@ -102,7 +102,7 @@ def test_examples_of_different_lengths_share_their_steps(case):
     batch = batch_for(case, [{"n": 6, "m": 2}, {"n": 7, "m": 3}, {"n": 8, "m": 2}])
     outputs = [flat(case.op(*map(with_lengths, inputs, case.inputs))) for inputs in batch]
     for alike in zip(*outputs, strict=True):
-        assert len(set(map(_core.step, alike))) == 1
+        assert len(set(map(_core.group, alike))) == 1
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if learners(batch_for(c))], ids=lambda case: case.name)

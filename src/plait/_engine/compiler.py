@@ -80,7 +80,7 @@ class Body:
                     "change a copy, and return that"
                 )
             result = replace_leaves(result, _as_result)
-            written = {call.out.register for call in calls_in(tracer.steps)}
+            written = {call.out.register for call in calls_in(tracer.statements)}
             tensors = [leaf for leaf in leaves_of(result) if isinstance(leaf, _core.Handle)]
             outputs = [tracer.own_register(tracer.admit(tensor), written) for tensor in tensors]
         if not outputs:
@@ -130,7 +130,7 @@ class Trace(NamedTuple):
             sizes = list(map(value_of, (view.offset, *view.shape, *view.strides)))
             return numbers.setdefault(view.register, len(numbers)), sizes, view.register.data
 
-        calls = calls_in(prune(self.tracer.steps, [view.register for view in self.outputs]))
+        calls = calls_in(prune(self.tracer.statements, [view.register for view in self.outputs]))
         return (
             [(c.kind, c.function, [*map(value_of, c.arguments)], [*map(of_view, c.operands)]) for c in calls],
             [id(operand) for operand in self.tracer.operands],
@@ -140,17 +140,17 @@ class Trace(NamedTuple):
 
     def compiled(self) -> Variant:
         tracer, outputs = self.tracer, self.outputs
-        steps = prune(tracer.steps, [view.register for view in outputs])
-        share_derived_weights(steps, tracer.inputs, tracer.roles)
+        statements = prune(tracer.statements, [view.register for view in outputs])
+        share_derived_weights(statements, tracer.inputs, tracer.roles)
         tracer.unknowns.closed = True
         program = Program(
             f"{self.name}({', '.join(map(_describe, tracer.inputs[: self.arguments]))})",
             tracer.unknowns,
-            list(map(_settled, tracer.inputs)),
+            list(map(_simplified, tracer.inputs)),
             self.arguments,
-            list(map(_settled, outputs)),
-            output_roles(steps, tracer.inputs, outputs, tracer.roles),
-            rewritten(steps, _settled),
+            list(map(_simplified, outputs)),
+            output_roles(statements, tracer.inputs, outputs, tracer.roles),
+            rewritten(statements, _simplified),
             random=tracer.key is not None,
         )
         main, prelude, inputs = cached(_encoded, program)
@@ -169,7 +169,7 @@ def _as_result(leaf: Any) -> Any:
     return plain(leaf)
 
 
-def _settled(view: View) -> View:
+def _simplified(view: View) -> View:
     view.register.size = simplified(view.register.size)
     return view.simplified()
 

@@ -56,7 +56,7 @@ class Modes(NamedTuple):
     interpreter: Interpreter | None  # None when ops are recorded by the core
     stream: Stream
     profile: Profile | None
-    task: greenlet | None  # the call of `map` that is running
+    map_call: greenlet | None  # the one that is running
 
 
 modes = ContextVar("modes", default=Modes(True, True, None, Stream(int.from_bytes(os.urandom(8))), None, None))  # noqa: B039

@@ -251,7 +251,7 @@ def logical(function: str, a: Operand, b: Operand) -> Tensor:
 
 @block
 def detach(x: Operand) -> Tensor:
-    return result(copy(view_of(x), learns=False))
+    return result(copy(view_of(x), requires_grad=False))
 
 
 @block

@@ -145,8 +145,8 @@ def ctc_loss(logits: Operand, labels: Operand, *, blank: int = 0, reduction: Red
 
     def advance(alpha: Tensor, emissions: Tensor) -> tuple[Tensor, None]:
         shifted = view_of(concat([full((2,), "-inf"), alpha]))
-        step, skip = (result(shifted.narrow(0, start, 2 * count + 1)) for start in (1, 0))
-        return logsumexp(stack([alpha, step, where(may_skip, skip, never)]), 0) + emissions, None
+        advance, skip = (result(shifted.narrow(0, start, 2 * count + 1)) for start in (1, 0))
+        return logsumexp(stack([alpha, advance, where(may_skip, skip, never)]), 0) + emissions, None
 
     start = result(joined([fill(fresh((1,)), 0), fill(fresh((2 * count,)), never)], 0))
     alpha, _ = scan(advance, start, result(take_rows(view_of(log_softmax(logits)), 1, states)))

@@ -63,7 +63,7 @@ def _as_arrays(args: tuple[Any, ...], user: str) -> list[Any]:
 
 
 def _check_gradient(tensor: _core.Handle, user: str) -> None:
-    if tensor._learns and modes.get().gradients:
+    if tensor._requires_grad and modes.get().gradients:
         raise RuntimeError(
             f"{user} would drop the gradient that this tensor needs: use plait's op of that kind (such as plait.exp, "
             "plait.norm or plait.clip), or write tensor.numpy() if you want only the value"

@@ -1,6 +1,6 @@
 """Random tensors. Like a dropout mask, each is fixed when it is written, by a key from the stream of `seed`.
 
-So they are fresh at each call of a block and each step of a scan, and the same however they are batched.
+So they are fresh at each call of a block and each iteration of a scan, and the same however they are batched.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def categorical(logits: Operand, axis: int = -1) -> Tensor:
     classes = view.shape[axis]
     if classes < 1:
         raise ValueError(f"categorical needs at least one class, but shape {view.shape} has none along axis {axis}")
-    weights = apply("exp_shifted", view, largest([axis], view, learns=False))
+    weights = apply("exp_shifted", view, largest([axis], view, requires_grad=False))
     up_to = run_along("running_sum", axis, weights)
     whole = up_to.narrow(axis, classes - 1, 1)
     # The draw falls in the stretch of one class, whose number is that of the stretches which end before it.

@@ -93,14 +93,14 @@ def _deviations(x: Operand, axis: Axes, ddof: float) -> tuple[View, list[int], V
     view = view_of(x)
     axes = axes_of(view, axis)
     count = apply("relu", apply("subtract", product(view.shape[axis] for axis in axes), ddof))
-    rough = apply("subtract", view, copy(average(axes, view), learns=False))
+    rough = apply("subtract", view, copy(average(axes, view), requires_grad=False))
     return apply("subtract", rough, average(axes, rough)), axes, count  # which takes off the first mean's rounding
 
 
 def length(axes: list[int], view: View, power: float = 2) -> View:
     """The norm. The elements are first divided by the largest, so that their powers neither overflow nor vanish."""
     sizes = apply("abs", view)
-    peak = apply("finite_or_zero", largest(axes, sizes, learns=False))
+    peak = apply("finite_or_zero", largest(axes, sizes, requires_grad=False))
     scale = apply("where", peak, peak, 1)
     if power == 2:
         scaled = apply("divide", view, scale)
@@ -165,7 +165,7 @@ def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Te
 
 def shift_and_log_sum(axes: list[int], view: View) -> tuple[View, View]:
     """logsumexp in two parts: a shift near the largest element, which keeps exp from overflowing, and the rest."""
-    shift = apply("finite_or_zero", largest(axes, view, learns=False))
+    shift = apply("finite_or_zero", largest(axes, view, requires_grad=False))
     return shift, apply("log_of_sum", total(axes, view, shift, function="exp_shifted"))
 
 
@@ -189,7 +189,7 @@ def softmax(x: Operand, axis: Axes = -1) -> Tensor:
     """exp(x) / sum(exp(x)) along an axis."""
     view = view_of(x)
     axes = axes_of(view, axis)
-    weights = apply("exp", apply("subtract", view, largest(axes, view, learns=False)))
+    weights = apply("exp", apply("subtract", view, largest(axes, view, requires_grad=False)))
     return result(apply("multiply", weights, apply("divide", 1, total(axes, weights))))
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from plait import _core
 from plait._engine.blocks import block
-from plait._engine.guards.captures import run_step
+from plait._engine.guards.captures import run_scan_body
 from plait._engine.ir.views import Kind, View
 from plait._engine.tracing.arguments import leaves_of, replace_leaves, with_leaves
 from plait._engine.tracing.interpreter import current
@@ -39,7 +39,9 @@ def _scan(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reve
 
     def body(before: list[View], rows: list[View]) -> tuple[list[View], list[View]]:
         nonlocal layout_of_y
-        pair = run_step(step, with_leaves(state, list(map(result, before))), with_leaves(xs, list(map(result, rows))))
+        current_state = with_leaves(state, list(map(result, before)))
+        x = with_leaves(xs, list(map(result, rows)))
+        pair = run_scan_body(step, current_state, x)
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise TypeError("the step of a scan must return a pair: the new state, and y")
         after = [view_of(leaf) for leaf in leaves_of(pair[0])]

@@ -82,8 +82,8 @@ def arange(start: float, stop: float | None = None, step: float = 1) -> Tensor:
     if step == 0:
         raise ValueError("the step of arange cannot be zero")
     if not (isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)):
-        steps = count_up(max(math.ceil((stop - start) / step), 0))
-        return result(apply("add", apply("multiply", steps, step), start))
+        positions = count_up(max(math.ceil((stop - start) / step), 0))
+        return result(apply("add", apply("multiply", positions, step), start))
     count = larger(-quotient(start - stop, fix(step)), 0)
     span = larger(count - 1, 0) * step
     check_integers(smaller(span, 0), larger(span, 0))

@@ -21,7 +21,7 @@ from plait._engine.ir.sizes import Unknown
 from plait._engine.ir.views import Kind, Role
 from plait._engine.modes import modes, usable_cores
 from plait._engine.runtime import values
-from plait._engine.runtime.turns import note_use
+from plait._engine.runtime.interleaving import note_use
 from plait._engine.tracing.leaves import as_array, coerce, leaf
 from plait._ops import elementwise, indexing, numpy_functions, products, reductions, shapes
 from plait._ops.common import Operand
@@ -49,7 +49,7 @@ def _rebinding(operator: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Oper
 
     def method(self: Tensor, other: Operand) -> Tensor:
         is_part = id(self) in _parts
-        if not modes.get().gradients and self._learns and self._stand_in is None:
+        if not modes.get().gradients and self._requires_grad and self._stand_in is None:
             _, _, op, inputs = _core.origin(self)
             if not op:
                 raise RuntimeError(
@@ -108,7 +108,7 @@ class Tensor(_core.Handle):
     @property
     def requires_grad(self) -> bool:
         """Whether `backward()` can pass a gradient to it or through it."""
-        return self._learns
+        return self._requires_grad
 
     @property
     def grad(self) -> Array | None:
@@ -135,7 +135,7 @@ class Tensor(_core.Handle):
 
         If it is interrupted, the parameters that it reaches are left with no gradient, rather than part of one.
         """
-        if not self._learns:
+        if not self._requires_grad:
             raise RuntimeError("this tensor depends on no parameter, or was made under no_grad(), so has no gradient")
         if gradient is None and math.prod(self._shape) != 1:
             raise ValueError(f"backward() needs a loss with one element, but found shape {self._shape}: sum it first")
@@ -266,7 +266,7 @@ class Tensor(_core.Handle):
         return f"{name}({np.array2string(self.numpy(), separator=', ', prefix=name + '(')})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self.numpy(), self._learns)
+        return _restore, (type(self), self.numpy(), self._requires_grad)
 
 
 _COMPARABLE: Any = (Tensor, int, float, Unknown, np.ndarray, np.generic, list, tuple)
@@ -296,11 +296,11 @@ class Parameter(Tensor):
     @property
     def requires_grad(self) -> bool:
         """Set it to False to freeze the weights."""
-        return self._learns
+        return self._requires_grad
 
     @requires_grad.setter
-    def requires_grad(self, learns: bool) -> None:
-        _core.set_requires_grad(self, bool(learns))
+    def requires_grad(self, requires_grad: bool) -> None:
+        _core.set_requires_grad(self, bool(requires_grad))
 
     def assign(self, array: Operand) -> None:
         """Replace the weights. Tensors that were written before keep the values that they had."""
@@ -313,7 +313,7 @@ class Parameter(Tensor):
 
     def _part(self, part: Tensor) -> Tensor:
         """In PyTorch it would be a view, through which the weights could be changed."""
-        if not part._learns and part._stand_in is None:
+        if not part._requires_grad and part._stand_in is None:
             _parts[id(part)] = weakref.ref(part, functools.partial(_parts.pop, id(part)))
         return part
 
@@ -343,7 +343,7 @@ class Parameter(Tensor):
     def _check_change(self, operand: object) -> None:
         if not values.has_value(self):
             raise RuntimeError("a block or scan cannot change a parameter in place: write `x = x + y`, not `x += y`")
-        if modes.get().gradients and (self._learns or (isinstance(operand, Tensor) and operand._learns)):
+        if modes.get().gradients and (self._requires_grad or (isinstance(operand, Tensor) and operand._requires_grad)):
             raise RuntimeError(
                 "no gradient can pass through a change to a parameter: make the change under plait.no_grad(), "
                 "or write `x = x + y`, not `x += y`, for a new tensor"

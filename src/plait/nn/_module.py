@@ -9,7 +9,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
-from plait._engine.runtime.turns import note_use
+from plait._engine.runtime.interleaving import note_use
 from plait._ops.common import Operand
 from plait._ops.tensor import Parameter, Tensor
 

@@ -54,8 +54,8 @@ class Recurrent(WithDropoutRate):
         for first in range(0, len(self.cells), self._directions):
             inputs, outputs = self._dropout(xs) if first else xs, []
             for number in range(first, first + self._directions):
-                step = functools.partial(_step, self.cells[number])
-                states[number], ys = scan(step, states[number], inputs, reverse=number > first)
+                body = functools.partial(_run_cell, self.cells[number])
+                states[number], ys = scan(body, states[number], inputs, reverse=number > first)
                 outputs.append(ys)
             xs = concat(outputs, axis=1)
         return xs, tuple(map(stack, zip(*states, strict=True))) if isinstance(states[0], tuple) else stack(states)
@@ -76,7 +76,7 @@ def _parts(state: Any) -> tuple[Tensor, ...]:
     return tuple(state) if isinstance(state, tuple | list) else (state,)
 
 
-def _step(cell: Callable[[Tensor, Any], Any], state: Any, x: Tensor) -> tuple[Any, Tensor]:
+def _run_cell(cell: Callable[[Tensor, Any], Any], state: Any, x: Tensor) -> tuple[Any, Tensor]:
     state = cell(x, state)
     return state, _parts(state)[0]
 

@@ -43,8 +43,8 @@ def _rotate(x: Operand, positions: Operand, dim: int, base: float, interleaved: 
         times = times.append(1)
     angles = apply("multiply", times, float(base) ** -(np.arange(half) / half))
     cos, sin = apply("cos", angles), apply("sin", angles)
-    step, partner = (2, 1) if interleaved else (1, half)
-    a, b = view.narrow(last, 0, half, step), view.narrow(last, partner, half, step)
+    stride, partner = (2, 1) if interleaved else (1, half)
+    a, b = view.narrow(last, 0, half, stride), view.narrow(last, partner, half, stride)
     first = apply("subtract", apply("multiply", a, cos), apply("multiply", b, sin))
     second = apply("add", apply("multiply", a, sin), apply("multiply", b, cos))
     parts = [first, second]

@@ -55,15 +55,15 @@ def beam_search(
     for _ in range(max_length):
         states, rows = zip(*(step(path.state, path.tokens[-1]) for path in beam), strict=True)
         shortlists = [row if isinstance(row, tuple) else topk(row, min(beam_size + 1, row.shape[0])) for row in rows]
-        ways = [
+        candidates = [
             (path.log_probability + gain, token, path, state)
             for path, state, (gains, tokens) in zip(beam, states, shortlists, strict=True)
             for gain, token in zip(gains.numpy().tolist(), tokens.numpy().tolist(), strict=True)
             if gain > -math.inf
         ]
-        ways.sort(key=itemgetter(0), reverse=True)
+        candidates.sort(key=itemgetter(0), reverse=True)
         beam = []
-        for rank, (total, token, parent, state) in enumerate(ways):
+        for rank, (total, token, parent, state) in enumerate(candidates):
             if len(beam) == beam_size:
                 break
             if token != end:

@@ -12,7 +12,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
-from plait._engine.runtime.turns import note_use
+from plait._engine.runtime.interleaving import note_use
 from plait._ops.tensor import Parameter
 from plait.optim._groups import (
     SETTINGS,
@@ -168,7 +168,7 @@ class Optimizer(ABC):
     def _settle(self) -> None:
         """The core moves the moments of a table's row only when that row next has a gradient."""
         for parameter in self._parameters:
-            _core.settle(parameter)
+            _core.flush_updates(parameter)
 
     def _named_moments(self) -> dict[str, Array]:
         self._settle()

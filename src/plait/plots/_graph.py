@@ -11,13 +11,13 @@ from plait import Tensor, nn
 from plait._engine.ir.views import Role
 from plait._engine.runtime.inspection import (
     ELEMENTS_SHOWN,
-    Glimpse,
+    ArraySummary,
     Key,
     Node,
     all_gradients,
     ancestry,
-    glimpse,
     key_of,
+    summarise,
 )
 from plait._errors import InputError, needs
 from plait.formats._diagram import GREY, Diagram, Label, Line, Point, legible
@@ -74,25 +74,25 @@ def _fill(node: Node) -> str:
     return _COMPUTED if node.op else _LEARNS if node.tensor.requires_grad else _CONSTANT
 
 
-def _box(serial: int, node: Node, names: dict[Key, str], gradients: dict[Key, Glimpse]) -> _Box:
+def _box(serial: int, node: Node, names: dict[Key, str], gradients: dict[Key, ArraySummary]) -> _Box:
     name = ", ".join(names[serial, output] for output in sorted(node.outputs) if (serial, output) in names)
     lines = [f"{name} = {_kind(node)}" if name and node.op else name or _kind(node)]
     for output, tensor in sorted(node.outputs.items()):
         if math.prod(tensor.shape) > ELEMENTS_SHOWN or tensor.ndim > 1:
             lines.append(f"shape {' × '.join(map(str, tensor.shape))}")
-        lines.append(f"value {_numbers(glimpse(tensor.numpy()), tensor.shape)}")
+        lines.append(f"value {_numbers(summarise(tensor.numpy()), tensor.shape)}")
         if gradient := gradients.get((serial, output)):
             lines.append(f"gradient {_numbers(gradient, tensor.shape)}")
     return _Box(lines, _fill(node))
 
 
-def _numbers(seen: Glimpse, shape: tuple[int, ...]) -> str:
+def _numbers(seen: ArraySummary, shape: tuple[int, ...]) -> str:
     if math.prod(shape) > ELEMENTS_SHOWN:
         return f"norm {seen.norm:.3g}"
     return "[{}]".format(", ".join(f"{x + 0:.3g}" for x in seen.first)) if shape else f"{seen.first[0] + 0:.4g}"
 
 
-def _summary(nodes: dict[int, Node], gradients: dict[Key, Glimpse]) -> tuple[dict[int, _Box], dict[int, int]]:
+def _summary(nodes: dict[int, Node], gradients: dict[Key, ArraySummary]) -> tuple[dict[int, _Box], dict[int, int]]:
     """A box for each of the most frequent ops and one for the rest; and each node's box."""
     by_kind = defaultdict(list)
     for serial, node in nodes.items():

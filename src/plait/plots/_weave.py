@@ -31,7 +31,7 @@ def weave(results: Iterable[Tensor | Sequence[Tensor]], *, title: str | None = N
         for source, _ in node.inputs:
             owners[source] = min(owners[serial], owners.get(source, len(examples)))
     ran = ((serial, node) for serial, node in nodes.items() if node.op and not node.is_prelude)
-    if not (counts := Counter((_core.step(node.tensor), owners[serial], node.op) for serial, node in ran)):
+    if not (counts := Counter((_core.group(node.tensor), owners[serial], node.op) for serial, node in ran)):
         raise InputError("no op made these tensors, so there are no steps to draw")
 
     steps = np.unique([step for step, _, _ in counts], return_inverse=True)[1] + 1

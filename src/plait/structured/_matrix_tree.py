@@ -6,7 +6,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._engine.blocks import block
-from plait._engine.ir.calls import Call, corners
+from plait._engine.ir.calls import Call, matrix_starts
 from plait._engine.ir.views import View, fresh
 from plait._engine.tracing.interpreter import current
 from plait._engine.tracing.primitives import apply, copy, reshape, total, view_of
@@ -50,22 +50,23 @@ def _sample(arcs: Array, single_root: bool) -> list[int]:
 def _matrix_tree_log_partition(arcs: Tensor, single_root: bool) -> Tensor:
     """The marginals are its gradient and come with it, so they are attached by a term whose value is zero."""
     scores = view_of(arcs)
-    marginals, log_partition = _sum_over_trees(scores, single_root, learns=False)
+    marginals, log_partition = _sum_over_trees(scores, single_root, requires_grad=False)
     used = apply("where", marginals, scores, 0)
-    nothing = apply("subtract", used, copy(used, learns=False))
+    nothing = apply("subtract", used, copy(used, requires_grad=False))
     return result(apply("add", log_partition, total([0, 1], marginals, nothing, function="multiply").without([0, 1])))
 
 
 @block
 def _matrix_tree_marginals(arcs: Operand, single_root: bool) -> Tensor:
-    marginals, _ = _sum_over_trees(view_of(arcs), single_root, learns=True)
+    marginals, _ = _sum_over_trees(view_of(arcs), single_root, requires_grad=True)
     return result(marginals)
 
 
-def _sum_over_trees(scores: View, single_root: bool, *, learns: bool) -> tuple[View, View]:
+def _sum_over_trees(scores: View, single_root: bool, *, requires_grad: bool) -> tuple[View, View]:
     """The marginals and the log partition. A gradient can pass back through the marginals alone."""
     scores = scores if scores.is_dense else copy(scores)
     out = fresh((scores.size + 1,))
     arguments = scores.shape[0], int(single_root)
-    current().emit(Call("sum_over_trees", (out.select(0, 0), corners(scores)), arguments=arguments), learns=learns)
+    call = Call("sum_over_trees", (out.select(0, 0), matrix_starts(scores)), arguments=arguments)
+    current().emit(call, requires_grad=requires_grad)
     return reshape(out.narrow(0, 0, scores.size), scores.shape), out.select(0, scores.size)

@@ -30,7 +30,7 @@ def shares(scores: Tensor, axis: int, semiring: Semiring) -> Tensor:
     view = view_of(scores)
     axis %= view.rank
     if semiring == "sum":
-        shift = apply("finite_or_zero", largest([axis], view, learns=False))
+        shift = apply("finite_or_zero", largest([axis], view, requires_grad=False))
         weights = apply("exp", apply("subtract", view, shift))
         divisor = apply("maximum", primitives.total([axis], weights), 0.5)  # The sum is zero, or at least one.
         return result(apply("divide", weights, divisor))

@@ -69,13 +69,13 @@ class Mentions(NamedTuple):
 
 @functools.lru_cache(4096)
 def mentions(code: CodeType) -> Mentions:
-    steps = list(dis.get_instructions(code))
-    named = [s for s in steps if s.opname in _ATTRIBUTES | _GLOBALS or s.opname in _CELLS]
+    instructions = list(dis.get_instructions(code))
+    named = [s for s in instructions if s.opname in _ATTRIBUTES | _GLOBALS or s.opname in _CELLS]
     stores = [s for s in named if s.opname.startswith(("STORE", "DELETE")) and s.argval not in code.co_cellvars]
     stores += [s for s in named if s.opname in ("STORE_ATTR", "DELETE_ATTR")]
     loads = [s for s in named if s.opname.startswith("LOAD")]
     # In `a.b[i] = x` and `a.b.append(x)`, the edit and the names before it start at one place in the source.
-    edits = {_start(s) for s in steps if s.opname in _ITEM_WRITES}
+    edits = {_start(s) for s in instructions if s.opname in _ITEM_WRITES}
     edits |= {_start(s) for s in loads if s.opname in _ATTRIBUTES and s.argval in _EDITING_METHODS}
     # In `a.b += x`, the load and the store have one span.
     updates = {s.positions for s in stores}
@@ -85,12 +85,12 @@ def mentions(code: CodeType) -> Mentions:
             [s.argval for s in named if s.opname in _ATTRIBUTES] + [*filter(str.isidentifier, strings)]
         ),
         globals=frozenset(s.argval for s in named if s.opname in _GLOBALS),
-        imports=frozenset(s.argval for s in steps if s.opname == "IMPORT_NAME"),
+        imports=frozenset(s.argval for s in instructions if s.opname == "IMPORT_NAME"),
         assigned=frozenset(s.argval for s in stores),
         edited=frozenset(s.argval for s in loads if _start(s) in edits),
         used=frozenset(s.argval for s in loads if s.positions not in updates),
     )
 
 
-def _start(step: dis.Instruction) -> object:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
+def _start(instruction: dis.Instruction) -> object:
+    return instruction.positions and (instruction.positions.lineno, instruction.positions.col_offset)

@@ -1,4 +1,4 @@
-"""A trace is a cache, never a meaning: it serves a call only if running its Python now would give the same.
+"""A trace is only a cache: it serves a call only if running its Python now would give the same.
 
 The body runs once to show what it reads, and again to show that it changes none of that and does the same each time.
 If some of what it reads has changed since the last trace, it runs a third time with those values left open.
@@ -85,7 +85,7 @@ def _check_second_run(body: Body, first: Trace, reads: Reads, global_states: dic
     guards = guards_on(reads.places)
     states = {place: global_states.get(id(place.value)) or generator_state(place.value) for place in reads.places}
     versions = {place: _version(place.value) for place in reads.places}
-    second = Watch().run(lambda: body.trace(Tracer(checks_steps=True)))
+    second = Watch().run(lambda: body.trace(Tracer(checks_scans=True)))
     for place, state in states.items():
         if state is not None and not _core.same(state, generator_state(place.value)):
             raise _drawing_error(body.title)
@@ -105,19 +105,19 @@ def _check_second_run(body: Body, first: Trace, reads: Reads, global_states: dic
         )
 
 
-def run_step(step: Callable[[Any, Any], Any], state: Any, x: Any) -> Any:
-    """The step of a scan runs once for all its turns, so it may not even change the variables of a block around it."""
+def run_scan_body(body: Callable[[Any, Any], Any], state: Any, x: Any) -> Any:
+    """A scan's body runs once for all its rows, so it may not even change the variables of a block around it."""
     tracer = current()
-    if not isinstance(tracer, Tracer) or not tracer.checks_steps:
-        return step(state, x)
-    writes = unwatched(lambda: Writes((step,), may_count=False))
+    if not isinstance(tracer, Tracer) or not tracer.checks_scans:
+        return body(state, x)
+    writes = unwatched(lambda: Writes((body,), may_count=False))
     shared, states = SharedState(writes), [generator_state(place.value) for place in writes.places]
-    pair = step(state, x)
+    pair = body(state, x)
     if not _core.same(states, [generator_state(place.value) for place in writes.places]):
         raise _drawing_error("the step of a scan")
-    if path := shared.change((step,)):
+    if path := shared.change((body,)):
         raise RuntimeError(
-            f"the step of a scan changes {path}, but it is traced once for all its turns: "
+            f"the step of a scan changes {path}, but it is traced once for all its rows: "
             "keep what changes in the state, or give it as part of y"
         )
     return pair
@@ -138,16 +138,16 @@ def _compile_open(body: Body, places: list[Place], operands: list[Place], number
     """None if the body does with one of the values what a tape cannot follow. Each value then needs its own trace."""
     tracer = Tracer()
     tape = Tape([*(place.value for place in operands), *numbers.values()], tracer.capture_value)
-    loans: dict[Place, Any] = dict(zip(operands, tape.taped[: len(operands)], strict=True))
+    substitutes: dict[Place, Any] = dict(zip(operands, tape.taped[: len(operands)], strict=True))
     for_atoms = dict(zip(numbers, tape.taped[len(operands) :], strict=True))
-    loans |= {place: taping(function) for place in places if (function := _number_function(place))}
-    arguments = {place.key: loans.pop(place) for place in operands if place.read == Read.ROOT}
+    substitutes |= {place: taping(function) for place in places if (function := _number_function(place))}
+    arguments = {place.key: substitutes.pop(place) for place in operands if place.read == Read.ROOT}
     try:
         with ExitStack() as stack:
-            for place, loan in loans.items():
-                stack.callback(place.write(loan))
+            for place, substitute in substitutes.items():
+                stack.callback(place.write(substitute))
             trace = Watch().run(lambda: body.trace(tracer, arguments, for_atoms))
-            was_overwritten = any(place.current() is not loan for place, loan in loans.items())
+            was_overwritten = any(place.current() is not substitute for place, substitute in substitutes.items())
         variant = trace.compiled()
     except Exception:  # the first run has shown that the error is not the body's own
         return None

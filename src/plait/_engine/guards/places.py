@@ -99,10 +99,14 @@ class Place:
             holder.cell_contents = value
         elif self.read == Read.INDEX:
             list.__setitem__(holder, self.key, value)
+        elif self.read == Read.ITEM and value is EMPTY:
+            dict.__delitem__(holder, self.key)
         elif self.read == Read.ITEM:
-            dict.__delitem__(holder, self.key) if value is EMPTY else dict.__setitem__(holder, self.key, value)
+            dict.__setitem__(holder, self.key, value)
+        elif self.read == Read.MEMBER and value is EMPTY:
+            type.__delattr__(holder, self.key)
         elif self.read == Read.MEMBER:
-            type.__delattr__(holder, self.key) if value is EMPTY else type.__setattr__(holder, self.key, value)
+            type.__setattr__(holder, self.key, value)
         elif isinstance(holder, functools.partial):  # its `args` are read-only
             holder.__setstate__((holder.func, value, holder.keywords, vars(holder)))  # type: ignore[attr-defined]
         else:

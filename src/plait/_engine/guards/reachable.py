@@ -91,7 +91,7 @@ def generator_state(value: Any) -> Any:
     return value.state if is_a(value, np.random.BitGenerator) else None
 
 
-class Reach(ABC):
+class PlaceFinder(ABC):
     """Each place gets the check that holds for as long as its value is exactly what it is now."""
 
     def __init__(self) -> None:
@@ -115,7 +115,7 @@ class Reach(ABC):
         """Attributes that matter even if the object lacks them."""
 
     @abstractmethod
-    def settle(self, place: Place) -> bool:
+    def check_as_leaf(self, place: Place) -> bool:
         """A first look at each place. True if it has been given a check, and need not be explored."""
 
     def walk(self) -> None:
@@ -138,7 +138,7 @@ class Reach(ABC):
                 value = _core.read_place(read, parent.value, key, EMPTY)
             place = self._known[address] = Place(read, parent, key, path, name, value)
             self.places.append(place)
-            if value is not EMPTY and not self.settle(place):
+            if value is not EMPTY and not self.check_as_leaf(place):
                 self._choose_check(place)
         first: Place = place.expected if place.check == Check.ALIAS else place
         return first

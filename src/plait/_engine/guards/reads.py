@@ -16,7 +16,7 @@ import numpy as np
 from plait import _core
 from plait._engine.guards.bytecode import Author, author_of_class, author_of_module, mentions, with_inner_code
 from plait._engine.guards.places import EMPTY, Check, Place, Read
-from plait._engine.guards.reachable import Reach, has_users_attributes, is_a, is_written_in_python
+from plait._engine.guards.reachable import PlaceFinder, has_users_attributes, is_a, is_written_in_python
 from plait._engine.guards.watching import Watch
 from plait._engine.ir.sizes import Real, Symbol
 from plait._engine.reference.executor import Reference
@@ -33,7 +33,7 @@ _NOT_ADVANCED = io.IOBase, *weakref.ProxyTypes  # these are iterators too, but a
 _CLOCKS = [getattr(time, name + unit) for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
 
 
-class Reads(Reach):
+class Reads(PlaceFinder):
     def __init__(self, title: str, function: Any, roots: Sequence[tuple[str, Any]], watch: Watch) -> None:
         super().__init__()
         self._title, self._function, self._roots, self._watch = title, function, roots, watch
@@ -60,9 +60,9 @@ class Reads(Reach):
         self.explore()
         for code in self.users_code:  # of functions that were reached in some way that cannot be followed
             if id(code) not in self._explored:
-                self._add_stray(code, self._watch.code[id(code)][1])
+                self._add_unreached(code, self._watch.code[id(code)][1])
 
-    def _add_stray(self, code: CodeType, scope: dict[str, Any]) -> None:
+    def _add_unreached(self, code: CodeType, scope: dict[str, Any]) -> None:
         if set(code.co_freevars) - {"__class__"} and "site-packages" not in code.co_filename:
             self._refuse(f"the variables of {code.co_qualname}", "call that function by its name")
         if id(scope) not in self._first:
@@ -87,7 +87,7 @@ class Reads(Reach):
             sought = sought | self.names
         return [name for name in sought if not name.startswith("__")]
 
-    def settle(self, place: Place) -> bool:
+    def check_as_leaf(self, place: Place) -> bool:
         value = place.value
         self._refuse_what_cannot_be_guarded(place)
         if is_a(value, set | frozenset | dict) and not is_data(tuple(value)) and place.read != Read.DICT:
@@ -121,9 +121,9 @@ class Reads(Reach):
         if is_compiled and place.parent and not hasattr(place.parent.value, "__array__"):
             self._refuse(f"the state behind {path}")
 
-    def _refuse(self, what: str, cure: str = "call it outside, and pass the result in") -> NoReturn:
+    def _refuse(self, what: str, remedy: str = "call it outside, and pass the result in") -> NoReturn:
         raise RuntimeError(
-            f"{self._title} is traced once for all its calls, and cannot follow changes to {what}: {cure}"
+            f"{self._title} is traced once for all its calls, and cannot follow changes to {what}: {remedy}"
         )
 
     def changing(self, history: History) -> set[Place]:
@@ -154,9 +154,9 @@ class Reads(Reach):
         for place in (p for p in self.places if type(p.value) in kinds and p.check != Check.ALIAS):
             for other in earlier:
                 if type(other.value) is type(place.value) and (place in objects or other in objects):
-                    twin = Place(place.read, place.parent, place.key, place.path, place.name, place.value)
-                    twin.expect(Check.DISTINCT, other)
-                    further.append(twin)
+                    again = Place(place.read, place.parent, place.key, place.path, place.name, place.value)
+                    again.expect(Check.DISTINCT, other)
+                    further.append(again)
             earlier.append(place)
         if len(further) > len(self.places):  # too many to tell apart at each call
             return self.places

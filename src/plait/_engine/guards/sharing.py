@@ -1,7 +1,7 @@
 """Notices when a function changes state that its calls share, for those calls that do not run one after another.
 
-Under `map` they take turns, and the step of a `scan` runs once for all its turns. Which code will run is not known
-here, so all that the function could reach counts.
+Under `map` they are interleaved, and the body of a `scan` runs once for all its rows. Which code will run is not
+known here, so all that the function could reach counts.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import Any
 from plait import _core
 from plait._engine.guards.bytecode import Author, author_of_class, mentions, with_inner_code
 from plait._engine.guards.places import Check, Place, Read, guards_on
-from plait._engine.guards.reachable import Reach, author_of_function, generator_state, has_users_attributes, is_a
+from plait._engine.guards.reachable import PlaceFinder, author_of_function, generator_state, has_users_attributes, is_a
 from plait._engine.guards.watching import tracing
 from plait._engine.tracing.data import is_array, is_atom, is_data, is_number, snapshot
 
@@ -27,7 +27,7 @@ _NOT_RUN_BY_A_CALL = {"__init__", "__post_init__", "__new__", "__setattr__", "__
 _USES_OF_PARAMETERS = {"assign", "grad", "step", "zero_grad"}  # names by which code may depend on other calls' updates
 
 
-class Writes(Reach):
+class Writes(PlaceFinder):
     """The places that a function could change. With `may_count`, a number that is only added to is none of them."""
 
     def __init__(self, roots: Sequence[Any], *, may_count: bool) -> None:
@@ -73,7 +73,7 @@ class Writes(Reach):
     def names_sought_in(self, value: Any) -> Collection[str]:
         return self.assigned & self.names if has_users_attributes(value) else ()
 
-    def settle(self, place: Place) -> bool:
+    def check_as_leaf(self, place: Place) -> bool:
         value = place.value
         if place.read in (Read.DICT, Read.GLOBALS, Read.CELL):
             return False
@@ -81,12 +81,12 @@ class Writes(Reach):
         is_an_item = place.parent is not None and place.parent.check in (Check.SIZE, Check.KEYS)
         if is_a(value, _core.Handle) and (is_named or is_an_item):
             place.expect(Check.ALIVE, value)
-        elif is_array(value):
-            place.expect(*((Check.SAME, snapshot(value)) if is_named or value.nbytes <= _MOST_BYTES else _kind(value)))
-        elif is_atom(value):
-            place.expect(*((Check.SAME, value) if is_named or is_an_item else _kind(value)))
-        elif is_a(value, _core.Handle) or _is_plaits_but_no_layer(value):
-            place.expect(*_kind(value))
+        elif is_array(value) and (is_named or value.nbytes <= _MOST_BYTES):
+            place.expect(Check.SAME, snapshot(value))
+        elif is_atom(value) and (is_named or is_an_item):
+            place.expect(Check.SAME, value)
+        elif is_array(value) or is_atom(value) or is_a(value, _core.Handle) or _is_plaits_but_no_layer(value):
+            place.expect(Check.TYPE, type(value))
         elif is_a(value, list | tuple | dict | set) and len(value) > _MOST_ITEMS:
             if place.name in self.edited and is_data(value):
                 place.expect(Check.SAME, snapshot(value))
@@ -104,10 +104,6 @@ class Writes(Reach):
 
     def is_named(self, place: Place) -> bool:
         return place.name in self.assigned or place.name in self.edited
-
-
-def _kind(value: Any) -> tuple[Check, type]:
-    return Check.TYPE, type(value)
 
 
 def _is_plaits_but_no_layer(value: Any) -> bool:

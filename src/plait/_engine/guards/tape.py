@@ -25,12 +25,12 @@ _ANY = object()
 
 
 class Slot(NamedTuple):
-    """One of the tape's values: first its inputs, and then the result of each step."""
+    """One of the tape's values: first its inputs, and then the result of each operation."""
 
     number: int
 
 
-class _Step(NamedTuple):
+class _Operation(NamedTuple):
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -43,14 +43,14 @@ class Replay(NamedTuple):
 
     inputs: int  # how many it had
     used: list[int]  # those that it is given
-    steps: list[_Step]
+    operations: list[_Operation]
     outputs: list[int]
 
     def __call__(self, given: list[Any]) -> tuple[Any, ...] | None:
         values: list[Any] = [None] * self.inputs
         for number, value in zip(self.used, given, strict=True):
             values[number] = value
-        for function, args, kwargs, kind, expected in self.steps:
+        for function, args, kwargs, kind, expected in self.operations:
             try:
                 result = function(*_filled(args, values), **(kwargs and _filled(kwargs, values)))
             except Exception:  # the next trace raises it, at the line that it belongs to
@@ -83,7 +83,7 @@ def _real(item: Any) -> Any:
 class Tape:
     def __init__(self, inputs: Sequence[Any], make_operand: Callable[[Slot, Any], Any]) -> None:
         self._inputs, self._make_operand = len(inputs), make_operand
-        self._steps: list[_Step] = []
+        self._operations: list[_Operation] = []
         self._used: set[int] = set()
         self._thread: int | None = threading.get_ident()
         self.taped = [_taped(self, Slot(number), value) for number, value in enumerate(inputs)]
@@ -99,13 +99,13 @@ class Tape:
 
     def replay(self, outputs: list[int]) -> Replay | None:
         used = self._used.union(number for number in outputs if number < self._inputs)
-        return Replay(self._inputs, sorted(used), self._steps, outputs) if self._steps or outputs else None
+        return Replay(self._inputs, sorted(used), self._operations, outputs) if self._operations or outputs else None
 
     @property
     def fixes_values(self) -> bool:
         """Whether Python was given more than lengths and truths, so that few other values can share the trace."""
-        asked = [step for step in self._steps if step.expected is not _ANY]
-        return any(step.kind not in (bool, np.bool_) and step.function is not len for step in asked)
+        asked = [operation for operation in self._operations if operation.expected is not _ANY]
+        return any(question.kind not in (bool, np.bool_) and question.function is not len for question in asked)
 
     def is_input(self, slot: Slot) -> bool:
         return slot.number < self._inputs
@@ -138,10 +138,10 @@ class Tape:
         except Exception:
             self.is_complete = False  # the body may catch the error
             raise
-        self._steps.append(_Step(function, *noted, type(result), _ANY if stays_open else snapshot(result)))
+        self._operations.append(_Operation(function, *noted, type(result), _ANY if stays_open else snapshot(result)))
         if not stays_open:
             return result
-        taped = _taped(self, Slot(self._inputs + len(self._steps) - 1), result)
+        taped = _taped(self, Slot(self._inputs + len(self._operations) - 1), result)
         is_a_shape = type(result) is tuple and len(result) <= _core.MAX_RANK and function is not _as_it_is_now
         return tuple(taped) if is_a_shape else taped
 

@@ -45,10 +45,10 @@ class Watch:
     def run(self, function: Callable[[], Result]) -> Result:
         with _no_collection(), _as_builtins({name: self._noting(ask) for name, ask in _ASKING.items()}):
             # Under a debugger's prompt, Python calls no hook unless it is told to.
-            result: Result = sys.call_tracing(_core.watch, (function, self._meet))
+            result: Result = sys.call_tracing(_core.watch, (function, self._on_call))
         return result
 
-    def _meet(self, code: CodeType, scope: dict[str, Any]) -> bool:
+    def _on_call(self, code: CodeType, scope: dict[str, Any]) -> bool:
         """False if what the code calls is to go unseen."""
         module = scope.get("__name__")
         imports_lazily = code.co_qualname == "__getattr__" and "site-packages" in code.co_filename

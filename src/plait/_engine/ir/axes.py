@@ -1,4 +1,4 @@
-"""The loops of a call: how to make them few, and how to run them for all the members of a step at once."""
+"""The loops of a call: how to make them few, and how to run them for all the members of a group at once."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def merged(axes: list[Axis]) -> list[Axis]:
 
 
 def tall_axes(operands: Sequence[View], depth: int) -> list[Axis] | None:
-    """The axes, with one that spans all the members of a step if their arrays lie end to end; or None."""
+    """The axes, with one that spans all the members of a group if their arrays lie end to end; or None."""
     axes = merged(axes_of(operands, depth))
     registers = [view.register for view in operands]
     walks = [view.offset for view in operands] + [stride for axis in axes for stride in axis.strides]

@@ -11,7 +11,7 @@ from plait._engine.ir.sizes import Size
 from plait._engine.ir.views import Register, View, constant
 
 CallKind: TypeAlias = Literal[
-    "map",  # out = function(inputs), summed along the axes on which `out` stands still
+    "map",  # out = function(inputs), summed along the axes on which `out` has a stride of zero
     "max",  # the same, but the largest in place of the sum
     "product",  # out = a b, summed likewise, plus `start` if there is a third input
     "take",  # out = table[ids]; the arguments are the stride and size of the indexed axis
@@ -51,7 +51,7 @@ class Call:
     function: str = "copy"
     arguments: tuple[Size, ...] = ()
     accumulate: bool = False  # add to what the output holds
-    learns: bool = False  # a gradient passes back through it
+    requires_grad: bool = False  # a gradient passes back through it
     callback: Callback | None = None
     error: IndexError | OverflowError | ValueError | None = None
 
@@ -78,75 +78,82 @@ class Call:
     def rewritten(self, change: Callable[[View], View]) -> Call:
         operands = tuple(map(change, self.operands))
         return Call(
-            self.kind, operands, self.function, self.arguments, self.accumulate, self.learns, self.callback, self.error
+            self.kind,
+            operands,
+            self.function,
+            self.arguments,
+            self.accumulate,
+            self.requires_grad,
+            self.callback,
+            self.error,
         )
 
 
 @dataclass(eq=False, slots=True)
 class Loop:
-    """Calls that take turns along their first axis, because each turn reads what the one before it wrote.
+    """Calls that run one row of their first axis at a time, because each iteration reads what the last one wrote.
 
-    The operands keep that axis (in a loop within a loop, the second), so a call that need not wait its turn can be
-    moved out of the loop as it is, and derivatives need not know about loops.
+    The operands keep that axis (in a loop within a loop, the second), so a call that reads no state can be moved out
+    of the loop as it is, and derivatives need not know about loops.
     """
 
-    turns: Size
+    iterations: Size
     backwards: bool
-    body: list[Step]
-    carried: list[Register]  # the states: one row for each turn, and one more
+    body: list[Statement]
+    carried: list[Register]  # the states: one row for each iteration, and one more
 
     @property
     def reads(self) -> list[Register]:
-        return [register for step in self.body for register in step.reads]
+        return [register for statement in self.body for register in statement.reads]
 
     @property
     def writes(self) -> list[Register]:
-        return [register for step in self.body for register in step.writes]
+        return [register for statement in self.body for register in statement.writes]
 
     def rewritten(self, change: Callable[[View], View]) -> Loop:
         carried = [change(View(register, (), ())).register for register in self.carried]
-        return Loop(self.turns, self.backwards, rewritten(self.body, change), carried)
+        return Loop(self.iterations, self.backwards, rewritten(self.body, change), carried)
 
 
-Step: TypeAlias = Call | Loop
+Statement: TypeAlias = Call | Loop
 
 
-def rewritten(steps: Iterable[Step], change: Callable[[View], View]) -> list[Step]:
-    return [step.rewritten(change) for step in steps]
+def rewritten(statements: Iterable[Statement], change: Callable[[View], View]) -> list[Statement]:
+    return [statement.rewritten(change) for statement in statements]
 
 
-def walk(steps: Iterable[Step], around: tuple[Loop, ...] = ()) -> Iterator[tuple[Call, tuple[Loop, ...]]]:
+def walk(statements: Iterable[Statement], around: tuple[Loop, ...] = ()) -> Iterator[tuple[Call, tuple[Loop, ...]]]:
     """Every call, with the loops that it is in."""
-    for step in steps:
-        if isinstance(step, Loop):
-            yield from walk(step.body, (*around, step))
+    for statement in statements:
+        if isinstance(statement, Loop):
+            yield from walk(statement.body, (*around, statement))
         else:
-            yield step, around
+            yield statement, around
 
 
-def calls_in(steps: Iterable[Step]) -> list[Call]:
-    return [call for call, _ in walk(steps)]
+def calls_in(statements: Iterable[Statement]) -> list[Call]:
+    return [call for call, _ in walk(statements)]
 
 
-def downstream(steps: Sequence[Step], sources: Iterable[Register]) -> set[Register]:
+def downstream(statements: Sequence[Statement], sources: Iterable[Register]) -> set[Register]:
     """The sources, and the registers that depend on them."""
     found, count = set(sources), -1
     while count < len(found):
         count = len(found)
-        for step in steps:
-            if not found.isdisjoint(step.reads + step.writes):
-                found.update(step.writes)
+        for statement in statements:
+            if not found.isdisjoint(statement.reads + statement.writes):
+                found.update(statement.writes)
     return found
 
 
-def upstream(steps: Sequence[Step], targets: Iterable[Register]) -> set[Register]:
+def upstream(statements: Sequence[Statement], targets: Iterable[Register]) -> set[Register]:
     """The targets, and the registers that they depend on."""
     found, count = set(targets), -1
     while count < len(found):
         count = len(found)
-        for step in reversed(steps):
-            if not found.isdisjoint(step.writes):
-                found.update(step.reads + step.writes)
+        for statement in reversed(statements):
+            if not found.isdisjoint(statement.writes):
+                found.update(statement.reads + statement.writes)
     return found
 
 
@@ -164,6 +171,6 @@ def running(kind: CallKind, operands: Sequence[View]) -> Call:
     return Call(kind, starts, arguments=(operands[0].shape[-1], *(view.strides[-1] for view in operands)))
 
 
-def corners(matrices: View) -> View:
+def matrix_starts(matrices: View) -> View:
     """Where each matrix starts."""
     return matrices.without([matrices.rank - 2, matrices.rank - 1])

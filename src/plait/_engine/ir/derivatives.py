@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from plait._engine.ir.calls import Call, Callback, copying, corners, running
+from plait._engine.ir.calls import Call, Callback, copying, matrix_starts, running
 from plait._engine.ir.functions import FUNCTIONS
 from plait._engine.ir.sizes import Size, same
 from plait._engine.ir.views import Shape, View, constant, fresh, fresh_like
@@ -13,12 +13,12 @@ from plait._engine.ir.views import Shape, View, constant, fresh, fresh_like
 GradientOf: TypeAlias = Callable[[View], View]  # the same view, on the register's gradient
 
 
-def learning_inputs(call: Call) -> list[View]:
+def differentiable_inputs(call: Call) -> list[View]:
     """The inputs that learn, and on which the output depends differentiably."""
     if call.kind in ("map", "max"):
         pairs = zip(call.inputs, FUNCTIONS[call.function].derivatives, strict=False)
-        return [view for view, derivative in pairs if view.learns and derivative]
-    return [view for view in call.inputs if view.learns and call.kind != "top"]
+        return [view for view, derivative in pairs if view.requires_grad and derivative]
+    return [view for view in call.inputs if view.requires_grad and call.kind != "top"]
 
 
 def derive(call: Call, gradient_of: GradientOf) -> Iterator[Call]:
@@ -28,7 +28,7 @@ def derive(call: Call, gradient_of: GradientOf) -> Iterator[Call]:
 
 def _map(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     for view, derivative in zip(call.inputs, FUNCTIONS[call.function].derivatives, strict=True):
-        if view.learns and derivative:
+        if view.requires_grad and derivative:
             expression = derivative(g, *call.inputs, call.out)
             name, *operands = expression if isinstance(expression, tuple) else ("copy", expression)
             calls: list[Call] = []
@@ -58,9 +58,9 @@ def _max(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
 def _product(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     a, b, *start = call.inputs
     for view, other in (a, b), (b, a):
-        if view.learns:
+        if view.requires_grad:
             yield Call("product", (gradient_of(view), g, other), accumulate=True)
-    if start and start[0].learns:
+    if start and start[0].requires_grad:
         summed = [axis for axis, stride in enumerate(g.strides) if same(stride, 0) and not same(g.shape[axis], 1)]
         yield copying(gradient_of(start[0]).without(summed), g.without(summed), accumulate=True)
 
@@ -117,7 +117,7 @@ def _log_determinant(call: Call, g: View, gradient_of: GradientOf) -> Iterator[C
     """g times the transpose of the inverse."""
     [x], [n] = call.inputs, call.arguments
     inverse = fresh((*g.shape, n, n))
-    yield Call("invert", (corners(inverse), x), arguments=(n, 0))
+    yield Call("invert", (matrix_starts(inverse), x), arguments=(n, 0))
     operands = _matrices(gradient_of(x), n), g.append(n).append(n), _transposed(inverse)
     yield Call("map", operands, "multiply", accumulate=True)
 
@@ -141,8 +141,8 @@ def _sum_over_trees(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Ca
 
 
 def _pool(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
-    corners, winners = call.inputs
-    yield Call("pool", (gradient_of(corners), g, winners), "put_winners", call.arguments, accumulate=True)
+    window_starts, winners = call.inputs
+    yield Call("pool", (gradient_of(window_starts), g, winners), "put_winners", call.arguments, accumulate=True)
 
 
 def _callback(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
@@ -159,7 +159,7 @@ def _callback(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     )
     start: Size = 0
     for view, size in zip(call.inputs, sizes, strict=True):
-        if view.learns:
+        if view.requires_grad:
             yield copying(gradient_of(view).append(size, 1), gradients.narrow(g.rank, start, size), accumulate=True)
         start = start + size
 

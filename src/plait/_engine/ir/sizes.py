@@ -62,7 +62,9 @@ def _times(a: Terms, b: Terms) -> Terms:
 
 
 def terms_of(size: Size) -> Terms:
-    return size.terms if isinstance(size, Symbol) else {(): size} if size else {}
+    if isinstance(size, Symbol):
+        return size.terms
+    return {(): size} if size else {}
 
 
 class Unknowns:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from plait._engine.ir.calls import Call
 
 Shape: TypeAlias = tuple[Size, ...]
-Home: TypeAlias = Literal["scratch", "constant", "input", "kept", "output_gradient", "input_gradient"]
+Storage: TypeAlias = Literal["scratch", "constant", "input", "kept", "output_gradient", "input_gradient"]
 
 
 class Kind(IntEnum):
@@ -40,12 +40,12 @@ class Register:
     """A flat array. All the calls that write it come before any that reads it."""
 
     size: Size
-    home: Home = "scratch"
+    storage: Storage = "scratch"
     index: int = 0  # among the inputs, outputs or constants
-    shared: bool = False  # by all the members of a step
-    learns: bool = False  # it depends differentiably on something that may want a gradient
+    shared: bool = False  # by all the members of a group
+    requires_grad: bool = False  # it depends differentiably on something that may want a gradient
     in_place: bool = False  # an input's gradient that is added straight to what that input has already
-    depth: int = 0  # it lasts for only one turn of a loop that is nested this deep
+    depth: int = 0  # it lasts for only one iteration of a loop that is nested this deep
     owner: object = None  # the interpreter in which tensors may refer to it
     data: Array | None = None  # of a constant, or under the reference executor
     history: list[tuple[int, Call]] = field(default_factory=list)  # under the reference executor: what wrote it, when
@@ -71,8 +71,8 @@ class View:
         return product(self.shape)
 
     @property
-    def learns(self) -> bool:
-        return self.register.learns
+    def requires_grad(self) -> bool:
+        return self.register.requires_grad
 
     @property
     def ready(self) -> bool:
@@ -139,19 +139,19 @@ class View:
     def select(self, axis: int, index: Size) -> View:
         return self.narrow(axis, index, 1).without([axis])
 
-    def narrow(self, axis: int, start: Size, size: Size, step: int = 1) -> View:
+    def narrow(self, axis: int, start: Size, size: Size, every: int = 1) -> View:
         axes = self.axes
-        axes[axis] = size, self.strides[axis] * step
+        axes[axis] = size, self.strides[axis] * every
         return self.with_axes(axes, start * self.strides[axis])
 
     def flip(self, axis: int) -> View:
         return self.narrow(axis, self.shape[axis] - 1, self.shape[axis], -1)
 
-    def windows(self, axis: int, count: Size, width: int, step: int, dilation: int = 1) -> View:
+    def windows(self, axis: int, count: Size, width: int, every: int, dilation: int = 1) -> View:
         """Replace an axis by two: which of `count` windows, and where in it."""
         axes, stride = self.axes, self.strides[axis]
-        axes[axis : axis + 1] = [(count, stride * step), (width, stride * dilation)]
-        return replace(self.with_axes(axes), overlaps=self.overlaps or step <= (width - 1) * dilation)
+        axes[axis : axis + 1] = [(count, stride * every), (width, stride * dilation)]
+        return replace(self.with_axes(axes), overlaps=self.overlaps or every <= (width - 1) * dilation)
 
     def broadcast(self, shape: Shape) -> View:
         """The caller has checked that it can be."""
@@ -159,7 +159,7 @@ class View:
         return self.with_axes((to, 0 if same(n, 1) else stride) for to, (n, stride) in zip(shape, axes, strict=True))
 
     def compact(self) -> View:
-        """The opposite of broadcasting: axes along which it stands still get a size of one."""
+        """The opposite of broadcasting: axes with a stride of zero get a size of one."""
         return self.with_axes((1 if same(stride, 0) else size, stride) for size, stride in self.axes)
 
     def regroup(self, shape: Shape) -> View | None:
@@ -202,6 +202,9 @@ def fresh_like(view: View) -> View:
 
 def constant(values: Array | float, kind: Kind = Kind.REAL) -> View:
     array = np.array(values, np.float64)
-    view = fresh(array.shape, kind, (int(array.min()), int(array.max())) if kind and array.size else None)
-    view.register.home, view.register.shared, view.register.data = "constant", True, array.reshape(-1)
+    bounds = (int(array.min()), int(array.max())) if kind and array.size else None
+    view = fresh(array.shape, kind, bounds)
+    view.register.storage = "constant"
+    view.register.shared = True
+    view.register.data = array.reshape(-1)
     return view

@@ -5,21 +5,22 @@ from __future__ import annotations
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace as Record
 
 import numpy as np
 
 from plait._arrays import Array
-from plait._engine.ir.calls import Callback, Step, calls_in
-from plait._engine.ir.sizes import Size, all_same, is_constant, key_of, product, same, typical, value_of
+from plait._engine.ir.calls import Callback, Statement, calls_in
+from plait._engine.ir.sizes import is_constant, typical, value_of
 from plait._engine.ir.views import Register, View
 from plait._engine.lowering.instructions import Instruction, lower
+from plait._engine.lowering.scratch import share_scratch
 from plait._engine.lowering.slots import Slots
+from plait._engine.lowering.work import work_of
 from plait._engine.passes.program import Program
 
 _FOR_OUTPUTS = 1 << 63
-_WORK_OF_AN_ELEMENT = 8  # in multiply-adds of a matrix product
 _WORTH_GATHERING = 32  # floats: copying so few is quicker than working on part of a vector
 
 
@@ -59,9 +60,9 @@ def encode(program: Program) -> Record:
     )
 
 
-def _needs(steps: list[Step], goals: dict[Register, int]) -> dict[Register, int]:
+def _needs(statements: list[Statement], goals: dict[Register, int]) -> dict[Register, int]:
     """For each register, the bits of all the goals that depend on it."""
-    needs, calls = defaultdict(int, goals), calls_in(steps)
+    needs, calls = defaultdict(int, goals), calls_in(statements)
     before: dict[Register, int] = {}
     while before != needs:
         before = dict(needs)
@@ -73,7 +74,7 @@ def _needs(steps: list[Step], goals: dict[Register, int]) -> dict[Register, int]
 
 def _mark_sources(code: list[Instruction]) -> None:
     """Give each instruction the bits of the outputs whose gradients flow through it."""
-    sources = {r: _output_bit(r.index) for i in code for r in i.registers if r.home == "output_gradient"}
+    sources = {r: _output_bit(r.index) for i in code for r in i.registers if r.storage == "output_gradient"}
     before: dict[Register, int] = {}
     while before != sources:
         before = dict(sources)
@@ -81,55 +82,6 @@ def _mark_sources(code: list[Instruction]) -> None:
             out, *inputs = instruction.registers
             instruction.sources = _union(sources.get(register, 0) for register in inputs)
             sources[out] = sources.get(out, 0) | instruction.sources
-
-
-def _overwritable(instruction: Instruction) -> list[Register]:
-    """The inputs in whose place the output could be written, element by element."""
-    if instruction.kind != "map" or instruction.write != "assign" or instruction.arguments:
-        return []
-    out, *inputs = instruction.operands
-    elsewhere = [v.register for v in inputs if not all_same(v.strides, out.strides) or not same(v.offset, out.offset)]
-    return [view.register for view in inputs if view.register not in elsewhere]
-
-
-def _share_scratch(code: list[Instruction], depth: int) -> dict[Register, Register]:
-    """Scratch registers of one size that are not alive together take the same memory, so less of the cache."""
-    last_use = {register: instruction for instruction in code for register in instruction.registers}
-    free: dict[Hashable, list[Register]] = defaultdict(list)
-    place: dict[Register, Register] = {}
-    for instruction in code:
-        own = [r for r in dict.fromkeys(instruction.registers) if r.home == "scratch" and r.depth == depth]
-        dying = [register for register in own if last_use[register] is instruction]
-        for register in _overwritable(instruction):
-            if register in dying and register in place:
-                dying.remove(register)
-                free[key_of(register.size)].append(place[register])
-        for register in own:
-            if register not in place:
-                spare = free[key_of(register.size)]
-                place[register] = spare.pop() if spare else register
-        for register in dying:
-            free[key_of(register.size)].append(place[register])
-    return place
-
-
-def _work(code: list[Instruction]) -> Size:
-    total: Size = 0
-    for instruction in code:
-        turns = product(axis.size for axis in instruction.axes)
-        if instruction.kind == "loop":
-            total = total + instruction.arguments[0] * _work(instruction.body)
-        else:
-            total = total + turns * _work_of_a_turn(instruction)
-    return total
-
-
-def _work_of_a_turn(instruction: Instruction) -> Size:
-    if instruction.kind in ("log_determinant", "invert"):
-        return _WORK_OF_AN_ELEMENT * product(instruction.arguments[:1] * 3)
-    if instruction.kind.startswith("running"):
-        return _WORK_OF_AN_ELEMENT * instruction.arguments[0]
-    return 1 if instruction.kind == "product" else _WORK_OF_AN_ELEMENT
 
 
 def _flatten(code: list[Instruction]) -> list[Instruction]:
@@ -155,14 +107,14 @@ class _Encoder:
             kind=int(view.kind), role=int(role), shape=shape, low=low, high=high, inputs=inputs, outputs=outputs
         )
 
-    def encode_pass(self, steps: list[Step], goals: dict[Register, int]) -> Record:
-        code = lower(steps, _needs(steps, goals))
+    def encode_pass(self, statements: list[Statement], goals: dict[Register, int]) -> Record:
+        code = lower(statements, _needs(statements, goals))
         _mark_sources([instruction for instruction in _flatten(code) if instruction.operands])
         return self._pass(code, 0, None)
 
     def _pass(self, code: list[Instruction], depth: int, outer: Callable[[Register], int] | None) -> Record:
         """`outer` numbers the registers of the pass around this one."""
-        place = _share_scratch(code, depth)
+        place = share_scratch(code, depth)
         numbers: dict[Register, int] = {}
         records: list[Record] = []
 
@@ -183,7 +135,7 @@ class _Encoder:
         everything = _flatten(code)
         matrices = {r for i in everything if i.kind == "product" for r in i.registers if r.shared}
         # Python code runs with the GIL held, so there is no use in sharing it among threads.
-        work = 0 if any(instruction.kind == "callback" for instruction in everything) else _work(code)
+        work = 0 if any(instruction.kind == "callback" for instruction in everything) else work_of(code)
         return Record(
             registers=records,
             code=encoded,
@@ -194,16 +146,16 @@ class _Encoder:
         )
 
     def _register(self, register: Register, depth: int, outer: Callable[[Register], int] | None) -> Record:
-        home: str = register.home
+        storage: str = register.storage
         index = register.index
         if register.data is not None:
             index = len(self.constants)
             with np.errstate(over="ignore"):
                 self.constants.append(register.data.astype(np.float32))
         elif outer and register.depth < depth:
-            home, index = "outer", outer(register)
+            storage, index = "outer", outer(register)
         size = self.slots(register.size)
-        return Record(home=home, index=index, size=size, shared=register.shared, gather=False, needs=0)
+        return Record(storage=storage, index=index, size=size, shared=register.shared, gather=False, needs=0)
 
     def _instruction(self, instruction: Instruction, depth: int, number: Callable[[Register], int]) -> Record:
         slots, axes = self.slots, instruction.axes
@@ -217,7 +169,7 @@ class _Encoder:
             Record(
                 register=number(view.register),
                 offset=slots(view.offset),
-                steps=list(map(slots, view.strides[:depth])),
+                loop_strides=list(map(slots, view.strides[:depth])),
                 strides=[slots(axis.strides[j]) for axis in axes] + [slots(0)] * padding,
             )
             for j, view in enumerate(instruction.operands)
@@ -243,7 +195,7 @@ class _Encoder:
 
 def _wants_gathering(instruction: Instruction, view: View) -> bool:
     register = view.register
-    if instruction.tall < 0 or register.home == "input_gradient":
+    if instruction.tall < 0 or register.storage == "input_gradient":
         return False
     is_small = is_constant(register.size) and typical(register.size) <= _WORTH_GATHERING
     return is_small or (instruction.kind == "product" and instruction.tall < 3)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plait._engine.ir.axes import Axis, axes_of, merged, tall_axes
-from plait._engine.ir.calls import Call, Loop, Step, filling
+from plait._engine.ir.calls import Call, Loop, Statement, filling
 from plait._engine.ir.functions import FUNCTIONS
 from plait._engine.ir.sizes import Size, is_constant, same, typical
 from plait._engine.ir.views import Register, View, fresh_like
@@ -35,23 +35,24 @@ class Instruction:
 
     @property
     def split(self) -> int:
-        """The longest loop whose turns write apart, so that threads can share it."""
+        """The longest loop whose iterations write apart, so that threads can share it."""
         overlaps = self.kind != "map" or self.operands[0].overlaps
         loops = [loop for loop, axis in enumerate(self.axes) if axis.moves(0) and (axis.tall or not overlaps)]
         return max(loops, key=lambda loop: (self.axes[loop].tall, self.axes[loop].typical_size), default=-1)
 
 
-def lower(steps: list[Step], needs: dict[Register, int], depth: int = 0) -> list[Instruction]:
-    """`needs` says for whose sake each register is written."""
+def lower(statements: list[Statement], needs: dict[Register, int], depth: int = 0) -> list[Instruction]:
+    """`needs` says which results depend on each register."""
     code = []
-    for step in steps:
-        if isinstance(step, Loop):
-            body = lower(step.body, needs, depth + 1)
-            instructions = [Instruction("loop", (), [], arguments=(step.turns, int(step.backwards)), body=body)]
+    for statement in statements:
+        if isinstance(statement, Loop):
+            body = lower(statement.body, needs, depth + 1)
+            arguments = statement.iterations, int(statement.backwards)
+            instructions = [Instruction("loop", (), [], arguments=arguments, body=body)]
         else:
-            instructions = list(_lower(step, depth))
+            instructions = list(_lower(statement, depth))
         for instruction in instructions:
-            for register in step.writes:
+            for register in statement.writes:
                 instruction.needs |= needs[register]
         code += instructions
     return code
@@ -78,12 +79,12 @@ def _ordered_axes(call: Call, depth: int) -> list[Axis]:
     tall = tall_axes(call.operands, depth) if all(map(is_constant, call.arguments)) else None
     axes = tall or merged(axes_of(call.operands, depth))
 
-    def awkwardness(axis: Axis) -> tuple[int, bool, int]:
+    def cost_as_innermost(axis: Axis) -> tuple[int, bool, int]:
         strided = sum(not same(stride, 0) and not same(stride, 1) for stride in axis.strides)
         return strided, not axis.moves(0), -axis.typical_size
 
     axes.sort(key=lambda axis: max(map(typical, axis.strides)))
-    inner = min(axes, key=awkwardness, default=None)
+    inner = min(axes, key=cost_as_innermost, default=None)
     return sorted(axes, key=lambda axis: axis is not inner)
 
 
@@ -97,8 +98,8 @@ def _map(call: Call, depth: int) -> Iterator[Instruction]:
 
 
 def _is_tall(operands: Sequence[View], depth: int) -> bool:
-    loose = any(view.register.in_place and not view.register.shared for view in operands)
-    return not loose and tall_axes(operands, depth) is not None
+    is_scattered = any(view.register.in_place and not view.register.shared for view in operands)
+    return not is_scattered and tall_axes(operands, depth) is not None
 
 
 def _staged_product(call: Call, depth: int) -> Iterator[Instruction]:
@@ -162,7 +163,7 @@ def _product(call: Call, depth: int) -> Iterator[Instruction]:
     if not accumulate and not in_one_go:
         yield from _map(filling(out, 0), depth)
     operands, axes = plain
-    keep_packed = operands[2].register.shared and operands[2].register.home == "input"
+    keep_packed = operands[2].register.shared and operands[2].register.storage == "input"
     yield Instruction(
         "product", operands, axes, "add" if accumulate or not in_one_go else "assign", (int(keep_packed),)
     )

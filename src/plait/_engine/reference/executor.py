@@ -16,7 +16,7 @@ import numpy as np
 from plait import _core
 from plait._arrays import Array
 from plait._engine.ir.calls import Call, copying
-from plait._engine.ir.derivatives import derive, learning_inputs
+from plait._engine.ir.derivatives import derive, differentiable_inputs
 from plait._engine.ir.sizes import Size, fix
 from plait._engine.ir.views import Kind, Register, Role, View, constant, dense_strides, fresh
 from plait._engine.modes import modes, switched
@@ -36,7 +36,7 @@ class Source(Register):
 
     @property
     def is_current(self) -> bool:
-        return (self.version, self.learns) == (_version(self.tensor), self.tensor._learns)
+        return (self.version, self.requires_grad) == (_version(self.tensor), self.tensor._requires_grad)
 
 
 def _version(tensor: _core.Handle) -> int:
@@ -49,20 +49,20 @@ class Reference(Interpreter):
         self.in_block = in_block
         self._key: int | None = None
         self._masks = 0
-        self._turn = 0
+        self._iteration = 0
 
     def inside_block(self) -> Interpreter:
         return self if self.in_block else Reference(self.sources, in_block=True)
 
     def wrap(self, view: View) -> Any:
-        """Each tensor that learns has a register to itself, so that `grad` can tell its gradient from others'."""
-        if view.learns and not (view.is_whole and view.register.history and view.register.owner is None):
+        """Each tensor that requires a gradient has a register to itself, so that `grad` can tell it from others."""
+        if view.requires_grad and not (view.is_whole and view.register.history and view.register.owner is None):
             view = self.emit(copying(fresh(view.shape), view))
         return super().wrap(view)
 
     def perform(self, call: Call) -> None:
         run(call)
-        if call.learns:
+        if call.requires_grad:
             call.out.register.history.append((next(_clock), call))
 
     def admit(self, tensor: _core.Handle) -> View:
@@ -76,7 +76,7 @@ class Reference(Interpreter):
             return view
         values = np.empty(tensor._shape, np.float32)
         _core.read(tensor, values)
-        source = Source(values.size, learns=tensor._learns, data=values.astype(np.float64).reshape(-1))
+        source = Source(values.size, requires_grad=tensor._requires_grad, data=values.astype(np.float64).reshape(-1))
         source.tensor, source.version = tensor, _version(tensor)
         view = View(source, values.shape, dense_strides(values.shape), kind=Kind(tensor._kind))
         if tensor._role == Role.PARAMETER:
@@ -95,21 +95,21 @@ class Reference(Interpreter):
         if self._key is None:
             self._key = modes.get().stream.draw()
         self._masks += 1
-        return self._key, self._masks, self._turn
+        return self._key, self._masks, self._iteration
 
     def loop(self, body: LoopBody, states: list[View], xs: list[View], reverse: bool) -> tuple[list[View], list[View]]:
-        turns, masks, outer_turn = fix(xs[0].shape[0]), self._masks, self._turn
-        if turns == 0:  # one turn on zeros shows what the results look like
+        iterations, masks, outer_iteration = fix(xs[0].shape[0]), self._masks, self._iteration
+        if iterations == 0:  # one iteration on zeros shows what the results look like
             _, results = body(states, [constant(np.zeros(array_of(x).shape[1:]), x.kind) for x in xs])
             return states, [constant(np.zeros((0, *array_of(y).shape)), y.kind) for y in results]
         ys: list[View] = []
-        for turn in reversed(range(turns)) if reverse else range(turns):
-            self._masks, self._turn = masks, outer_turn * turns + turn
-            states, results = body(states, [x.select(0, turn) for x in xs])
-            ys = ys or [fresh((turns, *y.shape), y.kind) for y in results]
+        for iteration in reversed(range(iterations)) if reverse else range(iterations):
+            self._masks, self._iteration = masks, outer_iteration * iterations + iteration
+            states, results = body(states, [x.select(0, iteration) for x in xs])
+            ys = ys or [fresh((iterations, *y.shape), y.kind) for y in results]
             for stacked, y in zip(ys, results, strict=True):
-                self.emit(copying(stacked.select(0, turn), y))
-        self._turn = outer_turn
+                self.emit(copying(stacked.select(0, iteration), y))
+        self._iteration = outer_iteration
         return states, ys
 
 
@@ -127,7 +127,7 @@ def gradients_of(root: View, seed: Array) -> tuple[dict[Register, Register], lis
     while waiting:
         for time, call in waiting.pop().history:
             history.append((time, call))
-            for register in {view.register for view in learning_inputs(call)} - gradients.keys():
+            for register in {view.register for view in differentiable_inputs(call)} - gradients.keys():
                 gradients[register] = Register(register.size)
                 waiting.append(register)
     calls = [copying(root.on(gradients[root.register]), constant(seed), accumulate=True)]

@@ -14,7 +14,7 @@ import numpy as np
 from plait._arrays import Array
 
 _CONTEXT = decimal.Context(prec=50, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-_STEP = Decimal("1e-15")  # of a central difference
+_DELTA = Decimal("1e-15")  # of a central difference
 _decimals: Callable[[Array], Array] = np.frompyfunc(Decimal, 1, 1)
 
 
@@ -26,9 +26,9 @@ def sum_over_trees(scores: Array, single_root: bool) -> Array:
 
 def slope_of_marginals(scores: Array, direction: Array, single_root: bool) -> Array:
     with decimal.localcontext(_CONTEXT):
-        start, step = _decimals(scores), _decimals(direction) * np.array(_STEP)
-        change = _eliminate(start + step, single_root) - _eliminate(start - step, single_root)
-        return np.asarray(change[:-1] / np.array(2 * _STEP), float)
+        start, delta = _decimals(scores), _decimals(direction) * np.array(_DELTA)
+        change = _eliminate(start + delta, single_root) - _eliminate(start - delta, single_root)
+        return np.asarray(change[:-1] / np.array(2 * _DELTA), float)
 
 
 def _eliminate(scores: Array, single_root: bool) -> Array:

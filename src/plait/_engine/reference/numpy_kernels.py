@@ -164,10 +164,10 @@ def _scramble(x: Array) -> Array:
 
 def _draws(call: Call) -> Array:
     """Whole numbers below 2**24."""
-    key, salt, turn = map(fix, call.arguments[:3])
+    key, salt, iteration = map(fix, call.arguments[:3])
     high, low = map(np.uint32, divmod(mix(key, salt), 2**32))
     size = fix(call.out.size)
-    return _scramble(_scramble((np.arange(size) + turn * size).astype(np.uint32) + low) ^ high) >> 8
+    return _scramble(_scramble((np.arange(size) + iteration * size).astype(np.uint32) + low) ^ high) >> 8
 
 
 def _dropout_mask(call: Call) -> None:

@@ -13,7 +13,7 @@ from plait._engine.modes import Stream, switched
 from plait._engine.reference.executor import Reference, gradients_of
 from plait._engine.reference.numpy_kernels import array_of
 
-_STEP = 1e-6
+_DELTA = 1e-6
 _DIRECTIONS = 2
 
 
@@ -26,7 +26,7 @@ def check_gradients(
     for each, under `reference()` and with the same dropout masks. Their values and gradients are left as they were.
     """
     tensors = list(parameters)
-    if not tensors or not all(tensor._learns and tensor._stand_in is None for tensor in tensors):
+    if not tensors or not all(tensor._requires_grad and tensor._stand_in is None for tensor in tensors):
         raise ValueError("check_gradients needs tensors that require a gradient, and were made outside reference()")
 
     def run(moved: _core.Handle | None = None, by: Array | float = 0) -> tuple[View, list[View]]:
@@ -42,12 +42,12 @@ def check_gradients(
     result, views = run()
     weights = random.standard_normal(array_of(result).shape)
     gradients, _ = gradients_of(result, weights)
-    noise = 1e-15 * np.abs(weights * array_of(result)).sum() / _STEP
+    noise = 1e-15 * np.abs(weights * array_of(result)).sum() / _DELTA
     for number, (tensor, view) in enumerate(zip(tensors, views, strict=True)):
         gradient = array_of(view.on(gradients[view.register])) if view.register in gradients else np.zeros(())
         for direction in random.standard_normal((_DIRECTIONS, *tensor._shape)):
-            above, below = (array_of(run(tensor, step * direction)[0]) for step in (_STEP, -_STEP))
-            measured, derived = (weights * (above - below)).sum() / (2 * _STEP), (gradient * direction).sum()
+            above, below = (array_of(run(tensor, delta * direction)[0]) for delta in (_DELTA, -_DELTA))
+            measured, derived = (weights * (above - below)).sum() / (2 * _DELTA), (gradient * direction).sum()
             if not abs(measured - derived) <= tolerance * np.abs(gradient * direction).sum() + 10 * noise + 1e-9:
                 raise AssertionError(
                     f"the gradient of parameter {number}, of shape {tensor._shape}, gives a slope of {derived:.8g} "

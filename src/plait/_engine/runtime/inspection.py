@@ -33,15 +33,16 @@ class Node(NamedTuple):
         return self.op.startswith("weights for ")
 
 
-class Glimpse(NamedTuple):
+class ArraySummary(NamedTuple):
     """Enough of an array to show."""
 
     norm: float
     first: list[float]
 
 
-def glimpse(array: Any) -> Glimpse:
-    return Glimpse(float(np.linalg.norm(flat := np.ravel(array).astype(float))), flat[:ELEMENTS_SHOWN].tolist())
+def summarise(array: Any) -> ArraySummary:
+    flat = np.ravel(array).astype(float)
+    return ArraySummary(float(np.linalg.norm(flat)), flat[:ELEMENTS_SHOWN].tolist())
 
 
 def key_of(tensor: _core.Handle) -> Key:
@@ -53,7 +54,8 @@ def ancestry(roots: Iterable[_core.Handle]) -> dict[int, Node]:
     nodes: dict[int, Node] = {}
     waiting = list(roots)
     while waiting:
-        serial, output, label, inputs = _core.origin(tensor := waiting.pop())
+        tensor = waiting.pop()
+        serial, output, label, inputs = _core.origin(tensor)
         if serial not in nodes:
             nodes[serial] = Node(label.partition("(")[0], list(map(key_of, inputs)), {})
             waiting += inputs
@@ -80,8 +82,8 @@ def gradients_set_aside(nodes: dict[int, Node]) -> Iterator[None]:
                 _core.backward(leaf, gradient)
 
 
-def all_gradients(root: _core.Handle, nodes: dict[int, Node]) -> dict[Key, Glimpse]:
+def all_gradients(root: _core.Handle, nodes: dict[int, Node]) -> dict[Key, ArraySummary]:
     """The gradient of the root's sum at each value that it reaches."""
-    seen = _core.watch_backward(root, np.ones(root._shape, np.float32), ELEMENTS_SHOWN)
-    found = {(serial, output): Glimpse(norm, first) for serial, output, norm, first in seen}
+    seen = _core.observe_backward(root, np.ones(root._shape, np.float32), ELEMENTS_SHOWN)
+    found = {(serial, output): ArraySummary(norm, first) for serial, output, norm, first in seen}
     return {key: gradient for key, gradient in found.items() if key[0] in nodes}

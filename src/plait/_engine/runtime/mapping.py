@@ -1,4 +1,4 @@
-"""`map`: calls that ask for values take turns, so that one evaluation answers them all."""
+"""`map`: calls that ask for values are interleaved, so that one evaluation answers them all."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from plait import _core
 from plait._engine.modes import Stream, mix, modes
-from plait._engine.runtime.turns import Turns
+from plait._engine.runtime.interleaving import Interleaving
 
 if TYPE_CHECKING:
     from greenlet import greenlet
@@ -20,16 +20,16 @@ Result = TypeVar("Result")
 _MOST_IN_FLIGHT = 256
 
 
-def let_others_catch_up() -> bool:
+def yield_to_other_calls() -> bool:
     """Suspend this call of `map` until the pending tensors have been computed. False if it is no such call."""
-    task = modes.get().task
-    if task is None:
+    map_call = modes.get().map_call
+    if map_call is None:
         return False
     from greenlet import getcurrent
 
-    if task is not getcurrent() or task.parent is None:
+    if map_call is not getcurrent() or map_call.parent is None:
         return False
-    task.parent.switch()
+    map_call.parent.switch()
     return True
 
 
@@ -50,11 +50,11 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
     results: list[Any] = []
     in_flight: dict[int, greenlet] = {}
     failure: Exception | None = None
-    turns = Turns(function)
+    interleaving = Interleaving(function)
 
     def call(index: int, example: Example) -> None:
-        modes.set(outer._replace(stream=Stream(mix(key, index)), task=getcurrent()))
-        turns.join()
+        modes.set(outer._replace(stream=Stream(mix(key, index)), map_call=getcurrent()))
+        interleaving.join()
         results[index] = function(example)
 
     def advance(index: int, *arguments: Any) -> None:
@@ -66,37 +66,41 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
             _cancel([in_flight.pop(later) for later in list(in_flight) if later > index])
         if in_flight[index].dead:
             del in_flight[index]
-            turns.has_finished_one = True
-        if turns.checks_each_call and failure is None:
-            turns.check(by_name_only=True)
+            interleaving.has_finished_one = True
+        if interleaving.checks_each_call and failure is None:
+            interleaving.check(by_name_only=True)
 
     waiting: Iterator[tuple[int, Example]] = enumerate(examples)
     previous: Any = None
     start: tuple[int, Example] | None = None  # the next example, if it has been held back
     try:
         while True:
-            most = 1 if turns.is_serial else _MOST_IN_FLIGHT
-            while failure is None and len(in_flight) < most and (start := start or next(waiting, None)):
-                if in_flight and not turns.overlap and not turns.may_overlap(previous, start[1]):
+            most = 1 if interleaving.is_serial else _MOST_IN_FLIGHT
+            while failure is None and len(in_flight) < most:
+                start = start or next(waiting, None)
+                if start is None:
                     break
-                previous = start[1]
+                index, example = start
+                if in_flight and not interleaving.overlap and not interleaving.may_overlap(previous, example):
+                    break
+                previous = example
                 results.append(None)
-                in_flight[start[0]] = task = greenlet(call)
-                task.gr_context = copy_context()
-                advance(start[0], *start)
+                in_flight[index] = greenlet(call)
+                in_flight[index].gr_context = copy_context()
+                advance(index, index, example)
                 start = None
             if failure is None:
-                turns.check()
+                interleaving.check()
             if not in_flight:
                 break
-            if not let_others_catch_up():  # of nested maps, the outermost evaluates
+            if not yield_to_other_calls():  # of nested maps, the outermost evaluates
                 _core.evaluate()
-            states = turns.generator_states()
+            states = interleaving.generator_states()
             for index in list(in_flight):
                 if index in in_flight:
                     advance(index)
             if failure is None:
-                turns.check_draws(states)
+                interleaving.check_draws(states)
     finally:
         _cancel(in_flight.values())
     if failure is not None:
@@ -104,8 +108,8 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
     return results
 
 
-def _cancel(tasks: Iterable[greenlet]) -> None:
-    for task in tasks:
+def _cancel(map_calls: Iterable[greenlet]) -> None:
+    for map_call in map_calls:
         with suppress(Exception):  # the exception that stopped `map` is the one to report
-            while not task.dead:
-                task.throw()
+            while not map_call.dead:
+                map_call.throw()

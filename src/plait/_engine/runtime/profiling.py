@@ -1,4 +1,4 @@
-"""`profile()`: what ran in which steps, and why there were not fewer."""
+"""`profile()`: what ran in which groups, which it calls steps, and why there were not fewer."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from plait._engine.modes import modes, switched
 class _Row:
     nodes: int = 0
     steps: int = 0
-    alone: bool = False
+    unbatched: bool = False
     forward_seconds: float = 0
     backward_seconds: float = 0
     labels: set[str] = field(default_factory=set)  # the op with each of its shapes
     programs: set[int] = field(default_factory=set)
     signatures: set[int] = field(default_factory=set)
-    batches: set[tuple[int, int]] = field(default_factory=set)  # (evaluation, signature): each could be one step
+    batches: set[tuple[int, int]] = field(default_factory=set)  # (evaluation, signature): each could be one group
 
 
 class Profile:
@@ -41,9 +41,9 @@ class Profile:
         """How many forward steps that took."""
         return sum(row.steps for row in self._rows.values())
 
-    def _add(self, steps: list[tuple[str, int, int, int, bool, bool, float]]) -> None:
+    def _add(self, groups: list[tuple[str, int, int, int, bool, bool, float]]) -> None:
         self._evaluations += 1
-        for label, program, signature, members, alone, is_backward, seconds in steps:
+        for label, program, signature, members, unbatched, is_backward, seconds in groups:
             row = self._rows.setdefault(label.partition("(")[0], _Row())
             row.labels.add(label)
             if is_backward:
@@ -51,13 +51,13 @@ class Profile:
                 continue
             row.nodes += members
             row.steps += 1
-            row.alone |= alone
+            row.unbatched |= unbatched
             row.forward_seconds += seconds
             row.programs.add(program)
             row.signatures.add(signature)
             row.batches.add((self._evaluations, signature))
         if self._outer:
-            self._outer._add(steps)
+            self._outer._add(groups)
 
     def __str__(self) -> str:
         rows = {min(row.labels) if len(row.labels) == 1 else op: row for op, row in self._rows.items()}
@@ -72,7 +72,7 @@ class Profile:
 
 
 def _reasons(row: _Row) -> list[str]:
-    if row.alone:
+    if row.unbatched:
         return ["unbatched()"]
     shapes = len(row.labels)
     rounds = len({evaluation for evaluation, _ in row.batches})

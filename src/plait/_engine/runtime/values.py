@@ -13,8 +13,8 @@ from plait._engine.ir.views import Kind, View
 from plait._engine.modes import modes
 from plait._engine.reference import executor as reference
 from plait._engine.reference.numpy_kernels import array_of
-from plait._engine.runtime.mapping import let_others_catch_up
-from plait._engine.runtime.turns import note_use
+from plait._engine.runtime.interleaving import note_use
+from plait._engine.runtime.mapping import yield_to_other_calls
 
 
 def dtype_of(tensor: _core.Handle) -> np.dtype[np.generic]:
@@ -37,7 +37,7 @@ def _ask(tensor: _core.Handle) -> View | None:
             "choose with plait.where, or ask outside"
         )
     if not tensor._ready:
-        let_others_catch_up()
+        yield_to_other_calls()
     view: View | None = tensor._stand_in
     return view
 
@@ -53,7 +53,9 @@ def read(tensor: _core.Handle) -> Array:
 def item(tensor: _core.Handle) -> float:
     view = _ask(tensor)
     value = float(array_of(view).item()) if view else _core.item(tensor)
-    return value if tensor._kind == Kind.REAL else int(value) if tensor._kind == Kind.INTEGER else bool(value)
+    if tensor._kind == Kind.REAL:
+        return value
+    return int(value) if tensor._kind == Kind.INTEGER else bool(value)
 
 
 def backward(tensor: _core.Handle, seed: Array) -> None:
@@ -96,7 +98,8 @@ def gradient(tensor: _core.Handle) -> Array | None:
     if view is None:
         if not _core.gradient_form(tensor):
             return None
-        _core.read_gradient(tensor, values := np.empty(tensor._shape, np.float32))
+        values = np.empty(tensor._shape, np.float32)
+        _core.read_gradient(tensor, values)
     elif view.register.gradient is not None and view.is_whole:
         values = view.register.gradient.reshape(tensor._shape).copy()
     else:

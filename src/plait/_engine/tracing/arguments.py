@@ -81,7 +81,7 @@ def _like(container: Any, items: list[Any]) -> Any:
         return tuple.__new__(container.__class__, items)
     if container.__class__ is list:
         return items
-    twin = copy.copy(container)
+    copied = copy.copy(container)
     for key, item in zip(container if isinstance(container, dict) else range(len(items)), items, strict=True):
-        twin[key] = item
-    return twin
+        copied[key] = item
+    return copied

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from plait import _core
 from plait._engine.ir.calls import Call, copying
-from plait._engine.ir.derivatives import learning_inputs
+from plait._engine.ir.derivatives import differentiable_inputs
 from plait._engine.ir.sizes import Size
 from plait._engine.ir.views import Kind, View, fresh
 from plait._engine.modes import modes
@@ -19,10 +19,10 @@ LoopBody: TypeAlias = Callable[[list[View], list[View]], tuple[list[View], list[
 class Interpreter(ABC):
     in_block = True
 
-    def emit(self, call: Call, *, learns: bool = True) -> View:
-        learns = learns and modes.get().gradients and call.out.kind == Kind.REAL
-        call.learns = learns and bool(learning_inputs(call))
-        call.out.register.learns |= call.learns
+    def emit(self, call: Call, *, requires_grad: bool = True) -> View:
+        requires_grad = requires_grad and modes.get().gradients and call.out.kind == Kind.REAL
+        call.requires_grad = requires_grad and bool(differentiable_inputs(call))
+        call.out.register.requires_grad |= call.requires_grad
         self.perform(call)
         return call.out
 
@@ -30,7 +30,7 @@ class Interpreter(ABC):
         """A tensor for a view."""
         if view.rank > _core.MAX_RANK:
             raise ValueError(f"a tensor cannot have more than {_core.MAX_RANK} axes, and this would have {view.rank}")
-        if view.learns and not modes.get().gradients:
+        if view.requires_grad and not modes.get().gradients:
             view = self.emit(copying(fresh(view.shape), view))
         view.register.owner = self
         return _core.wrap(view)

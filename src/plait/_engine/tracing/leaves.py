@@ -44,13 +44,14 @@ def _operand(array: Array, kind: Kind, *, requires_grad: bool = False, has_width
     interpreter = modes.get().interpreter
     if interpreter is None:
         has_width = has_width and kind != Kind.BOOLEAN and array.ndim > (kind == Kind.INTEGER)
-        lengths = (1 << array.ndim - has_width) - 1
+        length_axes = array.ndim - 1 if has_width else array.ndim
+        lengths = (1 << length_axes) - 1  # a bit for each
         return _core.leaf(None, np.asarray(array, np.float32, order="C"), kind, Role.ORDINARY, lengths, requires_grad)
     if requires_grad and interpreter.in_block:
         raise RuntimeError("a block cannot make a tensor that requires a gradient: pass it in as an argument")
     view = constant(array, kind)
     tensor = interpreter.wrap(view)
-    view.register.learns = requires_grad
+    view.register.requires_grad = requires_grad
     return tensor
 
 

@@ -1,18 +1,18 @@
-"""Turns the trace of one turn of a `scan` into a loop, and keeps in it only what must wait its turn."""
+"""Makes a loop from the trace of one iteration of a `scan`, and hoists out of it all that can run at once."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from plait._engine.ir.calls import Call, Loop, Step, calls_in, copying, downstream, rewritten, upstream
+from plait._engine.ir.calls import Call, Loop, Statement, calls_in, copying, downstream, rewritten, upstream
 from plait._engine.ir.sizes import Size
 from plait._engine.ir.views import View, fresh
 
 
-class Turn(NamedTuple):
-    """The trace of one turn. It reads `rows` and `before`, and writes `after`; each is all of a register of its own."""
+class Iteration(NamedTuple):
+    """A trace that reads `rows` and `before`, and writes `after`; each is all of a register of its own."""
 
-    steps: list[Step]
+    statements: list[Statement]
     rows: list[View]
     before: list[View]
     after: list[View]
@@ -20,59 +20,64 @@ class Turn(NamedTuple):
 
 
 def build_loop(
-    turn: Turn, states: list[View], xs: list[View], reverse: bool
-) -> tuple[list[Step], list[View], list[View]]:
-    """The steps that run all the turns, the last states, and the results stacked."""
-    turns = xs[0].shape[0]
-    random = [call.out.register for call in calls_in(turn.steps) if call.is_random]
-    varying = downstream(turn.steps, [view.register for view in turn.rows + turn.before + turn.after] + random)
-    steps = [step for step in turn.steps if varying.isdisjoint(step.writes)]
-    body = [step for step in turn.steps if not varying.isdisjoint(step.writes)]
+    iteration: Iteration, states: list[View], xs: list[View], reverse: bool
+) -> tuple[list[Statement], list[View], list[View]]:
+    """The statements that run all the iterations, the last states, and the results stacked."""
+    iterations = xs[0].shape[0]
+    random = [call.out.register for call in calls_in(iteration.statements) if call.is_random]
+    sources = [view.register for view in iteration.rows + iteration.before + iteration.after]
+    varying = downstream(iteration.statements, sources + random)
+    statements = [statement for statement in iteration.statements if varying.isdisjoint(statement.writes)]
+    body = [statement for statement in iteration.statements if not varying.isdisjoint(statement.writes)]
 
-    # Each register that varies becomes a sequence, with a row for each turn.
-    sequences = {row.register: x for row, x in zip(turn.rows, xs, strict=True)}
+    # Each register that varies becomes a sequence, with a row for each iteration.
+    sequences = {row.register: x for row, x in zip(iteration.rows, xs, strict=True)}
     carried, last = [], []
-    for state, before, after in zip(states, turn.before, turn.after, strict=True):
-        history = fresh((turns + 1, *after.shape), before.kind)
-        history.register.learns = before.learns
-        sequences[before.register] = history.narrow(0, int(reverse), turns)
-        sequences[after.register] = history.narrow(0, int(not reverse), turns)
-        start = copying(history.select(0, turns if reverse else 0), state)
-        start.learns = before.learns and state.learns
-        steps.append(start)
+    for state, before, after in zip(states, iteration.before, iteration.after, strict=True):
+        history = fresh((iterations + 1, *after.shape), before.kind)
+        history.register.requires_grad = before.requires_grad
+        sequences[before.register] = history.narrow(0, int(reverse), iterations)
+        sequences[after.register] = history.narrow(0, int(not reverse), iterations)
+        start = copying(history.select(0, iterations if reverse else 0), state)
+        start.requires_grad = before.requires_grad and state.requires_grad
+        statements.append(start)
         carried.append(history.register)
-        last.append(history.select(0, 0 if reverse else turns))
+        last.append(history.select(0, 0 if reverse else iterations))
     for register in varying:
-        register.owner = None  # a tensor that got out of the step function means nothing now
+        register.owner = None  # a tensor that got out of the body means nothing now
         if register not in sequences:
-            sequences[register] = fresh((turns, register.size))
-            sequences[register].register.learns = register.learns
+            sequences[register] = fresh((iterations, register.size))
+            sequences[register].register.requires_grad = register.requires_grad
 
-    def along_turns(view: View) -> View:
+    def along_iterations(view: View) -> View:
         rows = sequences.get(view.register)
         if rows is None:
-            return view.insert(0, turns, 0)
-        return view.on(rows.register, rows.offset).insert(0, turns, rows.strides[0])
+            return view.insert(0, iterations, 0)
+        return view.on(rows.register, rows.offset).insert(0, iterations, rows.strides[0])
 
-    steps += tighten(Loop(turns, reverse, rewritten(body, along_turns), carried))
-    return steps, last, [along_turns(result) for result in turn.results]
+    statements += hoist_from_loop(Loop(iterations, reverse, rewritten(body, along_iterations), carried))
+    return statements, last, [along_iterations(result) for result in iteration.results]
 
 
-def tighten(loop: Loop) -> list[Step]:
+def hoist_from_loop(loop: Loop) -> list[Statement]:
     """Move before the loop what does not depend on its states, and after it what they do not depend on."""
     stateful, needed = downstream(loop.body, loop.carried), upstream(loop.body, loop.carried)
-    before: list[Step] = []
-    inside: list[Step] = []
-    after: list[Step] = []
-    for step in loop.body:
-        if stateful.isdisjoint(step.writes):
-            before.append(_all_at_once(step, loop.turns))
-        elif needed.isdisjoint(step.writes):
-            after.append(_all_at_once(step, loop.turns))
+    before: list[Statement] = []
+    inside: list[Statement] = []
+    after: list[Statement] = []
+    for statement in loop.body:
+        if stateful.isdisjoint(statement.writes):
+            before.append(_all_at_once(statement, loop.iterations))
+        elif needed.isdisjoint(statement.writes):
+            after.append(_all_at_once(statement, loop.iterations))
         else:
-            inside.append(step)
-    return [*before, *([Loop(loop.turns, loop.backwards, inside, loop.carried)] if inside else []), *after]
+            inside.append(statement)
+    if not inside:
+        return before + after
+    return [*before, Loop(loop.iterations, loop.backwards, inside, loop.carried), *after]
 
 
-def _all_at_once(step: Step, turns: Size) -> Step:
-    return step if isinstance(step, Call) and step.kind != "callback" else Loop(turns, False, [step], [])
+def _all_at_once(statement: Statement, iterations: Size) -> Statement:
+    if isinstance(statement, Call) and statement.kind != "callback":
+        return statement
+    return Loop(iterations, False, [statement], [])

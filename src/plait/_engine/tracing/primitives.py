@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import _core
-from plait._engine.ir.calls import Call, CallKind, copying, corners, filling, running
+from plait._engine.ir.calls import Call, CallKind, copying, filling, matrix_starts, running
 from plait._engine.ir.sizes import Real, Size, Symbol, Unknown, fix, is_constant, larger, product, smaller
 from plait._engine.ir.views import Kind, Shape, View, constant, fresh
 from plait._engine.tracing.interpreter import current
@@ -85,7 +85,7 @@ def exact(view: View, magnitudes: View | None = None) -> View:
 def checked(view: View, condition: View, error: IndexError | OverflowError | ValueError) -> View:
     """The same values with no gradient, but computing them raises the error unless the condition holds throughout."""
     operands = fresh(view.shape, view.kind, view.bounds), view, condition.broadcast(view.shape)
-    return current().emit(Call("check", operands, error=error), learns=False)
+    return current().emit(Call("check", operands, error=error), requires_grad=False)
 
 
 def broadcast_shape(views: Sequence[View]) -> Shape:
@@ -114,11 +114,13 @@ def _reduced(shape: Shape, axes: Sequence[int], kind: Kind) -> View:
     return fresh(tuple(1 if axis in axes else size for axis, size in enumerate(shape)), kind)
 
 
-def _reduce(kind: CallKind, function: str, views: Sequence[View], axes: Sequence[int], learns: bool = True) -> View:
+def _reduce(
+    kind: CallKind, function: str, views: Sequence[View], axes: Sequence[int], requires_grad: bool = True
+) -> View:
     shape = views[0].shape
     out = _reduced(shape, axes, views[0].kind if function == "copy" else Kind.REAL)
     operands = (out.broadcast(shape), *(view.broadcast(shape) for view in views))
-    current().emit(Call(kind, operands, function), learns=learns)
+    current().emit(Call(kind, operands, function), requires_grad=requires_grad)
     return out
 
 
@@ -127,16 +129,16 @@ def total(axes: Sequence[int], *views: View, function: str = "copy") -> View:
     return _reduce("map", function, views, axes)
 
 
-def largest(axes: Sequence[int], view: View, *, learns: bool = True) -> View:
+def largest(axes: Sequence[int], view: View, *, requires_grad: bool = True) -> View:
     """The axes are kept, with a size of one."""
-    views = [view, precedence(view.shape, axes)] if learns and view.learns else [view]
-    return replace(_reduce("max", "copy", views, axes, learns), bounds=view.bounds)
+    views = [view, precedence(view.shape, axes)] if requires_grad and view.requires_grad else [view]
+    return replace(_reduce("max", "copy", views, axes, requires_grad), bounds=view.bounds)
 
 
 def first_largest(axes: Sequence[int], view: View) -> View:
     """Its position, counted over the axes, which are kept with a size of one."""
     last = product(view.shape[axis] for axis in axes) - 1
-    operands = [view, largest(axes, view, learns=False), precedence(view.shape, axes)]
+    operands = [view, largest(axes, view, requires_grad=False), precedence(view.shape, axes)]
     return integers(apply("subtract", last, _reduce("max", "where_best", operands, axes)), (0, last))
 
 
@@ -144,12 +146,11 @@ def largest_in_windows(view: View, rank: int) -> View:
     """Over the one or two axes before the last, which are dropped. It suits small windows better than `largest`."""
     axes = range(view.rank - 1 - rank, view.rank - 1)
     rows, columns = [(1, 0), *(view.axes[axis] for axis in axes)][-2:]
-    corners = view.without(axes)
-    winners = current().emit(
-        Call("pool", (fresh(corners.shape), corners), "find_winners", rows + columns), learns=False
-    )
-    out = fresh(corners.shape, view.kind, view.bounds)
-    return current().emit(Call("pool", (out, corners, winners), "take_winners", rows + columns))
+    window_starts = view.without(axes)
+    search = Call("pool", (fresh(window_starts.shape), window_starts), "find_winners", rows + columns)
+    winners = current().emit(search, requires_grad=False)
+    out = fresh(window_starts.shape, view.kind, view.bounds)
+    return current().emit(Call("pool", (out, window_starts, winners), "take_winners", rows + columns))
 
 
 def count_up(count: Size) -> View:
@@ -176,8 +177,8 @@ def contract(a: View, b: View) -> View:
     return out
 
 
-def copy(view: View, *, learns: bool = True) -> View:
-    return current().emit(copying(fresh(view.shape, view.kind, view.bounds), view), learns=learns)
+def copy(view: View, *, requires_grad: bool = True) -> View:
+    return current().emit(copying(fresh(view.shape, view.kind, view.bounds), view), requires_grad=requires_grad)
 
 
 def write(out: View, source: View, *, accumulate: bool = False) -> None:
@@ -228,13 +229,14 @@ def run_along(kind: CallKind, axis: int, view: View) -> View:
 
 
 def log_determinant(matrices: View) -> View:
-    operands = fresh(matrices.shape[:-2]), corners(_dense(matrices))
+    operands = fresh(matrices.shape[:-2]), matrix_starts(_dense(matrices))
     return current().emit(Call("log_determinant", operands, arguments=(matrices.shape[-1],)))
 
 
 def invert(matrices: View) -> View:
     out = fresh(matrices.shape)
-    current().emit(Call("invert", (corners(out), corners(_dense(matrices))), arguments=(matrices.shape[-1], 1)))
+    operands = matrix_starts(out), matrix_starts(_dense(matrices))
+    current().emit(Call("invert", operands, arguments=(matrices.shape[-1], 1)))
     return out
 
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from plait import _core
-from plait._engine.ir.calls import Call, Step, copying
+from plait._engine.ir.calls import Call, Statement, copying
 from plait._engine.ir.sizes import Real, Size, Unknowns, bits_of
 from plait._engine.ir.views import Kind, Register, Role, View, fresh
 from plait._engine.modes import modes, switched
 from plait._engine.tracing.arguments import replace_arguments
 from plait._engine.tracing.interpreter import Interpreter, LoopBody
-from plait._engine.tracing.loops import Turn, build_loop
+from plait._engine.tracing.loops import Iteration, build_loop
 
 
 class Tracer(Interpreter):
-    def __init__(self, *, checks_steps: bool = False) -> None:
-        self.checks_steps = checks_steps  # a scan is to make sure that its step changes nothing
+    def __init__(self, *, checks_scans: bool = False) -> None:
+        self.checks_scans = checks_scans  # a scan is to make sure that its body changes nothing
         self.unknowns = Unknowns()
-        self.steps: list[Step] = []
+        self.statements: list[Statement] = []
         self.inputs: list[View] = []  # the arguments, and then the tensors among the operands
         self.roles: dict[Register, Role] = {}
         self.operands: list[Any] = []  # the tensors that it captured, and the sources of other open values
@@ -49,11 +49,14 @@ class Tracer(Interpreter):
         kind, role, variable = Kind(tensor._kind), Role(tensor._role), self.unknowns.variable
         with switched(interpreter=None):  # or else the core would ask `shape_of`
             sizes = tensor._shape
-        shape = tuple(variable(n, is_length=True) if tensor._lengths >> axis & 1 else n for axis, n in enumerate(sizes))
+        lengths = [axis for axis in range(len(sizes)) if tensor._lengths & (1 << axis)]
+        shape = tuple(variable(n, is_length=True) if axis in lengths else n for axis, n in enumerate(sizes))
         low, high = tensor._bounds
         view = fresh(shape, kind, (variable(low), variable(high)) if kind == Kind.INTEGER else None)
-        view.register.home, view.register.index = "input", len(self.inputs)
-        view.register.learns, view.register.shared = kind == Kind.REAL, role == Role.PARAMETER
+        view.register.storage = "input"
+        view.register.index = len(self.inputs)
+        view.register.requires_grad = kind == Kind.REAL
+        view.register.shared = role == Role.PARAMETER
         self.inputs.append(view)
         self.roles[view.register] = role
         return view
@@ -73,7 +76,7 @@ class Tracer(Interpreter):
         return self._captured[id(tensor)]
 
     def perform(self, call: Call) -> None:
-        self.steps.append(call)
+        self.statements.append(call)
 
     def is_table(self, view: View) -> bool:
         return self.roles.get(view.register) == Role.PARAMETER and view.rank == 2 and view.is_whole
@@ -102,19 +105,19 @@ class Tracer(Interpreter):
         rows = [fresh(x.shape[1:], x.kind, x.bounds) for x in xs]
         before = [fresh(state.shape, state.kind) for state in states]
         for row, x in zip(rows, xs, strict=True):
-            row.register.learns = x.learns
+            row.register.requires_grad = x.requires_grad
         for state in before:
-            state.register.learns = state.kind == Kind.REAL and modes.get().gradients
-        outside, self.steps = self.steps, []
+            state.register.requires_grad = state.kind == Kind.REAL and modes.get().gradients
+        outside, self.statements = self.statements, []
         self._depth += 1
         try:
             after, results = body(before, rows)
-            written = {register for step in self.steps for register in step.writes}
+            written = {register for statement in self.statements for register in statement.writes}
             after = [self.own_register(state, written) for state in after]
-            turn = Turn(self.steps, rows, before, after, results)
+            iteration = Iteration(self.statements, rows, before, after, results)
         finally:
-            self.steps = outside
+            self.statements = outside
             self._depth -= 1
-        steps, last, ys = build_loop(turn, states, xs, reverse)
-        self.steps += steps
+        statements, last, ys = build_loop(iteration, states, xs, reverse)
+        self.statements += statements
         return last, ys

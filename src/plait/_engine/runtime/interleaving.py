@@ -1,4 +1,4 @@
-"""The calls of `map` may take turns only so long as they change nothing that they share, so that no order matters."""
+"""The calls of `map` may overlap only so long as they change nothing that they share, so that no order matters."""
 
 from __future__ import annotations
 
@@ -17,22 +17,23 @@ _KEEP_IT_LOCAL = "keep it in a local variable, or return it"
 _DRAW_APART = "draw with plait.rand or plait.categorical, or give each example a generator of its own"
 _DO_IT_OUTSIDE = "do that before or after the map"
 
-_enclosing: ContextVar[tuple[Turns, ...]] = ContextVar("enclosing", default=())  # of the maps that this code is in
+# One for each call of `map` that this code is in.
+_enclosing: ContextVar[tuple[Interleaving, ...]] = ContextVar("enclosing", default=())
 
 
 def note_use(leaves: Iterable[_core.Handle], verb: str = "changed") -> None:
     """For a write to parameters, or a look at their gradients, whose effect depends on what other calls have done."""
-    for turns in _enclosing.get():
-        turns.check_use(leaves, verb)
+    for interleaving in _enclosing.get():
+        interleaving.check_use(leaves, verb)
 
 
-class Turns:
+class Interleaving:
     """Calls that are seen to conflict before any overlap run one at a time. After that, a conflict is an error."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._roots: tuple[Any, ...] = (function,)
         self._state = shared_state(self._roots)
-        self._conflict: tuple[str, str] | None = None  # what a call did, and the cure
+        self._conflict: tuple[str, str] | None = None  # what a call did, and the remedy
         self.is_serial = self.overlap = self.checks_each_call = self.has_finished_one = False
 
     def join(self) -> None:
@@ -47,9 +48,9 @@ class Turns:
             return True
         self._check_places()
         if self._conflict:
-            deed, cure = self._conflict
+            action, remedy = self._conflict
             self.is_serial = self._state.needs_trial = True
-            warnings.warn(f"map runs these calls one at a time, since one {deed}: {cure}", stacklevel=3)
+            warnings.warn(f"map runs these calls one at a time, since one {action}: {remedy}", stacklevel=3)
             return False
         if self._state.needs_trial and not self.has_finished_one:
             return False
@@ -90,10 +91,10 @@ class Turns:
         if self._state and (path := self._state.change(self._roots, by_name_only=by_name_only)):
             self._found(f"changed {path}", _KEEP_IT_LOCAL)
 
-    def _found(self, deed: str, cure: str) -> None:
-        self._conflict = self._conflict or (deed, cure)
+    def _found(self, action: str, remedy: str) -> None:
+        self._conflict = self._conflict or (action, remedy)
         if self.overlap:
             raise RuntimeError(
-                f"a call of map {deed} while others were under way, so the results could differ from those of "
-                f"a loop: {cure}, or use a loop"
+                f"a call of map {action} while others were under way, so the results could differ from those of "
+                f"a loop: {remedy}, or use a loop"
             )

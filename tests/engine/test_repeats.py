@@ -11,7 +11,7 @@ from plait import nn
 from plait._engine.runtime.inspection import key_of
 
 
-def test_twins_give_the_values_and_gradients_of_separate_calls():
+def test_repeats_give_the_values_and_gradients_of_separate_calls():
     words, letters = nn.Embedding(5, 4), nn.Embedding(3, 4)
     cell, spell = nn.BinaryTreeLSTMCell(4, 3), nn.LSTM(4, 3)
     parameters = [p for module in (words, letters, cell, spell) for p in module.parameters()]
@@ -32,20 +32,20 @@ def test_twins_give_the_values_and_gradients_of_separate_calls():
         assert_close(found, wanted)
 
 
-def test_every_twin_is_found_so_that_runs_repeat():
+def test_every_repeat_is_found_so_that_runs_repeat():
     embed = nn.Embedding(20_000, 1)
     rows = [embed(word % 20_000) for word in range(40_000)]
     assert list(map(key_of, rows[:20_000])) == list(map(key_of, rows[20_000:]))
 
 
-def test_a_profile_counts_twins_as_they_were_written():
+def test_a_profile_counts_repeats_as_they_were_written():
     embed = nn.Embedding(3, 2)
     with plait.profile() as taken:
         rows = [plait.tanh(embed(1)) for _ in range(7)]
     assert (taken.nodes, taken.steps, len(set(map(key_of, rows)))) == (14, 2, 1)
 
 
-def test_calls_that_differ_in_anything_are_no_twins():
+def test_calls_that_differ_in_anything_are_no_repeats():
     embed, other = nn.Embedding(3, 50), nn.Embedding(3, 50)
     row = embed(1)
     with plait.no_grad():
@@ -70,7 +70,7 @@ def test_a_lookup_after_an_update_sees_the_new_weights():
     assert (before.item(), embed(1).item()) == (0, 1)
 
 
-def test_a_twin_that_has_died_is_not_found():
+def test_a_repeat_that_has_died_is_not_found():
     embed = nn.Embedding.from_pretrained(np.arange(9.0)[:, None])
     for word in range(9):
         embed(word)

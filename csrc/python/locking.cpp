@@ -1,4 +1,4 @@
-#include "python/gate.h"
+#include "python/locking.h"
 
 #include <nanobind/nanobind.h>
 
@@ -83,16 +83,21 @@ void compute(const std::function<void()>& work) {
 
 Exclusive::Exclusive() {
     wait_for_writers();
-    ++writing, ++writing_here;
+    ++writing;
+    ++writing_here;
     try {
-        wait_until(has_no_rivals);
+        wait_until(no_thread_computes);
     } catch (...) {
-        --writing, --writing_here;
+        --writing;
+        --writing_here;
         throw;
     }
 }
 
-Exclusive::~Exclusive() { --writing, --writing_here; }
+Exclusive::~Exclusive() {
+    --writing;
+    --writing_here;
+}
 
 void after_fork_in_child() {
     forget_workers();

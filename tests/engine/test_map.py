@@ -54,7 +54,7 @@ def test_each_call_has_its_own_modes_and_random_stream():
     second = plait.map(call, [0, 3, 0])
     assert [mask for mask, _ in first] == [mask for mask, _ in second]
     assert len({mask for mask, _ in first}) == 3
-    assert [learns for _, learns in first] == [False, True, False]
+    assert [requires_grad for _, requires_grad in first] == [False, True, False]
 
 
 def test_the_earliest_exception_comes_out_as_itself_and_the_rest_are_unwound():
@@ -305,7 +305,7 @@ def run_unbatched(x):
         (lambda x: list(map(plait.block(lambda n: plait.ones(1) * int(n)), [1, 2])), "2 traces"),
     ],
 )
-def test_a_profile_says_why_a_step_was_not_batched(program, reason):
+def test_a_profile_says_why_an_op_was_not_batched(program, reason):
     x = plait.ones(4)
     with plait.profile() as taken:
         _alive = program(x)
@@ -319,7 +319,7 @@ def test_work_on_weights_alone_is_shared_by_the_examples():
     assert (taken.nodes, taken.steps) == (10, 3)
 
 
-def test_unbatched_nodes_never_share_a_step():
+def test_unbatched_nodes_never_share_a_group():
     xs = [plait.tensor([1.0], requires_grad=i % 2 == 0) for i in range(200)]
     with plait.profile() as taken, plait.unbatched():
         _alive = [op(x) for op in (plait.tanh, plait.exp, plait.relu, plait.gelu) for x in [*xs, xs[1], *xs]]

@@ -1,4 +1,4 @@
-#include "weights/backlog.h"
+#include "weights/lazy_updates.h"
 
 #include <algorithm>
 #include <cmath>
@@ -42,10 +42,15 @@ Drift drift_of_adam(std::span<const Update> steps, std::vector<Drift::Term>& ter
         second *= u.beta2;
         total_rate *= u.shrink;
         if (u.shrink != 1)
-            for (Run& run : runs) run.rate *= u.shrink, run.weighted_epsilon *= u.shrink;
+            for (Run& run : runs) {
+                run.rate *= u.shrink;
+                run.weighted_epsilon *= u.shrink;
+            }
         moving = moving && first * first > negligible * negligible * second;
         if (!moving || u.rate == 0) continue;
-        const double scale = 1 / std::sqrt(second), rate = u.rate * first * scale, epsilon = u.epsilon * scale;
+        const double scale = 1 / std::sqrt(second);
+        const double rate = u.rate * first * scale;
+        const double epsilon = u.epsilon * scale;
         total_rate += rate;
         const double gap = runs.empty() ? 0 : epsilon - runs.back().first_epsilon;
         if (runs.empty() || rate * gap * gap > tolerance * total_rate * epsilon * epsilon)
@@ -73,7 +78,7 @@ bool can_wait(const Update& u) {
     return u.rule != Update::adam || (u.l2 == 0 && u.shrink > 0 && u.beta1 * u.beta1 < u.beta2);
 }
 
-Backlog::Backlog(float* weights, Index rows, Index width, Moments moments, Update::Rule rule)
+LazyUpdates::LazyUpdates(float* weights, Index rows, Index width, Moments moments, Update::Rule rule)
     : weights_(weights),
       width_(width),
       moments_(std::move(moments)),
@@ -81,31 +86,32 @@ Backlog::Backlog(float* weights, Index rows, Index width, Moments moments, Updat
       rows_(std::size_t(rows)),
       spare_moments_(std::size_t(2 * width)) {}
 
-bool Backlog::accepts(const Update& update, const Moments& moments) const {
-    return !all_settled_ && steps_.size() < most_steps && update.rule == rule_ && moments.first == moments_.first;
+bool LazyUpdates::accepts(const Update& update, const Moments& moments) const {
+    return !all_flushed_ && steps_.size() < most_steps && update.rule == rule_ && moments.first == moments_.first;
 }
 
-void Backlog::add(const Update& update, const std::vector<std::int32_t>& rows) {
+void LazyUpdates::add(const Update& update, const std::vector<std::int32_t>& rows) {
     steps_.push_back(update);
     for (Index row : rows) {
-        rows_[row].settled = std::uint16_t(steps_.size());
-        rows_[row].shown.store(rows_[row].settled, std::memory_order_relaxed);
+        rows_[row].moment_steps = std::uint16_t(steps_.size());
+        rows_[row].weight_steps.store(rows_[row].moment_steps, std::memory_order_relaxed);
     }
     missed_.clear();
-    all_shown_ = false;
-    all_settled_ = false;
+    all_caught_up_ = false;
+    all_flushed_ = false;
 }
 
-const Drift& Backlog::drift_since(std::size_t step) {
+const Drift& LazyUpdates::drift_since(std::size_t step) {
     if (const auto known = missed_.find(step); known != missed_.end()) return known->second.drift;
     const auto steps = std::span(steps_).subspan(step);
     Missed missed;
     missed.drift = rule_ == Update::adam ? drift_of_adam(steps, missed.terms) : drift_of_descent(steps);
-    return missed_.emplace(step, std::move(missed)).first->second.drift;
+    const auto entry = missed_.emplace(step, std::move(missed)).first;
+    return entry->second.drift;
 }
 
 // Null if they stay zero. Those of a row that has never had a gradient take no memory until they are written.
-std::pair<float*, float*> Backlog::moments_of(Index row, const Drift& drift) const {
+std::pair<float*, float*> LazyUpdates::moments_of(Index row, const Drift& drift) const {
     float* first = moments_.first ? moments_.first + row * width_ : nullptr;
     float* second = moments_.second ? moments_.second + row * width_ : nullptr;
     for (const float* moment : {first, second})
@@ -114,13 +120,13 @@ std::pair<float*, float*> Backlog::moments_of(Index row, const Drift& drift) con
     return {first, second};
 }
 
-void Backlog::show(Index index) {
+void LazyUpdates::catch_up_row(Index index) {
     Row& row = rows_[index];
-    if (row.shown.load(std::memory_order_acquire) == steps_.size()) return;
-    FlushDenormals flush;
+    if (row.weight_steps.load(std::memory_order_acquire) == steps_.size()) return;
+    FlushDenormals no_denormals;
     std::lock_guard hold(lock_);
-    if (row.shown.load(std::memory_order_relaxed) == steps_.size()) return;
-    const Drift& drift = drift_since(row.settled);
+    if (row.weight_steps.load(std::memory_order_relaxed) == steps_.size()) return;
+    const Drift& drift = drift_since(row.moment_steps);
     const auto [first, second] = moments_of(index, drift);
     float* weights = weights_ + index * width_;
     if (row.saved || first || drift.weight[0] != 1) {
@@ -130,45 +136,47 @@ void Backlog::show(Index index) {
             row.saved.reset(new float[width_]);
             std::copy_n(weights, width_, row.saved.get());
         }
-        const auto copy_of = [&](const float* moment, float* spare) {
-            return moment ? std::copy_n(moment, width_, spare) - width_ : nullptr;
+        const auto copy_of = [&](const float* moment, float* spare) -> float* {
+            if (!moment) return nullptr;
+            std::copy_n(moment, width_, spare);
+            return spare;
         };
         kernels->drift(drift, weights, copy_of(first, &spare_moments_[0]), copy_of(second, &spare_moments_[width_]),
                        width_);
     }
-    row.shown.store(std::uint16_t(steps_.size()), std::memory_order_release);
+    row.weight_steps.store(std::uint16_t(steps_.size()), std::memory_order_release);
 }
 
-void Backlog::catch_up(const float* weights, Index count) {
+void LazyUpdates::catch_up(const float* weights, Index count) {
     const Index start = weights - weights_;
-    for (Index row = start / width_; row * width_ < start + count; ++row) show(row);
+    for (Index row = start / width_; row * width_ < start + count; ++row) catch_up_row(row);
 }
 
-void Backlog::catch_up_all() {
-    if (all_shown_) return;
+void LazyUpdates::catch_up_all() {
+    if (all_caught_up_) return;
     catch_up(weights_, Index(rows_.size()) * width_);
-    all_shown_ = true;
+    all_caught_up_ = true;
 }
 
-void Backlog::settle(Index index) {
-    show(index);
-    FlushDenormals flush;
+void LazyUpdates::flush(Index index) {
+    catch_up_row(index);
+    FlushDenormals no_denormals;
     std::lock_guard hold(lock_);
     Row& row = rows_[index];
     if (const std::unique_ptr<float[]> saved = std::move(row.saved)) {
-        Drift drift = drift_since(row.settled);
+        Drift drift = drift_since(row.moment_steps);
         drift.term_count = 0;  // the weights have moved already
         const auto [first, second] = moments_of(index, drift);
         if (first) kernels->drift(drift, saved.get(), first, second, width_);
     }
-    row.settled = std::uint16_t(steps_.size());
+    row.moment_steps = std::uint16_t(steps_.size());
 }
 
-void Backlog::settle_all() {
-    if (all_settled_) return;
-    for (Index row = 0; row < Index(rows_.size()); ++row) settle(row);
-    all_shown_ = true;
-    all_settled_ = true;
+void LazyUpdates::flush_all() {
+    if (all_flushed_) return;
+    for (Index row = 0; row < Index(rows_.size()); ++row) flush(row);
+    all_caught_up_ = true;
+    all_flushed_ = true;
 }
 
 }  // namespace plait

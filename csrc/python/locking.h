@@ -1,4 +1,4 @@
-// Who may do what, and when. Any number of threads may compute at once without the GIL; writing to
+// A readers-writer lock on the weights. Any number of threads may compute at once without the GIL; writing to
 // weights and moving values wait until none does. All of this is called with the GIL held.
 #pragma once
 
