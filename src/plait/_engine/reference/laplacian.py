@@ -34,7 +34,7 @@ def slope_of_marginals(scores: Array, direction: Array, single_root: bool) -> Ar
 def _eliminate(scores: Array, single_root: bool) -> Array:
     nodes = len(scores)
     scores = np.where(np.eye(nodes, nodes + 1, 1), np.array(Decimal("-inf")), scores)
-    shifts = scores.max(axis=1, keepdims=True, initial=Decimal("-1e39"))
+    shifts = np.maximum(scores.max(axis=1, keepdims=True), np.array(Decimal("-1e39")))
     weights = np.exp(np.vstack([np.full(nodes + 1, Decimal("-inf")), scores - shifts]))
 
     reduced, pivots = weights.copy(), np.full(nodes + 1, Decimal(1))
