@@ -451,3 +451,12 @@ def test_tracing_leaves_profilers_running():
         plait.block(lambda x: -x)(plait.ones(1))
         time.process_time()
     assert any("process_time" in str(entry.code) for entry in profiler.getstats())
+
+
+def test_a_generator_that_is_made_in_a_block_needs_a_seed():
+    def make(seed):
+        return plait.block(lambda x: x * 2 if np.random.default_rng(seed).random() < 0.999 else x)
+
+    assert make(0)(plait.ones(1)).item() == 2
+    with pytest.raises(RuntimeError, match="random generator"):
+        make(None)(plait.ones(1))

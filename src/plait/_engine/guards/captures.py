@@ -85,7 +85,10 @@ def _check_second_run(body: Body, first: Trace, reads: Reads, global_states: dic
     guards = guards_on(reads.places)
     states = {place: global_states.get(id(place.value)) or generator_state(place.value) for place in reads.places}
     versions = {place: _version(place.value) for place in reads.places}
-    second = Watch().run(lambda: body.trace(Tracer(checks_scans=True)))
+    watch = Watch()
+    second = watch.run(lambda: body.trace(Tracer(checks_scans=True)))
+    if watch.drew_entropy:
+        raise _drawing_error(body.title)
     for place, state in states.items():
         if state is not None and not _core.same(state, generator_state(place.value)):
             raise _drawing_error(body.title)

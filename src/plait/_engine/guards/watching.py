@@ -40,6 +40,7 @@ class Watch:
     def __init__(self) -> None:
         self.code: dict[int, tuple[CodeType, dict[str, Any]]] = {}  # all but the libraries', each with its globals
         self.sought: dict[int, set[str]] = defaultdict(set)  # the names asked of each object by `getattr`, `hasattr`
+        self.drew_entropy = False  # from the system, as NumPy does for a generator with no seed
         self._asked: list[Any] = []  # kept alive, so that no other object takes an address
 
     def run(self, function: Callable[[], Result]) -> Result:
@@ -54,6 +55,7 @@ class Watch:
         imports_lazily = code.co_qualname == "__getattr__" and "site-packages" in code.co_filename
         if module in _UNWATCHED_MODULES or imports_lazily:
             return False
+        self.drew_entropy |= module == "random" and code.co_qualname.startswith("SystemRandom.")
         if author_of_module(module) != Author.LIBRARY:
             self.code[id(code)] = code, scope
         return True
