@@ -92,9 +92,7 @@ class Choices:
         }
 
 
-@functools.cache
-def _type_hints(choices: type) -> dict[str, Any]:
-    return typing.get_type_hints(choices)
+_type_hints: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...]) -> Any:

@@ -91,10 +91,10 @@ def marks_shown(columns: Iterable[Iterable[str]]) -> set[str]:
 
 def likely_mark(columns: Iterable[Iterable[str]], delimiter: str) -> str | None:
     """The decimal mark of numbers that show none: a comma between semicolons, and a point between commas or spaces."""
-    columns = list(map(list, columns))
-    if any(suggests_thousands(column, ".,") for column in columns):
+    listed = [list(column) for column in columns]
+    if any(suggests_thousands(column, ".,") for column in listed):
         return None
-    doubtful = {digits[-4] for column in columns for digits in _written_numbers(column) if _AMBIGUOUS.fullmatch(digits)}
+    doubtful = {digits[-4] for column in listed for digits in _written_numbers(column) if _AMBIGUOUS.fullmatch(digits)}
     if delimiter == ";":
         return "," if "," in doubtful else None
     return "." if doubtful == {"."} and delimiter not in ("\t", "|") else None
