@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -155,11 +156,11 @@ class ExponentialLR(LRScheduler):
         return self._scaled(self.gamma if self.last_epoch else 1)
 
 
-class _Factored(LRScheduler):
+class _Factored(LRScheduler, ABC):
     """The rate is multiplied by a known function of the step."""
 
-    def _factor(self, step: int) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def _factor(self, step: int) -> float: ...
 
     def get_lr(self) -> list[float]:
         before = self._factor(self.last_epoch - 1) if self.last_epoch else 1
