@@ -5,7 +5,7 @@ import sys
 
 # Before NumPy and PyTorch are imported: their idle threads spin, on cores that the other tests need.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-os.environ["MPIR_CVAR_CH4_PROGRESS_THROTTLE"] = "1"  # So does a rank of MPICH that waits.
+os.environ["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # So does a rank of MPICH that waits.
 
 import pytest
 

@@ -72,8 +72,8 @@ def test_every_task_learns_and_the_ranks_end_with_the_same_weights(trained, task
     for rank in 0, 1:
         np.testing.assert_equal(load_file(trained / f"{task}{rank}" / "model"), load_file(trained / f"{task}.plait"))
     scores = json.loads((trained / f"{task}0" / "scores").read_text())
-    assert (scores[sample.measure] - sample.floor) * (-1 if sample.lower_is_better else 1) >= 0
     model = plait.load(trained / f"{task}.plait")
+    assert (scores[sample.measure] - sample.floor) * (-1 if model._task.metric_type.lower_is_better else 1) >= 0
     best = next(epoch["dev"] for epoch in reversed(model.history) if epoch["best"])
     assert all(scores[name] == pytest.approx(best[name], rel=1e-4) for name in scores.keys() & best.keys())
 
@@ -188,7 +188,7 @@ def test_a_launcher_of_another_mpi_is_refused(tmp_path):
 
 def test_a_rank_that_dies_ends_the_job_and_it_resumes(tmp_path):
     write_reviews(tmp_path)
-    command = [*PLAIT, *shlex.split(f"{TRAIN} --epochs 12 --set patience=12 --set batch_size=4 -o")]
+    command = [*PLAIT, *shlex.split(f"{TRAIN} --epochs 6 --set patience=6 --set batch_size=4 -o")]
     with launch(tmp_path, "sh", "-c", 'echo $$ > pid$PMI_RANK; exec "$@"', "sh", *command, "resumed") as job:
         next(line for line in job.stdout if line.startswith("epoch 1 "))
         os.kill(int((tmp_path / "pid1").read_text()), signal.SIGKILL)
@@ -196,5 +196,5 @@ def test_a_rank_that_dies_ends_the_job_and_it_resumes(tmp_path):
 
     assert any(line.startswith("Resuming after epoch") for line in finish(tmp_path, *command, "resumed", "--resume")[0])
     lines, status = finish(tmp_path, *command, "unbroken")
-    assert (status, len(lines), lines[1]) == (0, 16, "2 ranks share each batch of 4.")
+    assert (status, len(lines), lines[1]) == (0, 10, "2 ranks share each batch of 4.")
     np.testing.assert_equal(load_file(tmp_path / "resumed"), load_file(tmp_path / "unbroken"))

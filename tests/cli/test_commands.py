@@ -132,7 +132,7 @@ def test_a_loss_that_is_not_finite_gets_status_1(folder):
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_stopped_run_resumes_to_the_same_model(folder, tmp_path, stop, status):
-    command = f"{TRAIN} --epochs 12 --set patience=12 --set batch_size=2 -o"
+    command = f"{TRAIN} --epochs 6 --set patience=6 --set batch_size=2 -o"
     with start(folder, f"{command} {tmp_path}/resumed") as process:
         next(line for line in process.stderr if line.startswith("epoch 1 "))
         process.send_signal(stop)

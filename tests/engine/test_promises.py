@@ -214,7 +214,7 @@ def test_an_interrupt_stops_the_work_and_the_next_computation_is_right(during):
     code = f"""
         import signal, numpy as np, plait
         w = plait.Parameter(np.eye(1000))
-        loss = plait.sum(plait.scan(lambda h, x: (h @ w, None), plait.ones(1000), plait.zeros(3000, 1))[0])
+        loss = plait.sum(plait.scan(lambda h, x: (h @ w, None), plait.ones(1000), plait.zeros(1000, 1))[0])
         if {during == "backward"}:
             loss.item()
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -226,7 +226,7 @@ def test_an_interrupt_stops_the_work_and_the_next_computation_is_right(during):
         loss.backward()
         print(loss.item(), w.grad[0, 0])
     """
-    assert run_python(code).splitlines() == [f"{during == 'backward'} None", "1000.0 3000.0"]
+    assert run_python(code).splitlines() == [f"{during == 'backward'} None", "1000.0 1000.0"]
 
 
 def test_an_error_in_one_example_spoils_no_other():

@@ -59,15 +59,16 @@ def test_every_plot_is_tried():
 @pytest.mark.parametrize("name", ALL)
 def test_it_shows_itself_and_saves(name, tmp_path):
     figure = ALL[name]()
-    figure.savefig(tmp_path / "a.png")
+    figure.savefig(tmp_path / "a.png", dpi=72)
     figure.savefig(tmp_path / "a.svg")
     assert np.ptp(np.asarray(Image.open(tmp_path / "a.png").convert("L"))) > 200
-    assert figure.get_suptitle() in text_in(figure._repr_svg_()) == text_in((tmp_path / "a.svg").read_bytes())
+    shown = text_in(figure._repr_svg_())
+    assert figure.get_suptitle() in shown == text_in((tmp_path / "a.svg").read_bytes())
     if name not in ("graph", "dependencies", "tree"):
         assert figure.get_supxlabel() or any(axes.get_xlabel() for axes in figure.axes)
         assert figure.get_supylabel() or figure.axes[0].get_ylabel()
     if name in WITH_WORDS:
-        assert all(word in text_in(figure._repr_svg_()) for word in WORDS)
+        assert all(word in shown for word in WORDS)
 
 
 def test_trees_draw_themselves_with_no_extra():

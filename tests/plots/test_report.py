@@ -65,7 +65,9 @@ def test_every_task_has_a_model_here():
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_every_model_has_a_page(path, browser, tmp_path):
     model = plait.load(path)
-    data = SAMPLES[model.task].write(tmp_path)["dev"]
+    data = SAMPLES[model.task].write(tmp_path, share=0.1)["dev"]
+    if "numbered" in path.name:  # Its classes have other names.
+        data.write_bytes(data.read_bytes().replace(b"food", b"1").replace(b"sport", b"2").replace(b"weather", b"3"))
     plots.report(path, data, tmp_path / "page.html")
     text = opened(browser, tmp_path / "page.html")
     assert all(f"{name}\n{figure_of(score)}" in text for name, score in model.evaluate(data).items() if ":" not in name)

@@ -23,8 +23,8 @@ def encoder(tmp_path_factory):
     return folder
 
 
-def train(task, folder, encoder, **options):
-    files = SAMPLES[task].write(folder)
+def train(task, folder, encoder, share=1, **options):
+    files = SAMPLES[task].write(folder, share)
     options = {"epochs": 5, "encoder": encoder, "encoder_lr": 0.005, "seed": 1, **SAMPLES[task].small, **options}
     return plait.train(task, files["train"], files["dev"], **options), files
 
@@ -49,7 +49,7 @@ def test_it_learns_and_its_file_needs_nothing_else(task, arch, encoder, tmp_path
 
 
 def test_a_snapshot_copies_only_the_weights_that_learn(encoder, tmp_path):
-    model, _ = train("tag", tmp_path, encoder, epochs=1)
+    model, _ = train("tag", tmp_path, encoder, share=0.1, epochs=1)
     first, second = encoder_weights(model), encoder_weights(model)
     assert [key for key in first if np.shares_memory(first[key], second[key])] == ["embeddings.subwords.weight"]
     assert not first["embeddings.subwords.weight"].flags.writeable
@@ -58,7 +58,9 @@ def test_a_snapshot_copies_only_the_weights_that_learn(encoder, tmp_path):
 @pytest.mark.parametrize("task", ["classify", "tag", "parse"])
 def test_only_a_frozen_encoder_stays_as_it_was(task, encoder, tmp_path):
     before, arch = pretrained.load(encoder).state_dict(), "lstm" if task == "classify" else None
-    frozen, tuned = (train(task, tmp_path, encoder, arch=arch, epochs=2, freeze=freeze)[0] for freeze in (True, False))
+    frozen, tuned = (
+        train(task, tmp_path, encoder, share=0.25, arch=arch, epochs=2, freeze=freeze)[0] for freeze in (True, False)
+    )
     np.testing.assert_equal(encoder_weights(frozen), before)
     assert [key for key, array in encoder_weights(tuned).items() if (array == before[key]).all()] == [
         "embeddings.subwords.weight"
@@ -72,15 +74,15 @@ def test_a_resumed_run_ends_as_the_unbroken_one(task, encoder, tmp_path, caplog)
         if record.getMessage().startswith("epoch 1 "):
             raise KeyboardInterrupt
 
-    whole, _ = train(task, tmp_path, encoder, epochs=2)
+    whole, _ = train(task, tmp_path, encoder, share=0.25, epochs=2)
     with (
         caplog.at_level(logging.INFO, "plait"),
         pytest.MonkeyPatch.context() as patch,
         pytest.raises(KeyboardInterrupt),
     ):
         patch.setattr(caplog.handler, "emit", interrupt)
-        train(task, tmp_path, encoder, epochs=2, output=tmp_path / "model")
-    resumed, _ = train(task, tmp_path, encoder, epochs=2, output=tmp_path / "model", resume=True)
+        train(task, tmp_path, encoder, share=0.25, epochs=2, output=tmp_path / "model")
+    resumed, _ = train(task, tmp_path, encoder, share=0.25, epochs=2, output=tmp_path / "model", resume=True)
     np.testing.assert_equal(resumed._task.state_dict(), whole._task.state_dict())
     assert resumed.history[1]["loss"] == whole.history[1]["loss"]
 

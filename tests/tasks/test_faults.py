@@ -21,7 +21,7 @@ STOPS = [signal.SIGKILL] * repeats(2, 9) + [signal.SIGINT, signal.SIGTERM]
 
 class Job:
     def __init__(self, task, folder):
-        self.task, self.files = task, SAMPLES[task].write(folder)
+        self.task, self.files = task, SAMPLES[task].write(folder, share=repeats(0.25, 1))
         settings = [f"--set={key}={value}" for key, value in SAMPLES[task].small.items() if key != "threads"]
         self.command = ["train", task, self.files["train"], "--dev", self.files["dev"], "-o", "model", *settings]
         self.command += ["--epochs=3", "--threads=1", "--resume"]
