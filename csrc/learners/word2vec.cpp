@@ -15,7 +15,7 @@ class Pass {
   public:
     Pass(const Word2Vec& model, std::uint64_t seed)
         : model_(model), state_(seed), mean_(model.width), change_(model.width), upcoming_(model.negatives) {
-        for (float*& rival : upcoming_) rival = random_rival();
+        for (float*& negative : upcoming_) negative = draw_negative();
     }
 
     double run(std::span<const std::int32_t> text) {
@@ -65,14 +65,14 @@ class Pass {
     void draw_rivals(Index word) {
         rows_[0] = model_.contexts + word * model_.width;
         row_count_ = 1;
-        for (float*& rival : upcoming_) {
-            if (rival != rows_[0]) rows_[row_count_++] = rival;
-            rival = random_rival();
-            for (Index i = 0; i < model_.width; i += widest_vector) __builtin_prefetch(rival + i, 1);
+        for (float*& negative : upcoming_) {
+            if (negative != rows_[0]) rows_[row_count_++] = negative;
+            negative = draw_negative();
+            for (Index i = 0; i < model_.width; i += widest_vector) __builtin_prefetch(negative + i, 1);
         }
     }
 
-    float* random_rival() {
+    float* draw_negative() {
         return model_.contexts + checked(model_.noise[random_below(model_.noise.size())]) * model_.width;
     }
 

@@ -16,7 +16,7 @@ thread_local Watch* current = nullptr;
 
 class Watch {
   public:
-    explicit Watch(nb::handle meet) : meet_(meet), outer_(std::exchange(current, this)) {
+    explicit Watch(nb::handle on_call) : on_call_(on_call), outer_(std::exchange(current, this)) {
         const PyThreadState* thread = PyThreadState_Get();
         earlier_hook_ = thread->c_profilefunc;
         earlier_argument_ = nb::borrow(thread->c_profileobj);
@@ -33,7 +33,7 @@ class Watch {
         const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
         auto known = codes_.find(code.ptr());
         if (known == codes_.end()) {
-            const bool looks_inside = nb::cast<bool>(meet_(code, nb::steal(PyFrame_GetGlobals(frame))));
+            const bool looks_inside = nb::cast<bool>(on_call_(code, nb::steal(PyFrame_GetGlobals(frame))));
             known = codes_.emplace(code.ptr(), std::pair(code, looks_inside)).first;
         }
         if (!known->second.second) skipped_ = frame;
@@ -43,11 +43,11 @@ class Watch {
     }
 
   private:
-    nb::handle meet_;
+    nb::handle on_call_;
     Watch* outer_;
     Py_tracefunc earlier_hook_;
     nb::object earlier_argument_;
-    std::unordered_map<PyObject*, std::pair<nb::object, bool>> codes_;  // each with what `meet` said of it
+    std::unordered_map<PyObject*, std::pair<nb::object, bool>> codes_;  // each with what `on_call` said of it
     PyFrameObject* skipped_ = nullptr;                                  // what it calls goes unseen
 };
 
@@ -69,8 +69,8 @@ int on_event(PyObject*, PyFrameObject* frame, int event, PyObject*) {
 bool is_watching() { return current; }
 
 void add_watch(nb::module_& module) {
-    module.def("watch", [](nb::handle function, nb::handle meet) {
-        const Watch watch(meet);
+    module.def("watch", [](nb::handle function, nb::handle on_call) {
+        const Watch watch(on_call);
         return function();
     });
     module.def("is_watching", is_watching);
