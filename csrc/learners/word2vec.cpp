@@ -44,13 +44,13 @@ class Pass {
 
     void predict_from_each(Index word) {
         for (float* neighbour : neighbours_) {
-            draw_rivals(word);
+            choose_rows(word);
             contrast(neighbour, neighbour);
         }
     }
 
     void predict_from_mean(Index word) {
-        draw_rivals(word);
+        choose_rows(word);
         std::ranges::fill(mean_, 0);
         std::ranges::fill(change_, 0);
         const float share = 1.f / neighbours_.size();
@@ -62,7 +62,7 @@ class Pass {
     }
 
     // Negative samples are drawn an update ahead, so that their rows have time to reach the cache.
-    void draw_rivals(Index word) {
+    void choose_rows(Index word) {
         rows_[0] = model_.contexts + word * model_.width;
         row_count_ = 1;
         for (float*& negative : upcoming_) {
