@@ -23,6 +23,13 @@ def run(folder, command, stdin=b"", **environment):
     return done.returncode, done.stdout.decode(), done.stderr.decode()
 
 
+def printed(*arguments, stdin=""):
+    """What a command prints. It must succeed."""
+    status, output, errors = run(Path.cwd(), shlex.join(map(str, arguments)), stdin.encode())
+    assert status == 0, errors
+    return output
+
+
 def script(path, *arguments, cwd=None):
     """What a Python file prints. It must succeed."""
     status, output, errors = run_script(path, *arguments, cwd=cwd)

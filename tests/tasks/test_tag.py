@@ -8,7 +8,6 @@ from seqeval.metrics.sequence_labeling import get_entities
 from seqeval.scheme import BILOU, IOB2, IOBES, IOE2, Entities
 
 import plait
-from comparing import python
 from fixtures import treebank
 from fixtures.samples import SAMPLES
 from plait._training.metric import total
@@ -16,6 +15,7 @@ from plait._training.scores import flat
 from plait.formats._spans import SCHEMES, Span, find_scheme, spans_of, tags_of
 from plait.tasks._builtin.tag import valid_transitions
 from plait.tasks._shared.measures import span_counts, span_scores
+from running import printed
 
 SMALL = SAMPLES["tag"].small
 TRAIN, DEV = treebank.entities(200, 1), treebank.entities(30, 2)
@@ -98,12 +98,12 @@ def test_the_scheme_changes_only_how_tags_are_written(model, scheme):
 def test_predict_writes_each_token_and_its_tag(model, tmp_path):
     model.save(tmp_path / "model")
     expected = "Ada\tB-PER\nsees\tO\nNew\tB-LOC\nYork\tI-LOC\n.\tO\n\n"
-    assert python("-m", "plait", "predict", tmp_path / "model", input="Ada\nsees\nNew\nYork\n.") == expected
+    assert printed("predict", tmp_path / "model", stdin="Ada\nsees\nNew\nYork\n.") == expected
     given = "-DOCSTART- O\n\nAda B-NEW\nsees O\nNew x\nYork O\n. O\n"
     kept = "-DOCSTART- O\n\nAda B-NEW B-PER\nsees O O\nNew x B-LOC\nYork O I-LOC\n. O O\n\n"
-    assert python("-m", "plait", "predict", tmp_path / "model", input=given) == kept
+    assert printed("predict", tmp_path / "model", stdin=given) == kept
     lines = "\nAda sees New York .\n"
-    assert python("-m", "plait", "predict", tmp_path / "model", "--input", "tokens", input=lines) == "\n" + expected
+    assert printed("predict", tmp_path / "model", "--input", "tokens", stdin=lines) == "\n" + expected
     assert model.predict([lines]) == model.predict([lines.split()])
 
 

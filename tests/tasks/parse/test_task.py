@@ -12,12 +12,12 @@ import pytest
 from udtools import udeval
 
 import plait
-from comparing import python
 from fixtures import treebank
 from fixtures.samples import SAMPLES
 from fixtures.treebank import conllu, is_tree
 from plait.formats import Sentence, Word
 from plait.tasks._builtin.parse import text
+from running import printed
 
 SMALL = SAMPLES["parse"].small
 TRAIN, DEV = list(treebank.sentences(300, 1)), list(treebank.sentences(30, 2))
@@ -36,7 +36,7 @@ def changed(sentences, change):
 
 def command(model, tmp_path, *arguments, stdin=""):
     model.save(tmp_path / "model")
-    return python("-m", "plait", arguments[0], tmp_path / "model", *arguments[1:], input=stdin)
+    return printed(arguments[0], tmp_path / "model", *arguments[1:], stdin=stdin)
 
 
 def test_it_learns_every_column_and_crossing_arcs(model):
