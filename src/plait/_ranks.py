@@ -55,7 +55,7 @@ class Ranks:
 
 ALONE = Ranks()
 
-training_ranks: ContextVar[Ranks] = ContextVar("team", default=ALONE)
+training_ranks: ContextVar[Ranks] = ContextVar("training_ranks", default=ALONE)
 """The ranks that share the training that is under way."""
 
 

@@ -15,6 +15,7 @@ import plait
 from effort import repeats
 from fixtures import forked
 from fixtures.samples import SAMPLES
+from plait._training.checkpoint import Run
 
 STOPS = [signal.SIGKILL] * repeats(2, 9) + [signal.SIGINT, signal.SIGTERM]
 
@@ -75,16 +76,16 @@ def test_signals_at_random_moments_lose_nothing(job, tmp_path):
 def test_a_run_stopped_within_an_epoch_survives_a_full_disk_and_resumes_only_as_it_was(job, tmp_path, monkeypatch):
     model, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
     model.write_bytes(job.earlier)
-    saves, save = itertools.count(1), plait._training.checkpoint.Checkpoint.save
+    saves, save = itertools.count(1), Run.save_checkpoint
 
-    def save_and_stop(self, run):
-        save(self, run)
+    def save_and_stop(run):
+        save(run)
         if next(saves) == 3:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("plait._training.loop._SECONDS_BETWEEN_CHECKPOINTS", 0)
-        patch.setattr("plait._training.checkpoint.Checkpoint.save", save_and_stop)
+        patch.setattr(Run, "save_checkpoint", save_and_stop)
         options = SAMPLES[job.task].small | {"epochs": 3, "threads": 1}
         plait.train(job.task, job.files["train"], job.files["dev"], output=model, **options)
     saved = checkpoint.read_bytes()

@@ -10,8 +10,7 @@ import plait
 from fixtures import sequences
 from fixtures.samples import SMALL_WRITER
 from plait._training.metric import total
-from plait.tasks._builtin.translate import Translate
-from plait.tasks._shared.seq2seq.kinds import suitable_kind
+from plait.tasks._builtin.translate import Translate, suitable_kind
 from plait.tasks._shared.seq2seq.repeats import LoopGuard, most_repeats
 from plait.tasks._shared.seq2seq.scores import text_counts, text_score
 from plait.tasks._shared.seq2seq.spelling import END, KINDS, Spelling

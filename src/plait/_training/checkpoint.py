@@ -5,7 +5,6 @@ A checkpoint is a model file of the best epoch so far, which also holds the late
 
 import hashlib
 import json
-import os
 import pickle
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -20,9 +19,9 @@ from plait._ranks import training_ranks
 from plait._training import storage
 from plait._training.learner import Learner
 from plait._training.metric import Metric
-from plait._training.model import TRAINING_STATE, Digests, Epoch, facts_of
+from plait._training.model import Digests, Epoch, facts_of
+from plait._training.storage import PROGRESS, TRAINING_STATE
 from plait._training.task import Task
-from plait.formats._paths import FilePath
 
 _LATEST, _LEARNER = TRAINING_STATE + "latest/", TRAINING_STATE + "learner/"
 
@@ -38,61 +37,58 @@ class EpochProgress:
 
 @dataclass
 class Run:
-    """All that training changes. `seconds` had been spent by the last checkpoint."""
+    """All that training changes. `seconds` had been spent by the last checkpoint, which lies beside `output`."""
 
     task: Task[Any]
     learner: Learner
     metric: Metric[Any]
+    digests: Digests
+    output: Path | None
     history: list[Epoch] = field(default_factory=list)
     best: Arrays = field(default_factory=dict)
     progress: EpochProgress = field(default_factory=EpochProgress)
     seconds: float = 0.0
 
-
-def checkpoint_path(model: FilePath) -> Path:
-    return Path(f"{os.fspath(model)}.checkpoint")
-
-
-class Checkpoint:
-    """The file beside a model that is being trained. Every rank saves, and only the first touches the file."""
-
-    def __init__(self, model: FilePath, digests: Digests) -> None:
-        self.model, self.digests = Path(model), digests
-
-    def save(self, run: Run) -> None:
-        learner = run.learner.state_dict()
+    def save_checkpoint(self) -> None:
+        """Every rank calls it, and only the first touches the file."""
+        if self.output is None:
+            return
+        learner = self.learner.state_dict()
         if not training_ranks.get().is_first:
             return
-        latest = run.task.arrays()
-        arrays = dict(run.best or latest)
+        latest = self.task.arrays()
+        arrays = dict(self.best or latest)
         arrays |= {_LATEST + name: array for name, array in latest.items() if not np.array_equal(array, arrays[name])}
         arrays |= {_LEARNER + name: array for name, array in learner.items()}
-        facts = facts_of(run.task, run.history, self.digests) | {"stride": asdict(run.progress), "seconds": run.seconds}
-        storage.write(checkpoint_path(self.model), arrays, facts, like=self.model)
+        facts = facts_of(self.task, self.history, self.digests)
+        facts |= {PROGRESS: asdict(self.progress), "seconds": self.seconds}
+        storage.write(checkpoint_path(self.output), arrays, facts, like=self.output)
+
+    def restore(self, arrays: Arrays, facts: dict[str, Any]) -> None:
+        """Puts a fresh run into the state that a checkpoint holds."""
+        self.history, self.progress, self.seconds = facts["history"], EpochProgress(**facts[PROGRESS]), facts["seconds"]
+        model = {name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)}
+        self.best = model if self.history else {}
+        self.task.load_state_dict(model | _under(_LATEST, arrays))
+        self.learner.load_state_dict(_under(_LEARNER, arrays))
+
+    def differences(self, saved: dict[str, Any]) -> str:
+        """Words for how the data or the settings of a saved run differ from this one's, if they do."""
+        if digests := saved.get("digests"):
+            found = [f"the {name} are not the same" for name, new in self.digests.items() if digests[name] != new]
+        else:  # Without digests, the data is known by what was gathered from it.
+            gathered = json.loads(json.dumps(dict(self.task.config)))
+            shared = saved["vocabularies"].keys() - {"columns_read", "layout"}
+            is_same = all(_is_within(saved["vocabularies"][key], gathered.get(key)) for key in shared)
+            found = [] if is_same else ["the training examples are not the same"]
+        before = self.task.settings_type().saved() | saved["options"]  # A file may be older than a setting.
+        now = self.task.settings.saved()
+        found += [f"{name} was {before[name]} and is now {new}" for name, new in now.items() if before[name] != new]
+        return ", and ".join(found[:3])
 
 
-def restore(run: Run, arrays: Arrays, facts: dict[str, Any]) -> None:
-    """Puts a fresh run into the state that a checkpoint holds."""
-    run.history, run.progress, run.seconds = facts["history"], EpochProgress(**facts["stride"]), facts["seconds"]
-    model = {name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)}
-    run.best = model if run.history else {}
-    run.task.load_state_dict(model | _under(_LATEST, arrays))
-    run.learner.load_state_dict(_under(_LEARNER, arrays))
-
-
-def differences(saved: dict[str, Any], task: Task[Any], digests: Digests) -> str:
-    """Words for how the data or the settings of a saved run differ from these, if they do."""
-    if saved.get("digests"):
-        found = [f"the {name} are not the same" for name, new in digests.items() if saved["digests"][name] != new]
-    else:  # Without digests, the data is known by what was gathered from it.
-        gathered = json.loads(json.dumps(dict(task.config)))
-        shared = saved["vocabularies"].keys() - {"columns_read", "layout"}
-        is_same = all(_is_within(saved["vocabularies"][key], gathered.get(key)) for key in shared)
-        found = [] if is_same else ["the training examples are not the same"]
-    before = type(task.settings)().saved() | saved["options"]  # A file may be older than a setting.
-    now = task.settings.saved()
-    found += [f"{name} was {before[name]} and is now {new}" for name, new in now.items() if before[name] != new]
-    return ", and ".join(found[:3])
+def checkpoint_path(model: Path) -> Path:
+    return Path(f"{model}.checkpoint")
 
 
 def _is_within(old: Any, new: Any) -> bool:

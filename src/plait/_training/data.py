@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,53 +16,56 @@ from plait._training.settings import Settings
 from plait._training.task import Task
 from plait.formats import WordVectors
 
+_Opener = Callable[[], WordVectors | None]  # Vectors can take long to read, so the examples are checked first.
 
-@dataclass
+
 class RunData:
-    """What was read for a run, and the untrained network that was made for it."""
+    """What is read for a run, and the untrained `task` that is made for it."""
 
-    task: Task[Any]
-    examples: list[Any]
-    held_out: list[Any]
-    amounts: str  # Words for how much there is of each.
-    skipped: Counter[str]
-    vectors: WordVectors | None
+    def __init__(
+        self, task_type: type[Task[Any]], train: Data, dev: Data | None, choices: Mapping[str, Any], vectors: _Opener
+    ) -> None:
+        settings, self.skipped = task_type.settings_type.resolve(choices), Counter[str]()
+        reader, random = task_type.reader_type(settings), reseed(settings.seed, epoch=0)
+        self.examples = reader.collect(self._usable(reader, train, "training"))
+        self.dev: list[Any] = []
+        if dev is None and reader.needs_dev():
+            self.examples, self.dev = _hold_out(reader, self.examples, random)
+        self.is_split = bool(self.dev) and self.dev is not self.examples
+        self.vectors = vectors()
+        settings = _settings_for(task_type.settings_type, choices, reader.amount(self.examples))
+        self.task = task_type.create(settings, self.examples, self.vectors)
+        self.task.config["columns_read"] = reader.columns._asdict()
+        if dev is not None:
+            reader = task_type.reader_type(self.task.settings, self.task)
+            self.dev = list(with_labels_checked(reader, self._usable(reader, dev, "dev")))
+        self.tally = reader.tally(self.examples)
+
+    def _usable(self, reader: Reader[Any], data: Data, purpose: str) -> Iterator[Any]:
+        """The examples with no flaw. The others are counted in `skipped`."""
+        found, flaw = False, None
+        for example in reader.examples(data):
+            if flaw := reader.flaw(example):
+                self.skipped[flaw] += 1
+            else:
+                found = True
+                yield example
+        if not found:
+            raise InputError(f"there are no {purpose} examples" + (f" but those {flaw}" if flaw else ""))
 
     def digests(self) -> Digests:
-        read = {"training examples": self.examples, "dev examples": self.held_out, "word vectors": self.vectors or ()}
+        read = {"training examples": self.examples, "dev examples": self.dev, "word vectors": self.vectors or ()}
         return {name: fingerprint(items) for name, items in read.items()}
 
     def remarks(self) -> Iterator[str]:
-        yield f"Read {self.amounts}: {self.task.describe()}."
+        dev = f" and {len(self.dev):,} {'held out ' * self.is_split}for dev" if self.dev else ""
+        if self.dev is self.examples:
+            dev = " and the same for dev, as they are too few to hold any out"
+        yield f"Read {self.tally} for training{dev}: {self.task.describe()}."
         if columns := columns_read(self.task).describe():
             yield f"It takes {columns}."
         if self.skipped:
             yield f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in self.skipped.items())}."
-
-
-def read_data(
-    task_type: type[Task[Any]],
-    train: Data,
-    dev: Data | None,
-    choices: Mapping[str, Any],
-    open_vectors: Callable[[], Any],
-) -> RunData:
-    settings, skipped = task_type.settings_type.resolve(choices), Counter[str]()
-    reader, random = task_type.reader_type(settings), reseed(settings.seed, epoch=0)
-    examples = reader.collect(_usable(reader, train, "training", skipped))
-    held_out: list[Any] = []
-    origin = ""
-    if dev is None and reader.needs_dev():
-        examples, held_out, origin = _hold_out(reader, examples, random)
-    vectors = open_vectors()
-    task = task_type.create(_settings_for(task_type.settings_type, choices, reader.amount(examples)), examples, vectors)
-    task.config["columns_read"] = reader.columns._asdict()
-    if dev is not None:
-        reader = task_type.reader_type(task.settings, task)
-        held_out = list(with_labels_checked(reader, _usable(reader, dev, "dev", skipped)))
-        origin = f"{len(held_out):,} for dev"
-    amounts = f"{reader.tally(examples)} for training{origin and f' and {origin}'}"
-    return RunData(task, examples, held_out, amounts, skipped, vectors)
 
 
 def _settings_for(settings_type: type[Settings], given: Mapping[str, Any], amount: int) -> Settings:
@@ -77,23 +79,8 @@ def _settings_for(settings_type: type[Settings], given: Mapping[str, Any], amoun
     return settings_type.resolve(choices, amount)
 
 
-def _usable(reader: Reader[Any], data: Data, purpose: str, skipped: Counter[str]) -> Iterator[Any]:
-    """The examples with no flaw. The others are counted in `skipped`."""
-    found, flaw = False, None
-    for example in reader.examples(data):
-        if flaw := reader.flaw(example):
-            skipped[flaw] += 1
-        else:
-            found = True
-            yield example
-    if not found:
-        raise InputError(f"there are no {purpose} examples" + (f" but those {flaw}" if flaw else ""))
-
-
-def _hold_out(
-    reader: Reader[Any], examples: list[Any], random: np.random.Generator
-) -> tuple[list[Any], list[Any], str]:
-    """The examples less a tenth, that tenth, and words for it."""
+def _hold_out(reader: Reader[Any], examples: list[Any], random: np.random.Generator) -> tuple[list[Any], list[Any]]:
+    """The examples less a tenth, and that tenth. If they are too few, all of them serve as both."""
     left, chosen = Counter(map(reader.stratum, examples)), set()
     length = max(1, min(reader.held_together, len(examples) // 100))
     runs = random.permutation(len(examples) // length)[: len(examples) // length // 10]
@@ -102,6 +89,5 @@ def _hold_out(
             left[stratum] -= 1
             chosen.add(i)
     if len(chosen) < reader.fewest_held_out:
-        return examples, examples, "the same for dev, as they are too few to hold any out"
-    kept = [example for i, example in enumerate(examples) if i not in chosen]
-    return kept, [examples[i] for i in sorted(chosen)], f"{len(chosen):,} held out for dev"
+        return examples, examples
+    return [example for i, example in enumerate(examples) if i not in chosen], [examples[i] for i in sorted(chosen)]

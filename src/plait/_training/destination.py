@@ -9,8 +9,8 @@ from typing import Any
 from plait._errors import InputError
 from plait._ranks import training_ranks
 from plait._training import storage
-from plait._training.checkpoint import Run, checkpoint_path, differences, restore
-from plait._training.model import Digests, Model, model_from
+from plait._training.checkpoint import Run, checkpoint_path
+from plait._training.model import Model, model_from
 from plait.formats._writing import check_replaceable, reserving
 
 
@@ -44,34 +44,33 @@ class Destination:
 
     def _kind(self, path: Path) -> str | None:
         """That of a file of this task."""
-        facts = storage.glance(path)
-        return None if facts.get("task") != self.task else "checkpoint" if "stride" in facts else "model"
+        facts = storage.read_header(path)
+        return None if facts.get("task") != self.task else "checkpoint" if storage.PROGRESS in facts else "model"
 
     def _saved(self) -> Path | None:
         """The file that a resumed run goes on from. Only the first rank finds one."""
-        return next(
-            (path for path in (self.checkpoint, self.path) if training_ranks.get().is_first and self._kind(path)), None
-        )
+        return next(filter(self._kind, (self.checkpoint, self.path)), None) if training_ranks.get().is_first else None
 
     def saved_settings(self, names: Collection[str]) -> dict[str, Any]:
         saved = self._saved()
-        settings: dict[str, Any] = training_ranks.get().agree(storage.glance(saved).get("options", {}) if saved else {})
+        settings: Any = training_ranks.get().agree(storage.read_header(saved).get("options", {}) if saved else {})
         return {name: settings[name] for name in names if name in settings}
 
-    def go_on(self, run: Run, digests: Digests) -> Model | str:
+    def go_on(self, run: Run) -> Model | str:
         """Returns the model, if it is finished. Otherwise it restores the run if it can, and returns words on that."""
         saved = self._saved()
         found: Any = training_ranks.get().agree(saved and (saved, *storage.read(saved)))
         if not found:
             return "No checkpoint; starting afresh."
         path, arrays, facts = found
-        if difference := differences(facts, run.task, digests):
+        is_finished = storage.PROGRESS not in facts
+        if difference := run.differences(facts):
             if self.overwrite:
                 return f"Starting afresh, since {difference}."
-            cause = "cannot resume" if "stride" in facts else "this model is finished, and would be replaced"
+            cause = "this model is finished, and would be replaced" if is_finished else "cannot resume"
             raise InputError(f"{path}: {cause}, since {difference}; say --overwrite to start afresh")
-        if "stride" not in facts:
+        if is_finished:
             return model_from(type(run.task), arrays, facts)
-        restore(run, arrays, facts)
+        run.restore(arrays, facts)
         epochs, steps = len(run.history), run.progress.steps
         return f"Resuming after step {steps:,} of epoch {epochs + 1}." if steps else f"Resuming after epoch {epochs}."

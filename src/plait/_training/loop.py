@@ -9,7 +9,7 @@ import numpy as np
 
 import plait
 from plait._ranks import training_ranks
-from plait._training.checkpoint import Checkpoint, EpochProgress, Run
+from plait._training.checkpoint import EpochProgress, Run
 from plait._training.metric import score
 from plait._training.model import best_epoch
 from plait._training.reporter import Reporter, clock_time
@@ -49,20 +49,12 @@ class Budget:
         return max(0.0, min(by_epochs, self.seconds - self.elapsed()))
 
 
-def fit(
-    run: Run,
-    examples: Sequence[Any],
-    dev: Sequence[Any],
-    *,
-    budget: Budget,
-    checkpoint: Checkpoint | None,
-    reporter: Reporter,
-) -> None:
+def fit(run: Run, examples: Sequence[Any], dev: Sequence[Any], reporter: Reporter) -> None:
     """Trains from wherever `run` stands, and leaves its task with the weights of the best epoch."""
-    shown_at = 0.0
+    budget, shown_at = Budget(run.task.settings, run.seconds), 0.0
     while not (reason := _reason_to_stop(run, budget)):
         epoch = len(run.history) + 1
-        speed = _train_epoch(run, epoch, examples, budget, checkpoint, reporter)
+        speed = _train_epoch(run, epoch, examples, budget, reporter)
         steps, loss = run.progress.steps, training_ranks.get().agree(run.progress.loss / run.progress.seen)
 
         trained_at = budget.elapsed()
@@ -78,8 +70,7 @@ def fit(
         run.history.append(
             {"epoch": epoch, "steps": steps, "seconds": run.seconds, "loss": loss, "dev": scores, "best": best}
         )
-        if checkpoint:
-            checkpoint.save(run)
+        run.save_checkpoint()
         budget.reserve = budget.elapsed() - trained_at
 
         if epoch > _EPOCHS_ALL_SHOWN and epoch % _EPOCHS_ALL_SHOWN and trained_at < shown_at + _SECONDS_BETWEEN_LINES:
@@ -108,9 +99,7 @@ def _reason_to_stop(run: Run, budget: Budget) -> str | None:
     return f"{stale} more epochs brought no gain" if stale >= run.task.settings.patience else None
 
 
-def _train_epoch(
-    run: Run, epoch: int, examples: Sequence[Any], budget: Budget, checkpoint: Checkpoint | None, reporter: Reporter
-) -> float:
+def _train_epoch(run: Run, epoch: int, examples: Sequence[Any], budget: Budget, reporter: Reporter) -> float:
     """The rest of one pass, or as much as there is time for. Returns its examples a second."""
     seed, progress = run.task.settings.seed, run.progress
     rank = training_ranks.get().rank if run.task.settings.descends() else 0  # Each has its own dropout.
@@ -129,10 +118,10 @@ def _train_epoch(
         reporter.advance(epoch, spent, speed, budget.seconds_left(epochs))
         if spent == 1 or progress.steps == len(batches):
             break
-        if checkpoint and (now := budget.elapsed()) >= run.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
+        if run.output and (now := budget.elapsed()) >= run.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
             _check_weights(run)
             run.seconds = now
-            checkpoint.save(run)
+            run.save_checkpoint()
     _check_weights(run)
     return speed
 

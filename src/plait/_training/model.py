@@ -4,13 +4,13 @@ import itertools
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import plait
 from plait._arrays import Arrays
-from plait._errors import InputError, MissingPackage
+from plait._errors import InputError
 from plait._training import storage
 from plait._training.exporting import export_format
 from plait._training.metric import Scores, score
@@ -25,8 +25,6 @@ from plait.formats._vectors import WordVectors, write_vectors
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
 Digests = Mapping[str, str]  # A fingerprint of each thing that training read, by which `resume` knows the same data.
-
-TRAINING_STATE = "training/"  # A checkpoint is a model file with more arrays, whose names start with this.
 
 
 class Model:
@@ -139,22 +137,9 @@ def best_epoch(history: list[Epoch]) -> Epoch:
     return next(epoch for epoch in reversed(history) if epoch["best"])
 
 
-def load_model(path: Path, task_named: Callable[[str], type[Task[Any]] | None]) -> Model:
-    arrays, facts = storage.read(path)
-    if (task_type := task_named(facts["task"])) is None:
-        advice = "upgrade plait, or install the package that adds it"
-        raise InputError(f"{path}: this plait has no task {quoted(facts['task'])}; {advice}")
-    try:
-        return model_from(task_type, arrays, facts)
-    except MissingPackage:
-        raise
-    except InputError as error:
-        raise InputError(f"{path}: a newer plait made this model, so upgrade plait ({error})") from None
-
-
 def model_from(task_type: type[Task[Any]], arrays: Arrays, facts: Mapping[str, Any]) -> Model:
     task = task_type(task_type.settings_type.resolve(facts["options"]), facts["vocabularies"])
-    task.load_state_dict({name: array for name, array in arrays.items() if not name.startswith(TRAINING_STATE)})
+    task.load_state_dict({key: array for key, array in arrays.items() if not key.startswith(storage.TRAINING_STATE)})
     return Model(task, facts["history"], facts.get("digests", {}))
 
 

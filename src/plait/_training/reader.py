@@ -117,7 +117,6 @@ def _is_source(data: object) -> bool:
     if is_path(data) or is_frame(data):
         return True
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
-        raise InputError(
-            f"expected a path, a list or a data frame, but this is one {type(data).__name__}; put it in a list"
-        )
+        expected = "a path, a list or a data frame"
+        raise InputError(f"expected {expected}, but this is one {type(data).__name__}; put it in a list")
     return False

@@ -84,18 +84,17 @@ class Choices:
     @classmethod
     def _checked(cls, given: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
         """Takes values as Python gives them, or as the text of a command line."""
-        if strays := [name for name in given if name not in allowed]:
-            raise unknown("option", strays[0], sorted(allowed))
+        if others := [name for name in given if name not in allowed]:
+            raise unknown("option", others[0], sorted(allowed))
         fields, types = {field.name: field for field in dataclasses.fields(cls)}, _type_hints(cls)
-        return {
-            name: _checked(given[name], fields[name], typing.get_args(types[name]) or (types[name],)) for name in given
-        }
+        return {name: _checked(value, fields[name], types[name]) for name, value in given.items()}
 
 
 _type_hints: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
-def _checked(value: Any, field: dataclasses.Field[Any], types: tuple[type, ...]) -> Any:
+def _checked(value: Any, field: dataclasses.Field[Any], annotation: Any) -> Any:
+    types = typing.get_args(annotation) or (annotation,)
     if Any in types or (value is None and type(None) in types):
         return value
     if bool in types:
@@ -172,10 +171,9 @@ class Settings(Choices):
         """Those of training, but for these. The columns that training read are remembered by name, and apart."""
         fields = dataclasses.fields(self)
         allowed = {field.name for field in fields if set(field.metadata["commands"]) - {"train"}}
-        fresh: dict[str, Any] = {
-            f.name: f.default for f in fields if not f.metadata["saved"] or f.name in ("text", "label")
-        }
-        return dataclasses.replace(self, **fresh | self._checked(given, allowed))
+        fresh = [field for field in fields if not field.metadata["saved"] or field.name in ("text", "label")]
+        defaults: dict[str, Any] = {field.name: field.default for field in fresh}
+        return dataclasses.replace(self, **defaults | self._checked(given, allowed))
 
     def saved(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.metadata["saved"]}

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from plait._arrays import Arrays
 from plait._errors import InputError
-from plait._training.migration import migrate
-from plait.formats._writing import drafting
+from plait.formats._tensors import write_tensors
 
 FORMAT_VERSION = 2
+
+# A checkpoint is a model file with more arrays, whose names start with the first, and with the fact of the second name.
+TRAINING_STATE, PROGRESS = "training/", "stride"
 
 
 def is_foreign(path: Path) -> bool:
@@ -35,19 +36,15 @@ def write(path: Path, arrays: Arrays, facts: Mapping[str, Any], like: Path | Non
     metadata = {name: json.dumps(fact) for name, fact in facts.items()}
     metadata |= {"format": "plait", "format_version": str(FORMAT_VERSION)}
     metadata["checksum"] = _checksum(arrays, metadata)
-    try:
-        with drafting(path, like) as draft:
-            safetensors.numpy.save_file(arrays, draft, metadata)
-    except safetensors.SafetensorError as error:
-        raise OSError(f"{path}: {error}") from None
+    write_tensors(path, arrays, metadata, like)
 
 
-def glance(path: Path) -> dict[str, Any]:
-    """A model file's `task` and `options`, and a checkpoint's `stride`, unchecked; or nothing, if it is neither."""
+def read_header(path: Path) -> dict[str, Any]:
+    """A model file's `task` and `options`, and a checkpoint's `PROGRESS`, unchecked; or nothing, if it is neither."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-        return {name: json.loads(metadata[name]) for name in ("task", "options", "stride") if name in metadata}
+        return {name: json.loads(metadata[name]) for name in ("task", "options", PROGRESS) if name in metadata}
     except (OSError, ValueError, safetensors.SafetensorError):
         return {}
 
@@ -68,8 +65,21 @@ def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
         raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or train it again")
     del metadata["format"]
     facts = {name: json.loads(text) for name, text in metadata.items()}
-    migrate(facts, facts.pop("format_version"))
+    if facts.pop("format_version") < 2:
+        _upgrade_format_1(facts)
     return arrays, facts
+
+
+def _upgrade_format_1(facts: dict[str, Any]) -> None:
+    """Makes up what such a file lacks, so that the model reads and answers as it did."""
+    options, config = facts["options"], facts["vocabularies"]
+    given = {role: options[role] for role in ("text", "label") if options.get(role)}  # It has no other columns.
+    names = {role: name for role, name in given.items() if not name.isdecimal()}
+    places = {role: int(name) - 1 for role, name in given.items() if name.isdecimal()}
+    config["columns_read"] = {"names": names, "places": places, "width": 0}
+    if facts["task"] == "table":  # It took 50% for 50, and knew no dates.
+        config["layout"] |= {"dates": [], "percentages": [], "amounts": [], "notation": ["", None, None, 1]}
+    facts.pop("sources", None)  # These digests turned on the names of plait's own classes.
 
 
 def _check_format(path: Path, metadata: Mapping[str, str]) -> None:
@@ -77,9 +87,8 @@ def _check_format(path: Path, metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != "plait" or not version.isdecimal():
         raise InputError(f"{path}: this is a safetensors file, but not a plait model")
     if int(version) > FORMAT_VERSION:
-        raise InputError(
-            f"{path}: the model has format {version}, and this plait reads {FORMAT_VERSION}; upgrade plait"
-        )
+        cause = f"the model has format {version}, and this plait reads {FORMAT_VERSION}"
+        raise InputError(f"{path}: {cause}; upgrade plait")
 
 
 def _checksum(arrays: Arrays, metadata: Mapping[str, str]) -> str:

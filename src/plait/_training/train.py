@@ -12,10 +12,10 @@ from typing import Any
 import plait
 from plait._errors import InputError
 from plait._ranks import Ranks, training_ranks, world
-from plait._training.checkpoint import Checkpoint, Run, fingerprint
-from plait._training.data import read_data
+from plait._training.checkpoint import Run, fingerprint
+from plait._training.data import RunData
 from plait._training.destination import Destination
-from plait._training.loop import Budget, fit
+from plait._training.loop import fit
 from plait._training.model import Digests, Model, facts_of
 from plait._training.reader import Data
 from plait._training.reporter import Reporter, Silent
@@ -74,20 +74,22 @@ def train_model(
     if ranks.count > 1 and any(os.fspath(path) == "-" for data in (train, dev, vectors) for path in paths_in(data)):
         raise InputError("standard input reaches only one of the ranks, so name a file")
 
-    destination = None if output is None else Destination(Path(output), task_type.name, resume, overwrite)
+    path = None if output is None else Path(output)
+    destination = path and Destination(path, task_type.name, resume, overwrite)
     sources = [train, dev, vectors, choices.get("encoder"), choices.get("lm")]
     with destination.reserved(sources) if destination else nullcontext(), _collecting_seldom():
-        if destination and resume and not destination.overwrite:  # A run that starts afresh makes its own choices.
+        if destination and resume and not overwrite:  # A run that starts afresh makes its own choices.
             open_choices = [name for name in task_type.settings_type.inferred if choices.get(name) is None]
             choices = {**choices, **destination.saved_settings(open_choices)}
-        data = read_data(task_type, train, dev, choices, lambda: open_vectors(vectors) if is_path(vectors) else vectors)
+        data = RunData(task_type, train, dev, choices, lambda: open_vectors(vectors) if is_path(vectors) else vectors)
         task = data.task
         digests = data.digests() if destination or ranks.count > 1 else {}
         data.vectors = None  # They can be large, and the network has its own copy.
         _check_ranks_alike(task, digests)
-        run = Run(task, task.learner(), task.metric_type(task, task.settings.for_call({}), in_training=True))
-        examples, held_out = run.learner.prepare(data.examples, data.held_out)
-        beginning = destination.go_on(run, digests) if destination and resume else None
+        metric = task.metric_type(task, task.settings.for_call({}), in_training=True)
+        run = Run(task, task.learner(), metric, digests, path)
+        examples, held_out = run.learner.prepare(data.examples, data.dev)
+        beginning = destination.go_on(run) if destination and resume else None
         if isinstance(beginning, Model):
             reporter.say(f"{output} is finished already, with this data and these settings.")
             return beginning
@@ -95,10 +97,8 @@ def train_model(
             reporter.say(line)
 
         run.seconds = run.seconds or ranks.agree(time.monotonic() - start)
-        budget, checkpoint = Budget(task.settings, run.seconds), None if output is None else Checkpoint(output, digests)
-        fit(run, examples, held_out, budget=budget, checkpoint=checkpoint, reporter=reporter)
-        was_held_out = dev is None and data.held_out and data.held_out is not data.examples
-        if conclusion := run.learner.conclude(run.history, [*examples, *held_out] if was_held_out else None):
+        fit(run, examples, held_out, reporter)
+        if conclusion := run.learner.conclude(run.history, [*examples, *held_out] if data.is_split else None):
             reporter.say(conclusion)
         model = Model(task, run.history, digests)
         if destination and ranks.is_first:

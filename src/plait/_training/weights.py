@@ -1,18 +1,14 @@
 """The weights of any module as a plain safetensors file, which other libraries read and write too."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from plait._arrays import Arrays
 from plait._errors import InputError
 from plait.formats._paths import FilePath
-from plait.formats._tensors import read_tensors
-from plait.formats._writing import drafting
+from plait.formats._tensors import read_tensors, write_tensors
 from plait.nn import Module
 
 
@@ -28,13 +24,7 @@ def save_weights(module: Module, path: FilePath) -> None:
             arrays[key] = parameter.numpy()
         else:
             tied[key] = first
-    try:
-        with drafting(path) as draft:
-            safetensors.numpy.save_file(arrays, draft, tied or None)
-    except safetensors.SafetensorError as error:
-        raise OSError(f"{path}: {error}") from None
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+    write_tensors(path, arrays, tied)
 
 
 def load_weights(module: Module, path: FilePath, strict: bool = True) -> None:

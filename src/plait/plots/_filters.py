@@ -16,8 +16,7 @@ from plait._training.model import Model
 from plait.formats import _images
 from plait.plots._figure import Figure, array_of, panels, shown, task_of
 from plait.tasks._builtin.caption import Caption
-from plait.tasks._builtin.image.networks import ConvNet
-from plait.tasks._builtin.image.task import Image
+from plait.tasks._builtin.image import ConvNet, Image
 
 Network = Callable[[Tensor], Tensor]
 

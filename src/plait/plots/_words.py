@@ -15,9 +15,9 @@ from plait.formats._diagram import legible, width_of
 from plait.formats._messages import quoted
 from plait.formats._words import composed, first_places
 from plait.plots._figure import COLOURS, MARKERS, Figure, array_of, chart, legend, shown, task_of
+from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.networks import Convolutional, Ensemble
 from plait.tasks._builtin.classify.task import Classify
-from plait.tasks._builtin.classify.words import words_of
 
 Convolve = Callable[[list[str]], Tensor]
 

@@ -9,7 +9,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training import setting
+from plait._training.settings import setting
 from plait.formats import WordVectors
 from plait.tasks._shared.classifier import (
     ACTIVATIONS,
@@ -72,8 +72,8 @@ class Matrix(Classifier):
     def describe(self) -> str:
         return f"{self.matrix.shape[1]:,} features, {self.targets.describe()}"
 
-    def encode(self, inputs: Sequence[tuple[Problem, int]]) -> list[int]:
-        return [row for _, row in inputs]
+    def encoded(self, cases: Sequence[Case]) -> list[int]:
+        return [case.input[1] for case in cases]
 
     def outputs(self, xs: Sequence[int], random: np.random.Generator | None = None) -> Tensor:
         return self.network(plait.tensor(dense(self.matrix[list(xs)])))

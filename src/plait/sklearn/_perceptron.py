@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from plait._arrays import Array
 from plait.sklearn._common import OnMatrices, numbered, seed_of
-from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronRule, verdict
+from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronRule, convergence_message
 
 
 class Perceptron(ClassifierMixin, OnMatrices):
@@ -44,7 +44,7 @@ class Perceptron(ClassifierMixin, OnMatrices):
             mistakes = rule.sweep([examples[i] for i in random.permutation(len(y))] if self.shuffle else examples)
             self.n_iter_, self.converged_ = self.n_iter_ + 1, not mistakes
         if not self.converged_:
-            warnings.warn(verdict(self.n_iter_, mistakes / len(y)), ConvergenceWarning, stacklevel=2)
+            warnings.warn(convergence_message(self.n_iter_, mistakes / len(y)), ConvergenceWarning, stacklevel=2)
         self.coef_, self.intercept_ = model.weights.T, model.bias
         return self
 

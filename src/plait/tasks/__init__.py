@@ -19,7 +19,7 @@ from plait._training.task import Task
 from plait._training.train import on_every_rank, train_model, use_threads
 from plait.formats import WordVectors
 from plait.formats._paths import FilePath
-from plait.tasks._opening import open_model, open_vectors
+from plait.tasks._opening import load, open_vectors
 from plait.tasks._registry import find_task
 
 __all__ = [
@@ -73,14 +73,6 @@ def train(
             choices=options,
             reporter=Reporter(),
         )
-
-
-def load(path: FilePath) -> Model:
-    """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole.
-
-    An ARPA file opens as a model for `lm`, and a file of word vectors as one for `vectors`.
-    """
-    return open_model(path)
 
 
 def compare(a: Model | FilePath, b: Model | FilePath, data: Data, **options: Any) -> Comparison:

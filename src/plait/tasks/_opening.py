@@ -2,30 +2,44 @@
 
 from pathlib import Path
 
+from plait._errors import InputError, MissingPackage
 from plait._training import storage
-from plait._training.model import Model, load_model
+from plait._training.model import Model, model_from
 from plait.formats._arpa import read_arpa, starts_like_arpa
-from plait.formats._lines import open_bytes
+from plait.formats._messages import quoted
 from plait.formats._paths import FilePath, suffix_of
 from plait.formats._vectors import WordVectors, read_vectors, starts_like_vectors
+from plait.formats._writing import start_of
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.vectors.task import Vectors
 from plait.tasks._registry import task_named
 
 
-def open_model(path: FilePath) -> Model:
+def load(path: FilePath) -> Model:
+    """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole.
+
+    An ARPA file opens as a model for `lm`, and a file of word vectors as one for `vectors`.
+    """
     if storage.is_foreign(Path(path)):
-        with open_bytes(path) as stream:
-            start = stream.read(2**16)
+        start = start_of(path)
         if starts_like_arpa(start) or suffix_of(path) == ".arpa":
             return Model(LanguageModel.from_arpa(read_arpa(path)), [])
         if starts_like_vectors(start):
             return Model(Vectors.from_vectors(read_vectors(path)), [])
-    return load_model(Path(path), task_named)
+    arrays, facts = storage.read(path := Path(path))
+    if (task_type := task_named(facts["task"])) is None:
+        advice = "upgrade plait, or install the package that adds it"
+        raise InputError(f"{path}: this plait has no task {quoted(facts['task'])}; {advice}")
+    try:
+        return model_from(task_type, arrays, facts)
+    except MissingPackage:
+        raise
+    except InputError as error:
+        raise InputError(f"{path}: a newer plait made this model, so upgrade plait ({error})") from None
 
 
 def open_vectors(path: FilePath) -> WordVectors:
     """Those of a file of vectors, or a model's embeddings."""
     if Path(path).is_file() and not storage.is_foreign(Path(path)):
-        return open_model(path).word_vectors()
+        return load(path).word_vectors()
     return read_vectors(path)

@@ -14,7 +14,7 @@ from plait._training.task import Task
 from plait.tasks._builtin.caption import Caption
 from plait.tasks._builtin.classify.task import Classify
 from plait.tasks._builtin.handwriting.task import Handwriting
-from plait.tasks._builtin.image.task import Image
+from plait.tasks._builtin.image import Image
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.parse.task import Parse
 from plait.tasks._builtin.table.task import Table

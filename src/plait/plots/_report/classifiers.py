@@ -15,9 +15,9 @@ from plait.plots._filters import excitation, feature_maps, filters
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
 from plait.plots._words import has_cnn, ngrams
+from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.task import Classify
-from plait.tasks._builtin.classify.words import words_of
-from plait.tasks._builtin.image.task import Image
+from plait.tasks._builtin.image import Image
 from plait.tasks._builtin.table.reading import Row
 from plait.tasks._shared.classifier import Case, Classifier
 from plait.tasks._shared.targets import Classes, log_probabilities

@@ -10,7 +10,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training import TRAINING, setting
+from plait._training.settings import TRAINING, setting
 from plait.formats import WordVectors, _images
 from plait.formats._images import Pixels
 from plait.formats._media import Medium

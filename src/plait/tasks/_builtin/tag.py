@@ -12,22 +12,10 @@ import plait
 from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import (
-    PREDICTING,
-    READING,
-    SCORING,
-    TRAINING,
-    Counts,
-    Learner,
-    Metric,
-    Reader,
-    Scores,
-    Source,
-    Task,
-    TextOptions,
-    option,
-    setting,
-)
+from plait._training.learner import Learner
+from plait._training.metric import Counts, Metric, Scores
+from plait._training.reader import Reader, Source
+from plait._training.settings import PREDICTING, READING, SCORING, TRAINING, TextOptions, option, setting
 from plait.formats import WordVectors
 from plait.formats._columns import Tagged, TokenLines, read_tagged, read_token_lines
 from plait.formats._lines import TextFile
@@ -42,6 +30,7 @@ from plait.formats._words import MOST_WORDS, composed
 from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._shared.measures import span_counts, span_scores
 from plait.tasks._shared.tuning import TUNING, TuningDescent, starting_point
+from plait.tasks._shared.words import WordTask
 
 _MOST_CRF_TAGS = 200  # A CRF scores every pair of tags at every token.
 _KINDS = ("columns", "tokens", "lines", "table")
@@ -118,8 +107,8 @@ class TagMetric(Metric[Tagged]):
         counts = {"tokens": len(gold), "right": sum(map(str.__eq__, gold, found))}
         if not self.task.scheme:
             return counts
-        if strays := [tag for tag in gold if not is_span_tag(tag)]:
-            raise InputError(f"the model finds spans, but the tag {quoted(strays[0])} is not O, B-kind or I-kind")
+        if others := [tag for tag in gold if not is_span_tag(tag)]:
+            raise InputError(f"the model finds spans, but the tag {quoted(others[0])} is not O, B-kind or I-kind")
         return {**counts, **span_counts(gold, found)}
 
     def scores(self, counts: Counter[Any]) -> Scores:
@@ -133,7 +122,7 @@ class TagMetric(Metric[Tagged]):
         return scores.get("f1", scores["accuracy"])
 
 
-class Tag(Task[Tagged]):
+class Tag(WordTask[Tagged]):
     """Tag each token: named entities, chunks or parts of speech."""
 
     name = "tag"
@@ -168,18 +157,13 @@ class Tag(Task[Tagged]):
             tags = ["O", *(prefix + kind for kind in kinds for prefix in "BIES")]
         start = starting_point(settings, vectors)
         encoder = gather_words((token for sentence in examples for token, _ in sentence), start)
-        task = cls(settings, {"tags": tags, "scheme": scheme, "encoder": encoder})
-        task.encoder.fill(start)
-        return task
-
-    def word_vectors(self) -> WordVectors | None:
-        return self.encoder.vectors()
+        return cls(settings, {"tags": tags, "scheme": scheme, "encoder": encoder}).starting_from(start)
 
     def describe(self) -> str:
         tags = f"{len(self.tags) // 4:,} kinds of span in {self.scheme}" if self.scheme else f"{len(self.tags):,} tags"
-        strays = [tag for tag in self.tags if not is_span_tag(tag)]
-        if strays and any(tag.startswith(("B-", "I-")) for tag in self.tags):
-            tags += f" (not spans, since {quoted(strays[0])} is not O, B-kind or I-kind)"
+        others = [tag for tag in self.tags if not is_span_tag(tag)]
+        if others and any(tag.startswith(("B-", "I-")) for tag in self.tags):
+            tags += f" (not spans, since {quoted(others[0])} is not O, B-kind or I-kind)"
         if self.settings.arch == "crf" and not self.learns_transitions:
             tags += " (too many for a CRF, so by a softmax)"
         return f"{tags}, {self.encoder.describe()}"

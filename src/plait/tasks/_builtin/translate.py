@@ -1,9 +1,10 @@
 """The task `translate`: a text for each text."""
 
-import dataclasses
 import math
+import statistics
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,16 +12,17 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training import TRAINING, LabelOption, Reader, Source, setting
+from plait._training.reader import Reader, Source
+from plait._training.settings import TRAINING, LabelOption, setting
 from plait.formats import WordVectors
 from plait.formats._corpus import as_line
 from plait.formats._messages import quoted
 from plait.formats._parallel import SOURCE_NAMES, Side, checked, heads_pairs, pairs_of, read_aligned, read_pairs
 from plait.formats._prose import each_text
 from plait.formats._writing import paths_in
-from plait.tasks._shared.seq2seq.kinds import suitable_kind
 from plait.tasks._shared.seq2seq.layers import Tokens, encoder_layer
 from plait.tasks._shared.seq2seq.repeats import most_repeats
+from plait.tasks._shared.seq2seq.scores import bleu_tokenizer
 from plait.tasks._shared.seq2seq.spelling import KINDS, Spelling
 from plait.tasks._shared.seq2seq.task import (
     DESCENT,
@@ -117,7 +119,7 @@ class Translate(Seq2Seq):
         repeats = max([2, *(n for x, y in pairs if (n := most_repeats(y)) > 2 and n > most_repeats(x))])
         longest = max(len(y) for _, y in pairs)
         facts = {"growth": growth, "longest": longest, "repeats": repeats}
-        return cls(dataclasses.replace(settings, tokens=kind), {"source": source, "target": target, **facts})
+        return cls(replace(settings, tokens=kind), {"source": source, "target": target, **facts})
 
     def describe(self) -> str:
         return f"from {self.source_spelling.describe()} to {self.spelling.describe()}"
@@ -155,3 +157,19 @@ class Translate(Seq2Seq):
 def _check_length(text: str, ids: list[int]) -> None:
     if len(ids) > _MOST_TOKENS + 1:
         raise InputError(f"the text {quoted(text)} has more than the limit of {_MOST_TOKENS:,} tokens; divide it")
+
+
+def suitable_kind(sources: Sequence[str], targets: Sequence[str]) -> str:
+    """Characters to turn single words into others, since each subword of those would be seen too seldom."""
+    sides = zip(*set(zip(sources, targets, strict=True)), strict=True)
+    single = [texts for texts in sides if _are_single_words(texts)]
+    if len(single) == 1 and bleu_tokenizer(single[0]) != "13a":  # Those are sentences, in a script with no spaces.
+        return "subwords"
+    return "characters" if single else "subwords"
+
+
+def _are_single_words(texts: Sequence[str]) -> bool:
+    """Whether most are a word or two, and a good part of those occur once, unlike the words of stock phrases."""
+    counts = Counter(word for text in texts for word in text.split())
+    seen_once = sum(count == 1 for count in counts.values())
+    return statistics.median(len(text.split()) for text in texts) <= 2 and seen_once > counts.total() / 4

@@ -12,10 +12,13 @@ import plait
 from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import Counts, DescentSettings, Metric, Reader, Scores, Source, Task, setting
+from plait._training.descent import DescentSettings
+from plait._training.metric import Counts, Metric, Scores
+from plait._training.reader import Reader, Source
+from plait._training.settings import setting
 from plait.formats import Tree, WordVectors, read_trees
 from plait.formats._words import composed
-from plait.tasks._shared.words import WordEmbedding
+from plait.tasks._shared.words import WordEmbedding, WordTask
 
 State = tuple[Tensor, ...]  # A node's vector, then whatever else its parent needs.
 
@@ -106,7 +109,7 @@ class TreeMetric(Metric[Tree]):
         return scores["root_accuracy"] + scores["node_accuracy"]
 
 
-class Trees(Task[Tree]):
+class Trees(WordTask[Tree]):
     """Label every node of a bracketed tree."""
 
     name = "trees"
@@ -134,12 +137,7 @@ class Trees(Task[Tree]):
             "words": WordEmbedding.gather((node.word for node in nodes if node.word), vectors),
             "only_binary": all(len(node.children) in (0, 2) for node in nodes),
         }
-        task = cls(settings, config)
-        task.words.fill(vectors)
-        return task
-
-    def word_vectors(self) -> WordVectors:
-        return self.words.vectors()
+        return cls(settings, config).starting_from(vectors)
 
     def describe(self) -> str:
         return f"{len(self.labels):,} labels, {self.words.describe()}"
@@ -167,9 +165,7 @@ class Trees(Task[Tree]):
         return plait.cross_entropy(self.logits(tree, random), labels, label_smoothing=self.settings.target_noise)
 
     def predict(self, inputs: Sequence[Tree], options: TreeSettings) -> list[Tree]:
-        return [
-            _relabelled(tree, self.likeliest(logits)) for tree, logits in zip(inputs, self.run(inputs), strict=True)
-        ]
+        return list(map(_relabelled, inputs, map(self.likeliest, self.run(inputs))))
 
     def run(self, trees: Sequence[Tree]) -> list[Array]:
         logits = [self.logits(tree) for tree in trees]  # All are written before any is asked for, so they batch.

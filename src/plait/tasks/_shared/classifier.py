@@ -9,22 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import plait
-from plait import Tensor
+from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training import (
-    PREDICTING,
-    SCORING,
-    Counts,
-    Descent,
-    DescentSettings,
-    Learner,
-    Metric,
-    Reader,
-    Scores,
-    Task,
-    option,
-    setting,
-)
+from plait._training.descent import Descent, DescentSettings
+from plait._training.learner import Learner
+from plait._training.metric import Counts, Metric, Scores
+from plait._training.reader import Reader
+from plait._training.settings import PREDICTING, SCORING, option, setting
+from plait._training.task import Task
 from plait.formats._messages import on_one_line
 from plait.formats._tables.cells import cell_of, guarded, label_key
 from plait.tasks._shared.mixture import Mixture
@@ -49,6 +41,10 @@ class ClassifierSettings(DescentSettings):
     dropout: float = setting(0.0, "Dropout on the hidden units", below=1)
     probabilities: bool = option(False, "Add each label's probability", PREDICTING)
     positive: str | None = option(None, "Score precision, recall and f1 for this class", SCORING, metavar="LABEL")
+
+    def mlp(self, inputs: int, hidden_layers: int, outputs: int) -> nn.MLP:
+        sizes = [inputs, *[self.hidden_size] * hidden_layers, outputs]
+        return nn.MLP(sizes, activation=ACTIVATIONS[self.activation], dropout=self.dropout)
 
 
 class Case(NamedTuple):
@@ -92,12 +88,8 @@ class ClassifierMetric(Metric[Any]):
 
     def count_group(self, examples: list[Any]) -> Iterable[Counts]:
         task: Classifier = self.task
-        values = (
-            task.mixture(task.member_outputs([x for x, _, _ in examples]))
-            if self.in_training
-            else task.values_of(examples)
-        )
-        return task.targets.counts([example.label for example in examples], values)
+        xs = [example.x for example in examples] if self.in_training else task.encoded(examples)
+        return task.targets.counts([example.label for example in examples], task.mixture(task.member_outputs(xs)))
 
     def scores(self, counts: Counter[Any]) -> Scores:
         scores: Scores = self.task.targets.scores(counts, self.options.positive)
@@ -115,10 +107,22 @@ class ClassifierMetric(Metric[Any]):
 
 class ClassifierLearner(Learner):
     def prepare(self, examples: Sequence[Case], dev: Sequence[Case]) -> tuple[list[Prepared], list[Prepared]]:
-        return self.task.prepared(examples, for_training=True), self.task.prepared(dev)
+        self.start(prepared := self._prepared(examples))
+        return prepared, self._prepared(dev)
+
+    def start(self, examples: Sequence[Prepared]) -> None:
+        """Fits whatever must come before the first epoch."""
+
+    def _prepared(self, cases: Sequence[Case]) -> list[Prepared]:
+        task = self.task
+        xs = (x for group in task.groups(cases) for x in task.encoded(group))
+        return [Prepared(x, task.targets.target(case.label), case.label) for x, case in zip(xs, cases, strict=True)]
 
     def tune(self, dev: Sequence[Prepared]) -> None:
-        self.task.calibrate(dev)
+        task, some = self.task, dev[:: 1 + len(dev) // _TUNED_ON]
+        if task.calibrates:
+            outputs = [task.member_outputs([example.x for example in group]) for group in task.groups(some)]
+            task.mixture.fit(np.concatenate(outputs, axis=1), np.array([example.target for example in some]))
 
 
 class ClassifierDescent(ClassifierLearner, Descent):
@@ -140,8 +144,8 @@ class Classifier(Task[Case]):
         self.calibrates = "labels" in targets and settings.target_noise > 0  # That noise makes a network too unsure.
 
     @abstractmethod
-    def encode(self, inputs: Sequence[Any]) -> Iterable[Any]:
-        """Each input in the form that the network takes."""
+    def encoded(self, cases: Sequence[Case]) -> Any:
+        """A sequence of each one's input, in the form that the network takes."""
 
     @abstractmethod
     def outputs(self, xs: Sequence[Any], random: np.random.Generator | None = None) -> Tensor:
@@ -159,10 +163,6 @@ class Classifier(Task[Case]):
 
     # Training.
 
-    def prepared(self, cases: Sequence[Case], for_training: bool = False) -> list[Prepared]:
-        xs = (x for group in self.groups(cases) for x in self.encode([case.input for case in group]))
-        return [Prepared(x, self.targets.target(case.label), case.label) for x, case in zip(xs, cases, strict=True)]
-
     def learner(self) -> Learner:
         return ClassifierDescent(self)
 
@@ -175,12 +175,6 @@ class Classifier(Task[Case]):
         networks = len(outputs) // len(batch)
         targets = np.repeat([example.target for example in batch], networks)
         return self.targets.loss(outputs, targets, self.settings.target_noise, random) / networks
-
-    def calibrate(self, dev: Sequence[Prepared]) -> None:
-        if self.calibrates:
-            some = dev[:: 1 + len(dev) // _TUNED_ON]
-            member_outputs = [self.member_outputs([example.x for example in group]) for group in self.groups(some)]
-            self.mixture.fit(np.concatenate(member_outputs, axis=1), np.array([example.target for example in some]))
 
     # Answers.
 
@@ -206,4 +200,4 @@ class Classifier(Task[Case]):
         return "\t".join(guarded(cell_of(field)) for field in fields)
 
     def values_of(self, cases: Sequence[Case]) -> Array:
-        return self.mixture(self.member_outputs(list(self.encode([case.input for case in cases]))))
+        return self.mixture(self.member_outputs(self.encoded(cases)))

@@ -12,8 +12,7 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn, pretrained
-from plait._training import setting
-from plait.formats import WordVectors
+from plait._training.settings import setting
 from plait.formats._words import straightened
 from plait.tasks._shared.tuning import Start, TuningSettings, described, encoder_for
 from plait.tasks._shared.words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
@@ -87,14 +86,8 @@ class Encoder(nn.Module):
         self.vector_dropout = nn.Dropout(settings.vector_dropout)
         self.spelling_dropout = nn.Dropout(settings.vector_dropout / 2)
 
-    def fill(self, vectors: Any) -> None:
-        self.words.fill(vectors)
-
     def describe(self) -> str:
         return self.words.describe()
-
-    def vectors(self) -> WordVectors:
-        return self.words.vectors()
 
     def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
         sentences = [list(map(straightened, words)) for words in sentences]
@@ -133,14 +126,8 @@ class TunedEncoder(nn.Module):
             self.size = 2 * settings.hidden_size
         self.dropout, self.spelling_dropout = nn.Dropout(settings.dropout), nn.Dropout(settings.vector_dropout)
 
-    def fill(self, start: Any) -> None:
-        self.pretrained.load_state_dict(start._views())
-
     def describe(self) -> str:
         return self.name
-
-    def vectors(self) -> None:
-        """A word has no vector out of context."""
 
     def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
         sentences = [list(map(straightened, words)) for words in sentences]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait._training import Scores
+from plait._training.metric import Scores
 from plait.formats._spans import spans_of
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations of its mean.

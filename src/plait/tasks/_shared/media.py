@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from plait._training import Example, Reader, Source
+from plait._training.reader import Example, Reader, Source
 from plait.formats._media import Medium, described_in, read_described, read_undescribed
 
 

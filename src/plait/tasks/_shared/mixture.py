@@ -3,7 +3,7 @@
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import Fitted
+from plait._training.fitted import Fitted
 from plait.tasks._shared.targets import log_probabilities
 
 _LEAST_SHARE = 1e-6
@@ -26,8 +26,8 @@ class Mixture(Fitted):
         if not len(targets):
             return
         logs = log_probabilities(outputs)
-        doubt = 1 / (len(targets) + 2)  # Without it, a dev set with no mistakes would ask for certainty.
-        wanted = (1 - doubt) * (targets[:, None] == np.arange(logs.shape[2])) + doubt / logs.shape[2]
+        smoothing = 1 / (len(targets) + 2)  # Without it, a dev set with no mistakes would ask for certainty.
+        wanted = (1 - smoothing) * (targets[:, None] == np.arange(logs.shape[2])) + smoothing / logs.shape[2]
 
         def mistakes(shares: Array) -> int:
             return int(np.sum(np.tensordot(shares, logs, 1).argmax(axis=1) != targets))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array, Arrays
-from plait._training import Fitted
-from plait.tasks._shared.classifier import Case, ClassifierLearner, Prepared
+from plait._training.fitted import Fitted
+from plait.tasks._shared.classifier import ClassifierLearner, Prepared
 
 Features = tuple[Array | slice, Array]
 """Which features an input has, each at most once, and their values. A dense input has `slice(None)`."""
@@ -73,10 +73,8 @@ class PerceptronLearner(ClassifierLearner):
     Its task has `linear`, the hyperplanes, and gives the `features` of its inputs.
     """
 
-    def prepare(self, examples: Sequence[Case], dev: Sequence[Case]) -> tuple[list[Prepared], list[Prepared]]:
-        prepared = super().prepare(examples, dev)  # Only now is the number of features known.
+    def start(self, examples: Sequence[Prepared]) -> None:
         self.rule = PerceptronRule(self.task.linear, self.task.settings.averaged)
-        return prepared
 
     def learn(self, batch: Sequence[Prepared], progress: float, random: np.random.Generator) -> float:
         xs = self.task.features([example.x for example in batch])
@@ -86,7 +84,7 @@ class PerceptronLearner(ClassifierLearner):
         return not loss
 
     def conclude(self, history: Sequence[Mapping[str, Any]], everything: Sequence[Prepared] | None) -> str:
-        return verdict(len(history), history[-1]["loss"])
+        return convergence_message(len(history), history[-1]["loss"])
 
     def state_dict(self) -> Arrays:
         parts = {"current": self.rule.current} | ({"lag": self.rule.lag} if self.rule.averaged else {})
@@ -99,7 +97,7 @@ class PerceptronLearner(ClassifierLearner):
         self.rule.seen = int(state["seen"])
 
 
-def verdict(passes: int, mistakes: float) -> str:
+def convergence_message(passes: int, mistakes: float) -> str:
     """`mistakes` is their share of the last pass."""
     if not mistakes:
         return f"The perceptron converged: pass {passes} made no mistakes on the training examples."

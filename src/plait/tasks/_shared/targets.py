@@ -11,7 +11,8 @@ import plait
 from plait import Tensor
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import Counts, Scores, unknown
+from plait._training.metric import Counts, Scores
+from plait._training.settings import unknown
 from plait.formats._messages import listing, quoted
 from plait.formats._tables.cells import label_key, value_of
 from plait.formats._words import composed, first_places
@@ -50,9 +51,8 @@ class Classes:
 
     def describe(self) -> str:
         merged = listing((f"{quoted(other)} as {quoted(self._spelling(other))}" for other in self.spellings), 5)
-        return (
-            f"{len(self.labels):,} classes ({listing(map(quoted, self.labels), 5)}{merged and f'; it reads {merged}'})"
-        )
+        shown = listing(map(quoted, self.labels), 5) + (merged and f"; it reads {merged}")
+        return f"{len(self.labels):,} classes ({shown})"
 
     def target(self, label: str) -> int:
         """-1 for a label that training never saw."""
@@ -68,9 +68,8 @@ class Classes:
         labels = [self.values[i] for i in logs.argmax(axis=1).tolist()]
         if not probabilities:
             return labels
-        return list(
-            zip(labels, [dict(zip(self.values, row, strict=True)) for row in np.exp(logs).tolist()], strict=True)
-        )
+        distributions = [dict(zip(self.values, row, strict=True)) for row in np.exp(logs).tolist()]
+        return list(zip(labels, distributions, strict=True))
 
     def counts(self, labels: Sequence[str], outputs: Array) -> Iterator[Counts]:
         """A label that training never saw is always a mistake. It has no probability, so `log_loss` leaves it out."""
@@ -89,11 +88,8 @@ class Classes:
         positive, confusions = self._positive(positive), _confusions(counts)
         if positive is None:
             return 100 * sum(n for (true, found), n in confusions.items() if true == found) / confusions.total()
-        return (
-            200
-            * confusions[positive, positive]
-            / (sum(n * pair.count(positive) for pair, n in confusions.items()) or 1)
-        )
+        true_and_found = sum(n * pair.count(positive) for pair, n in confusions.items())
+        return 200 * confusions[positive, positive] / (true_and_found or 1)
 
     def _spelling(self, label: str) -> str:
         return self.labels[i] if (i := self.target(label)) >= 0 else composed(label)

@@ -8,7 +8,8 @@ import numpy as np
 
 from plait import nn, pretrained
 from plait._errors import InputError
-from plait._training import TRAINING, Descent, DescentSettings, setting
+from plait._training.descent import Descent, DescentSettings
+from plait._training.settings import TRAINING, setting
 from plait.formats import WordVectors
 
 Start = WordVectors | pretrained.Encoder | None
@@ -57,7 +58,7 @@ class TuningDescent(Descent):
     """A pretrained encoder has a rate of its own, and with one a batch runs in pieces of so many words."""
 
     def __init__(self, task: Any, words: Callable[[Any], int]) -> None:
-        self.encoders = [module for _, module in task._modules() if isinstance(module, pretrained.Encoder)]
+        self.encoders = [module for module in task.modules() if isinstance(module, pretrained.Encoder)]
         self.cost = self.words = words
         super().__init__(task)
 
@@ -68,7 +69,6 @@ class TuningDescent(Descent):
 
     def pieces(self, batch: Sequence[Any]) -> Iterator[Sequence[Any]]:
         if not self.encoders:
-            yield from super().pieces(batch)
-            return
+            return super().pieces(batch)
         numbers = np.cumsum(list(map(self.words, batch))) // _WORDS_AT_ONCE
-        yield from ([batch[i] for i in np.flatnonzero(numbers == number).tolist()] for number in np.unique(numbers))
+        return ([batch[i] for i in np.flatnonzero(numbers == number).tolist()] for number in np.unique(numbers))

@@ -3,13 +3,15 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 import plait
-from plait import nn
+from plait import nn, pretrained
 from plait._errors import InputError
+from plait._training.reader import Example
+from plait._training.task import Task
 from plait.formats import WordVectors
 from plait.formats._words import composed, first_places
 
@@ -107,14 +109,12 @@ class WordEmbedding(nn.Module):
     def __call__(self, word: str, random: np.random.Generator | None = None) -> plait.Tensor:
         """Training passes `random`, which drops words."""
         word = composed(word)
-        lower = word.lower()
-        row = self.learnt_ids(lower)
+        row = self.learnt_ids(word.lower())
         if random is not None and random.random() < self.drop_chance[row]:
             row = 0
         if self.pretrained is None:
             return self.learnt(row)
-        pretrained_row = self.pretrained_ids(word) or self.pretrained_ids(lower)
-        return plait.concat([self.learnt(row), self.pretrained(pretrained_row)])
+        return plait.concat([self.learnt(row), self.pretrained(self._pretrained_row(word))])
 
     def sequence(self, words: Sequence[str], random: np.random.Generator | None = None) -> plait.Tensor:
         """The vectors of many words, `[words, size]`, in one lookup."""
@@ -123,7 +123,25 @@ class WordEmbedding(nn.Module):
             rows = np.where(random.random(len(rows)) < self.drop_chance[rows], 0, rows).tolist()
         if self.pretrained is None:
             return self.learnt(rows)
-        pretrained_rows = [
-            self.pretrained_ids(word) or self.pretrained_ids(word.lower()) for word in map(composed, words)
-        ]
+        pretrained_rows = [self._pretrained_row(composed(word)) for word in words]
         return plait.concat([self.learnt(rows), self.pretrained(pretrained_rows)], axis=1)
+
+    def _pretrained_row(self, word: str) -> int:
+        return self.pretrained_ids(word) or self.pretrained_ids(word.lower())
+
+
+class WordTask(Task[Example]):
+    """A task whose network reads words by a `WordEmbedding`, or by a pretrained encoder."""
+
+    def starting_from(self, start: Any) -> Self:
+        """Gives a new network the pretrained vectors or the encoder that its `config` was gathered from."""
+        for module in self.modules():
+            if isinstance(module, WordEmbedding):
+                module.fill(start)
+            elif isinstance(module, pretrained.Encoder):
+                module.load_state_dict(start._views())
+        return self
+
+    def word_vectors(self) -> WordVectors | None:
+        """Under a pretrained encoder, a word has no vector out of context."""
+        return next((module.vectors() for module in self.modules() if isinstance(module, WordEmbedding)), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from plait._training import Fitted
+from plait._training.fitted import Fitted
 from plait.tasks._shared.mixture import Mixture
 from plait.tasks._shared.perceptron import Features, Hyperplanes
 

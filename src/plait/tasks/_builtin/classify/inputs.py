@@ -1,18 +1,31 @@
-"""What `classify` reads."""
+"""What `classify` reads: texts, and their words in any script."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from plait._errors import InputError
-from plait._training import Source
+from plait._training.reader import Source
 from plait.formats._folders import files_in
 from plait.formats._paths import is_path
 from plait.formats._prose import each_text
 from plait.formats._tables.cells import as_pair, cell_of, label_key
 from plait.formats._texts import FASTTEXT_LABEL, open_texts, read_document, read_labelled_texts
+from plait.formats._words import straightened
 from plait.tasks._shared.classifier import Case, CaseReader, label_of
+
+_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"  # They are written without spaces, so each stands for a word.
+_PUNCTUATION = (
+    r"!-/:-@\[-^`{-~\u00a1-\u00bf\u060c\u061f\u0964\u2010-\u2bff\u3001-\u303f\uff01-\uff1f\U0001f000-\U0001faff"
+)
+_WORD = re.compile(rf"[^\s{_IDEOGRAPHS}{_PUNCTUATION}]+|\S")
+
+
+def words_of(text: str) -> list[str]:
+    """A punctuation mark or an emoji is a word of its own."""
+    return _WORD.findall(straightened(text))
 
 
 class TextReader(CaseReader):

@@ -9,9 +9,9 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training import setting
+from plait._training.settings import setting
 from plait.formats import WordVectors
-from plait.tasks._shared.classifier import ACTIVATIONS, ClassifierSettings
+from plait.tasks._shared.classifier import ClassifierSettings
 from plait.tasks._shared.tuning import TuningSettings, described, encoder_for
 from plait.tasks._shared.words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 
@@ -27,16 +27,11 @@ class NetworkSettings(ClassifierSettings, TuningSettings):
     max_words: int = setting(1_000, "Of a longer text, a network reads this many words, from its two ends", least=2)
 
 
-def _head(inputs: int, hidden_layers: int, outputs: int, settings: NetworkSettings) -> nn.MLP:
-    sizes = [inputs, *[settings.hidden_size] * hidden_layers, outputs]
-    return nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
-
-
 class Averaging(nn.Module):
     """An MLP over the mean of the words' vectors (Iyyer et al. 2015)."""
 
     def __init__(self, size: int, outputs: int, settings: NetworkSettings) -> None:
-        self.head = _head(size, settings.layers, outputs, settings)
+        self.head = settings.mlp(size, settings.layers, outputs)
 
     def __call__(self, words: Tensor) -> Tensor:
         return self.head(plait.mean(words, axis=0))
@@ -47,7 +42,7 @@ class Convolutional(nn.Module):
 
     def __init__(self, size: int, outputs: int, settings: NetworkSettings) -> None:
         self.filters = [nn.Conv1d(size, settings.hidden_size, width, padding=width - 1) for width in _WIDTHS]
-        self.head = _head(len(_WIDTHS) * settings.hidden_size, settings.layers - 1, outputs, settings)
+        self.head = settings.mlp(len(_WIDTHS) * settings.hidden_size, settings.layers - 1, outputs)
 
     def __call__(self, words: Tensor) -> Tensor:
         largest = plait.concat([plait.max(convolve(words), axis=0) for convolve in self.filters])
@@ -60,7 +55,7 @@ class Recurrent(nn.Module):
     def __init__(self, size: int, outputs: int, settings: NetworkSettings) -> None:
         kind = nn.GRU if settings.arch == "gru" else nn.LSTM
         self.rnn = kind(size, settings.hidden_size, settings.layers, dropout=settings.dropout, bidirectional=True)
-        self.head = _head(2 * settings.hidden_size, 0, outputs, settings)
+        self.head = settings.mlp(2 * settings.hidden_size, 0, outputs)
 
     def __call__(self, words: Tensor) -> Tensor:
         states, _ = self.rnn(words)

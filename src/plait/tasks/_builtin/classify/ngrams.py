@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import Fitted
+from plait._training.fitted import Fitted
 from plait.tasks._shared.perceptron import Features
 
 # The hashing is part of the model file: changing it would change every saved model's answers.

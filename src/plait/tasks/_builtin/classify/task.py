@@ -10,20 +10,21 @@ import plait
 from plait import Tensor, pretrained
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import DESCENT_KEYS, LabelOption, Learner, Settings, TextOptions, setting
+from plait._training.descent import DESCENT_KEYS
+from plait._training.learner import Learner
+from plait._training.settings import LabelOption, Settings, TextOptions, setting
 from plait.formats import WordVectors
-from plait.tasks._builtin.classify import inputs
 from plait.tasks._builtin.classify.bayes import BayesShare
-from plait.tasks._builtin.classify.learning import LinearThenNetworks
+from plait.tasks._builtin.classify.inputs import TextReader, words_of
+from plait.tasks._builtin.classify.learning import LinearThenNetworks, TextPerceptron
 from plait.tasks._builtin.classify.networks import NETWORKS, Ensemble, NetworkSettings, TunedEnsemble
 from plait.tasks._builtin.classify.ngrams import Weighting, bags_of
-from plait.tasks._builtin.classify.svm import fit_svm
-from plait.tasks._builtin.classify.words import words_of
 from plait.tasks._shared.classifier import Case, Classifier, ClassifierMetric, Prepared
 from plait.tasks._shared.mixture import Mixture
-from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLearner
+from plait.tasks._shared.perceptron import Features, Hyperplanes
 from plait.tasks._shared.targets import Classes
 from plait.tasks._shared.tuning import TUNING, starting_point
+from plait.tasks._shared.words import WordTask
 
 _AUTO = ("cnn", "lstm")
 _NETWORK = {"epochs": 10, "lr": 0.003, "dropout": 0.5, "hidden_size": 100, "patience": 12, "max_grad_norm": 5.0}
@@ -71,11 +72,11 @@ class _ByLogLoss(ClassifierMetric):
         return -scores["log_loss"]
 
 
-class Classify(Classifier):
+class Classify(Classifier, WordTask[Case]):
     """Label texts."""
 
     name = "classify"
-    reader_type = inputs.TextReader
+    reader_type = TextReader
     settings_type = ClassifySettings
     settings: ClassifySettings
     targets: Classes
@@ -102,18 +103,10 @@ class Classify(Classifier):
                 raise InputError(f"the architecture {settings.arch} has no use for {given}")
             return cls(settings, config)
         if isinstance(start := starting_point(settings, vectors), pretrained.Encoder):
-            task = cls(settings, config | {"committee": {"pretrained": start._description()}})
-            assert isinstance(task.committee, TunedEnsemble)
-            task.committee.pretrained.load_state_dict(start._views())
+            config["committee"] = {"pretrained": start._description()}
         else:
-            words = [word for case in examples for word in words_of(case.input)]
-            task = cls(settings, config | {"committee": Ensemble.gather(words, vectors)})
-            assert isinstance(task.committee, Ensemble)
-            task.committee.words.fill(vectors)
-        return task
-
-    def word_vectors(self) -> WordVectors | None:
-        return self.committee.words.vectors() if self.has_networks and isinstance(self.committee, Ensemble) else None
+            config["committee"] = Ensemble.gather([word for case in examples for word in words_of(case.input)], start)
+        return cls(settings, config).starting_from(start)
 
     def describe(self) -> str:
         parts = [self.targets.describe()]
@@ -123,16 +116,16 @@ class Classify(Classifier):
     def size(self, example: Case | Prepared) -> int:
         return len(example.input) // 10 if isinstance(example, Case) else len(example.x.words or ()) // 2
 
-    # From texts to outputs.
-
-    def encode(self, inputs: Sequence[str]) -> Iterable[Text]:
-        texts, absent = list(map(words_of, inputs)), [None] * len(inputs)
+    def encoded(self, cases: Sequence[Case]) -> list[Text]:
+        inputs, absent = [case.input for case in cases], [None] * len(cases)
+        texts = list(map(words_of, inputs))
         orders = self.settings.word_ngrams, self.settings.character_ngrams
         bags = bags_of(texts, *orders) if self.is_linear else absent
         if not self.has_networks:
-            return map(Text, absent, absent, bags)
+            return list(map(Text, absent, absent, bags))
         texts = [_ends(words, self.settings.max_words) or [""] for words in texts]
-        return map(Text, texts, self.committee.spell(texts) if isinstance(self.committee, Ensemble) else inputs, bags)
+        spellings = self.committee.spell(texts) if isinstance(self.committee, Ensemble) else inputs
+        return list(map(Text, texts, spellings, bags))
 
     def features(self, xs: Sequence[Text]) -> Iterable[Features]:
         return self.weighting([x.bag for x in xs])
@@ -144,35 +137,8 @@ class Classify(Classifier):
         member_outputs = [np.array(list(map(self.linear, self.features(xs))))] if self.is_linear else []
         return np.array([*member_outputs, *(self.outputs(xs).numpy().swapaxes(0, 1) if self.has_networks else [])])
 
-    # Training.
-
-    def prepared(self, cases: Sequence[Case], for_training: bool = False) -> list[Prepared]:
-        prepared = super().prepared(cases)
-        if for_training and self.is_linear:
-            self.start_linear(prepared)
-            if self.settings.encoder:  # Its epochs are few, so none is spent on this.
-                self.fit_linear(prepared)
-        return prepared
-
-    def start_linear(self, prepared: Sequence[Prepared]) -> None:
-        self.weighting.fit([x.bag for x, _, _ in prepared], [int(y) for _, y, _ in prepared], self.targets.size)
-        self.linear = Hyperplanes(len(self.weighting.buckets), self.targets.size)
-
-    def fit_linear(self, prepared: Sequence[Prepared]) -> float:
-        xs, targets, _ = zip(*prepared, strict=True)
-        features = list(self.features(xs))
-        if self.targets.size > 1:  # With two classes, the features are weighted by naive Bayes instead.
-            self.bayes.fit(features, targets, *self.linear.weights.shape)
-        return fit_svm(self.linear, features, targets, self.settings.cost, self.settings.seed)
-
-    def calibrate(self, dev: Sequence[Prepared]) -> None:
-        if self.is_linear:
-            xs, targets, _ = zip(*dev, strict=True)
-            self.bayes.mix_into(self.linear, zip(self.features(xs), targets, strict=True))
-        super().calibrate(dev)
-
     def learner(self) -> Learner:
-        return PerceptronLearner(self) if self.settings.arch == "perceptron" else LinearThenNetworks(self)
+        return TextPerceptron(self) if self.settings.arch == "perceptron" else LinearThenNetworks(self)
 
 
 def _networks_of(settings: ClassifySettings) -> tuple[str, ...]:

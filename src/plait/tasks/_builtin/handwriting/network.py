@@ -9,7 +9,8 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training import DescentSettings, setting
+from plait._training.descent import DescentSettings
+from plait._training.settings import setting
 from plait.tasks._builtin.handwriting.pen import LIFT, POINTS_IN_CHARACTER, STOP
 
 _INPUTS = 7  # The last move, the place that it led to, and what the pen then did.

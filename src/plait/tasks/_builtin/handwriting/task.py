@@ -11,20 +11,13 @@ import numpy as np
 import plait
 from plait import Tensor
 from plait._errors import InputError
-from plait._training import (
-    GENERATING,
-    Counts,
-    JoiningDescent,
-    Learner,
-    Metric,
-    Reader,
-    Sampling,
-    Scores,
-    Source,
-    Task,
-    TextOptions,
-    option,
-)
+from plait._training.descent import JoiningDescent
+from plait._training.learner import Learner
+from plait._training.metric import Counts, Metric, Scores
+from plait._training.reader import Reader, Source
+from plait._training.sampling import GENERATING, Sampling
+from plait._training.settings import TextOptions, option
+from plait._training.task import Task
 from plait.formats import Ink, WordVectors, read_ink
 from plait.formats._corpus import as_line
 from plait.formats._ink import strokes_of

@@ -43,9 +43,8 @@ class AdaptiveWords(nn.Module):
         counts = np.diff(self.edges).tolist()
         counts[0] += len(counts) - 1
         widths = (size // _GROWTH ** max(0, number + 1 - _FULL_BANDS) for number in range(len(counts)))
-        self.bands = [
-            _Band(n, max(width, min(size, _NARROWEST)), size) for n, width in zip(counts, widths, strict=True)
-        ]
+        narrowest = min(size, _NARROWEST)
+        self.bands = [_Band(n, max(width, narrowest), size) for n, width in zip(counts, widths, strict=True)]
 
     def start_from(self, counts: Array) -> None:
         """Sets the biases to the words' frequencies, so that training need not learn those."""
@@ -60,9 +59,8 @@ class AdaptiveWords(nn.Module):
 
     def embed(self, ids: Array) -> Tensor:
         groups = list(self._by_band(ids))
-        vectors = plait.concat(
-            [self.bands[number].embed(ids[places] - self.edges[number]) for number, places in groups]
-        )
+        parts = [self.bands[number].embed(ids[places] - self.edges[number]) for number, places in groups]
+        vectors = plait.concat(parts)
         return vectors if len(groups) == 1 else vectors[np.concatenate([places for _, places in groups]).argsort()]
 
     def surprisals(self, hs: Tensor, ids: Array) -> list[tuple[Array, Tensor]]:

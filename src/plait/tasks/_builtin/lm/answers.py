@@ -15,7 +15,7 @@ class Surprisal(NamedTuple):
     unknown: bool
 
 
-def printed(answered: Iterable[tuple[str | None, Any]], options: LanguageSettings) -> Iterator[str]:
+def printed_lines(answered: Iterable[tuple[str | None, Any]], options: LanguageSettings) -> Iterator[str]:
     for number, (line, answer) in enumerate(answered, 1):
         if options.words:
             if number == 1:

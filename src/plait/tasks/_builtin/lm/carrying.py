@@ -7,7 +7,7 @@ import numpy as np
 
 import plait
 from plait._arrays import Arrays
-from plait._training import Descent
+from plait._training.descent import Descent
 from plait.formats._corpus import Passage
 from plait.tasks._builtin.lm.windows import Window, batches_of
 
@@ -44,15 +44,12 @@ class Carrying(Descent):
 
     def state_dict(self) -> Arrays:
         own = {f"{_STREAM}{stream}": np.array(list(map(_as_array, states))) for stream, states in self.carried.items()}
-        return super().state_dict() | {
-            key: array for streams in self.ranks.gather(own) for key, array in streams.items()
-        }
+        gathered = {key: array for streams in self.ranks.gather(own) for key, array in streams.items()}
+        return super().state_dict() | gathered
 
     def load_state_dict(self, state: Arrays) -> None:
         streams = {int(key.removeprefix(_STREAM)): array for key, array in state.items() if key.startswith(_STREAM)}
-        self.carried = {
-            stream: list(map(_as_state, layers)) for stream, layers in streams.items() if self._is_own(stream)
-        }
+        self.carried = {stream: list(map(_as_state, streams[stream])) for stream in filter(self._is_own, streams)}
         super().load_state_dict({key: array for key, array in state.items() if not key.startswith(_STREAM)})
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import Fitted
+from plait._training.fitted import Fitted
 from plait.formats._arpa import END, UNKNOWN
 
 LONGEST_PIECE = 1_000  # Of a long line, in tokens.
@@ -30,15 +30,15 @@ class Interpolation(Fitted):
         self.members, self.shares = members, np.full(len(members), 1 / len(members))
 
     def __call__(self, logs: Array) -> Array:
-        """From the members' log probabilities, `[members, n]`, to the blend's."""
+        """From the members' log probabilities, `[members, n]`, to those of their mean."""
         return np.asarray(np.logaddexp.reduce(logs + np.log(self.shares)[:, None]))
 
     def fit(self, logs: Array) -> None:
         """The likeliest shares, by expectation maximisation. One token's worth of each keeps them above zero."""
         self.shares = np.full(len(logs), 1 / len(logs))
         for _ in range(50):
-            credit = 1 + self.shares * np.exp(logs - self(logs)).sum(axis=1)
-            self.shares = credit / credit.sum()
+            expected = 1 + self.shares * np.exp(logs - self(logs)).sum(axis=1)
+            self.shares = expected / expected.sum()
 
     def score(self, groups: Iterable[Sequence[Array]], carry: bool) -> Iterator[Array]:
         """For each passage of a text, the members' log probabilities, `[members, tokens]`."""

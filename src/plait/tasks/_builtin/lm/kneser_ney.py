@@ -38,9 +38,8 @@ def estimate(ids: Array, size: int, order: int) -> tuple[list[Table], float]:
 
         discounts = _discounts(counts)[np.minimum(counts, 3)]
         totals = np.bincount(contexts, counts, len(shorter))
-        gammas = np.divide(
-            np.bincount(contexts, discounts, len(shorter)), totals, out=np.ones(len(totals)), where=totals > 0
-        )
+        taken = np.bincount(contexts, discounts, len(shorter))
+        gammas = np.divide(taken, totals, out=np.ones(len(totals)), where=totals > 0)
         shorter = (counts - discounts) / totals[contexts] + gammas[contexts] * shorter[ngrams.suffixes]
 
         if tables:
@@ -48,7 +47,7 @@ def estimate(ids: Array, size: int, order: int) -> tuple[list[Table], float]:
         log10s = np.minimum(np.log10(shorter), 0).astype(np.float32)
         tables.append(Table(ngrams.keys, log10s, np.zeros(0, np.float32)))
         loss -= math.log(10) * np.sum(ngrams.counts * log10s, where=longest)
-        del preceded, longest, counts, contexts, discounts, totals, gammas  # Room for counting the next order.
+        del preceded, longest, counts, contexts, discounts, totals, taken, gammas  # Room for counting the next order.
     tables[0].log10s[size] = -99  # <s> is never predicted.
     return tables, float(loss)
 

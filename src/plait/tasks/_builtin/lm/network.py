@@ -11,7 +11,8 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training import DescentSettings, setting
+from plait._training.descent import DescentSettings
+from plait._training.settings import setting
 from plait.formats._arpa import END
 from plait.tasks._builtin.lm.adaptive import AdaptiveWords
 from plait.tasks._builtin.lm.windows import Window
@@ -65,9 +66,8 @@ class Network(nn.Module):
         kept = (random.random((len(inputs), 1), np.float32) >= self.word_dropout) / np.float32(1 - self.word_dropout)
         xs, outputs, start = self.words.embed(inputs) * kept, [], 0
         for window in windows:
-            ys, states = self._run(
-                xs[start : start + len(window)], carried[window.stream] if window.continues else None
-            )
+            before = carried[window.stream] if window.continues else None
+            ys, states = self._run(xs[start : start + len(window)], before)
             carried[window.stream] = [_detached(state) for state in states]
             outputs.append(ys)
             start += len(window)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import Fitted
+from plait._training.fitted import Fitted
 from plait.formats._arpa import END, Table
 
 
@@ -22,9 +22,8 @@ class NgramModel(Fitted):
             array.flags.writeable = False
 
     def arrays(self) -> dict[str, Array]:
-        return {
-            f"{n}.{name}": array for n, table in enumerate(self.tables, 1) for name, array in table._asdict().items()
-        }
+        tables = enumerate(self.tables, 1)
+        return {f"{n}.{name}": array for n, table in tables for name, array in table._asdict().items()}
 
     def load_arrays(self, arrays: Mapping[str, Array]) -> None:
         self.adopt([Table(*(arrays[f"{n + 1}.{name}"] for name in Table._fields)) for n in range(len(self.tables))])

@@ -75,11 +75,9 @@ class Prefix:
             return self._with_token(self.begun) if self.begun else self
         # A word that is begun has the probability of all the words that it could become.
         begun, words, logs = self.begun + character, self.language.sorted_words, self.context.next.logs
-        ids = self.language.sorted_ids[
-            bisect.bisect_left(words, begun) : bisect.bisect_left(words, begun + "\U0010ffff")
-        ]
+        first, last = (bisect.bisect_left(words, bound) for bound in (begun, begun + "\U0010ffff"))
         unknown = logs[UNKNOWN] + len(begun) * self.language.unknown_letter
-        chance = np.logaddexp(unknown, math.log(np.exp(logs[ids]).sum() + 1e-300))
+        chance = np.logaddexp(unknown, math.log(np.exp(logs[self.language.sorted_ids[first:last]]).sum() + 1e-300))
         return replace(self, begun=begun, log_probability=self.settled + float(chance))
 
     def ended(self) -> Self:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from plait._training import Reader, Source
+from plait._training.reader import Reader, Source
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus
 from plait.tasks._builtin.lm.settings import LanguageSettings
 
@@ -14,10 +14,10 @@ class LineReader(Reader[Passage]):
     held_together = 100
 
     def read(self, source: Source) -> Iterable[Passage]:
-        return map(_interned, read_corpus(self.open_texts(source), self.options.tokens == "characters"))
+        return map(_interned, read_corpus(self.open_texts(source), self.options.by_characters))
 
     def convert(self, items: Iterable[Any]) -> Iterable[Passage]:
-        return map(_interned, corpus_of(items, self.options.tokens == "characters"))
+        return map(_interned, corpus_of(items, self.options.by_characters))
 
     def read_inputs(self, source: Source) -> Iterable[str | None]:
         return (row and row[1] for row in self.texts(source))

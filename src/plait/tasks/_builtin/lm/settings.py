@@ -4,18 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from plait._errors import InputError
-from plait._training import (
-    DESCENT_KEYS,
-    GENERATING,
-    PREDICTING,
-    SCORING,
-    TRAINING,
-    Sampling,
-    Settings,
-    TextOptions,
-    option,
-    setting,
-)
+from plait._training.descent import DESCENT_KEYS
+from plait._training.sampling import GENERATING, Sampling
+from plait._training.settings import PREDICTING, SCORING, TRAINING, Settings, TextOptions, option, setting
 from plait.formats._arpa import HIGHEST_ORDER
 from plait.tasks._builtin.lm.network import RECURRENT, NetworkSettings
 
@@ -49,6 +40,10 @@ class LanguageSettings(TextOptions, NetworkSettings):
     def __post_init__(self) -> None:
         if self.words and self.next:
             raise InputError("ask for each word's surprisal or for the next words, but not for both at once")
+
+    @property
+    def by_characters(self) -> bool:
+        return self.tokens == "characters"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,13 +11,14 @@ import numpy as np
 
 import plait
 from plait._arrays import Array
-from plait._training import Counts, Learner, Metric, Scores, Task
+from plait._training.learner import Learner
+from plait._training.metric import Counts, Metric, Scores
+from plait._training.task import Task
 from plait.formats import WordVectors
 from plait.formats._arpa import END, MARKS, UNKNOWN, Arpa
 from plait.formats._corpus import LINE_END, Passage, as_line, tokens_of
 from plait.formats._words import composed
-from plait.tasks._builtin.lm import answers
-from plait.tasks._builtin.lm.answers import Surprisal
+from plait.tasks._builtin.lm.answers import Surprisal, printed_lines
 from plait.tasks._builtin.lm.carrying import Carrying
 from plait.tasks._builtin.lm.interpolation import Interpolation, Predictor, pieces_of
 from plait.tasks._builtin.lm.kneser_ney import estimate
@@ -74,7 +75,7 @@ class LanguageModel(Task[Passage]):
     def __init__(self, settings: LanguageSettings, config: dict[str, Any]) -> None:
         super().__init__(settings, config)
         self.lexicon = Lexicon(config["words"])
-        self.spellings = Spellings(self.lexicon, settings.tokens == "characters")
+        self.spellings = Spellings(self.lexicon, settings.by_characters)
         self.network = Network(len(self.lexicon), settings) if settings.arch in RECURRENT else None
         self.ngrams = NgramModel(settings.order) if settings.mix or not self.network else None
         members: dict[str, Predictor | None] = {"network": self.network, "ngram": self.ngrams}
@@ -128,7 +129,7 @@ class LanguageModel(Task[Passage]):
     # Answers.
 
     def predict(self, inputs: Sequence[str], options: LanguageSettings) -> list[Any]:
-        lines = [tokens_of(line, options.tokens == "characters", ends=not options.next) for line in inputs]
+        lines = [tokens_of(line, options.by_characters, ends=not options.next) for line in inputs]
         if count := options.next:
             return plait.map(lambda tokens: self._likeliest(tokens, count), lines)
         passages = [[*map(composed, tokens), LINE_END] for tokens in lines]
@@ -150,16 +151,15 @@ class LanguageModel(Task[Passage]):
         return {self.lexicon.words[i]: math.exp(logs[i]) for i in np.argsort(-logs, kind="stable")[:count].tolist()}
 
     def printed(self, answered: Iterable[tuple[str, Any]], options: LanguageSettings) -> Iterator[str]:
-        return answers.printed(answered, options)
+        return printed_lines(answered, options)
 
     def generate(self, prompt: str, sampling: LineSampling) -> Iterator[str]:
-        by_characters = self.settings.tokens == "characters"
-        start = tokens_of(as_line(prompt), by_characters, ends=False)
+        start = tokens_of(as_line(prompt), self.settings.by_characters, ends=False)
         ids = self.lexicon(map(composed, start))
 
         def line(random: np.random.Generator) -> str:
             drawn = self.blend.sample(ids, sampling.temperature, sampling.max_length, random)
-            return ("" if by_characters else " ").join([*start, *(self.lexicon.words[i] for i in drawn)])
+            return ("" if self.settings.by_characters else " ").join([*start, *(self.lexicon.words[i] for i in drawn)])
 
         return sampling.samples(line)
 
@@ -170,8 +170,7 @@ class LanguageModel(Task[Passage]):
             return WordVectors(list(self.lexicon.words), self.network.words.embed(np.arange(len(self.lexicon))).numpy())
 
     def arpa(self) -> Arpa | None:
-        by_characters = self.settings.tokens == "characters"
-        return Arpa(self.lexicon.words, self.ngrams.tables, by_characters) if self.ngrams else None
+        return Arpa(self.lexicon.words, self.ngrams.tables, self.settings.by_characters) if self.ngrams else None
 
 
 class _Counting(Learner):

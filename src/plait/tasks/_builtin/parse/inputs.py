@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from plait._errors import InputError
-from plait._training import Reader, Source
+from plait._training.reader import Reader, Source
 from plait.formats import Sentence, Word
 from plait.formats._arrivals import arriving_groups
 from plait.formats._conllu import is_word_line, parse_lines, starts_like_conllu

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from plait._training import Counts, Metric, Scores
+from plait._training.metric import Counts, Metric, Scores
 from plait.formats import Sentence, Token, Word
 from plait.tasks._builtin.parse import text
 from plait.tasks._builtin.parse.scores import MEASURES, counts_of, scores_of

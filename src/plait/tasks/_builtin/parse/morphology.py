@@ -86,9 +86,8 @@ class Morphology(nn.Module):
         if not self.classifiers:
             return {}
         logits = {column: tensor.numpy() for column, tensor in self(sentence.words, sentence.lower).items()}
-        columns = {
-            column: [tags[i] for i in logits[column].argmax(axis=1).tolist()] for column, tags in self.tags.items()
-        }
+        best = {column: logits[column].argmax(axis=1).tolist() for column in self.tags}
+        columns = {column: [self.tags[column][i] for i in ids] for column, ids in best.items()}
         if "lemma" in logits:
             columns["lemma"] = list(map(self.lemmatizer, forms, columns.get("upos", "_" * len(forms)), logits["lemma"]))
         return columns

@@ -23,18 +23,16 @@ class Relations:
     def __init__(self, config: dict[str, list[str]]) -> None:
         self.names = sorted({*config["root"], *config["other"]})
         self.ids = {name: i for i, name in enumerate(self.names)}
-        self._penalties = np.array(
-            [np.where(np.isin(self.names, config[kind] or self.names), 0, -np.inf) for kind in ("other", "root")]
-        )
+        is_allowed = [np.isin(self.names, config[kind] or self.names) for kind in ("other", "root")]
+        self._penalties = np.where(is_allowed, 0, -np.inf)
 
     @staticmethod
     def gather(sentences: Sequence[Sentence]) -> dict[str, list[str]]:
         """The `config`. If the treebank has heads alone, its one relation is `_`."""
         seen = {(word.head == 0, word.deprel) for words in sentences for word in words if word.head is not None}
         seen = {(is_root, composed(name)) for is_root, name in seen if name != "_"} or seen
-        return {
-            kind: sorted(name for is_root, name in seen if is_root == (kind == "root")) for kind in ("root", "other")
-        }
+        of_roots = sorted(name for is_root, name in seen if is_root)
+        return {"root": of_roots, "other": sorted(name for is_root, name in seen if not is_root)}
 
     def arcs(self, sentence: Sentence) -> Arcs:
         heads = [-1 if word.head is None else word.head for word in sentence]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from plait._training import Scores
+from plait._training.metric import Scores
 from plait.formats import Sentence, Word
 from plait.formats._words import composed
 
@@ -103,11 +103,11 @@ def _right_measures(gold: list[_Placed], system: list[_Placed], g: int, s: int, 
         [(i, gold[i].relation, gold[i].morphology) for i in wanted.function_words]
         == [(in_gold.get(i), system[i].relation, system[i].morphology) for i in found.function_words]
     )
-    verdicts = {
+    is_right = {
         "words": True, "upos": upos, "xpos": xpos, "ufeats": ufeats, "alltags": upos and xpos and ufeats,
         "lemmas": lemma, "uas": uas, "las": las, "clas": clas, "mlas": mlas, "blex": clas and lemma,
     }  # fmt: skip
-    return [name for name, right in verdicts.items() if right]
+    return [name for name, right in is_right.items() if right]
 
 
 @functools.lru_cache(4096)

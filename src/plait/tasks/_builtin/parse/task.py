@@ -8,7 +8,8 @@ import numpy as np
 
 import plait
 from plait import Tensor
-from plait._training import PREDICTING, Learner, Task, TextOptions, option, setting
+from plait._training.learner import Learner
+from plait._training.settings import PREDICTING, TextOptions, option, setting
 from plait.formats import Sentence, Word, WordVectors
 from plait.tasks._builtin.parse import inputs
 from plait.tasks._builtin.parse.biaffine import BiaffineParser
@@ -19,6 +20,7 @@ from plait.tasks._builtin.parse.stacklstm import StackParser
 from plait.tasks._builtin.parse.tokenizer import Passage, Tokenizer, cut_passages
 from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
 from plait.tasks._shared.tuning import TUNING, TuningDescent, starting_point
+from plait.tasks._shared.words import WordTask
 
 _DEFAULTS = {**DEFAULTS, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05, "target_noise": 0.03}
 
@@ -57,11 +59,13 @@ class Prepared(NamedTuple):
 class _ParseDescent(TuningDescent):
     """Each sentence comes with a share of the running text, of which the tokenizer reads half in an epoch."""
 
-    def prepare(
-        self, examples: Sequence[Sentence], dev: Sequence[Sentence]
-    ) -> tuple[list[Prepared], Sequence[Sentence]]:
+    def prepare(self, examples: Sequence[Sentence], dev: Sequence[Any]) -> tuple[list[Prepared], Sequence[Any]]:
         self.paragraphs = self.task.tokenizer.training_text(examples)
-        return list(self.task.over_groups(lambda group: map(self.task.prepared, group), examples)), dev
+        return list(self.task.over_groups(lambda group: map(self._prepared, group), examples)), dev
+
+    def _prepared(self, sentence: Sentence) -> Prepared:
+        forms = [word.form for word in sentence]
+        return Prepared(forms, self.task.morphology.labels(sentence), self.task.relations.arcs(sentence))
 
     def batches(self, examples: Sequence[Prepared], random: np.random.Generator) -> Sequence[Sequence[Prepared]]:
         passages, count = cut_passages(self.paragraphs, random)[::2], len(examples)
@@ -69,7 +73,7 @@ class _ParseDescent(TuningDescent):
         return super().batches([example._replace(passages=passages[share::count]) for example, share in shares], random)
 
 
-class Parse(Task[Sentence]):
+class Parse(WordTask[Sentence]):
     """Tokenise, tag, lemmatise and parse, as a CoNLL-U treebank does."""
 
     name = "parse"
@@ -103,12 +107,7 @@ class Parse(Task[Sentence]):
             "morphology": Morphology.gather(examples, tags),
             "relations": relations,
         }
-        task = cls(settings, config)
-        task.encoder.fill(start)
-        return task
-
-    def word_vectors(self) -> WordVectors | None:
-        return self.encoder.vectors()
+        return cls(settings, config).starting_from(start)
 
     def describe(self) -> str:
         counts = {column: len(tags) for column, tags in self.morphology.tags.items()}
@@ -128,11 +127,6 @@ class Parse(Task[Sentence]):
 
     def learner(self) -> Learner:
         return _ParseDescent(self, lambda example: len(example.forms))
-
-    def prepared(self, sentence: Sentence) -> Prepared:
-        return Prepared(
-            [word.form for word in sentence], self.morphology.labels(sentence), self.relations.arcs(sentence)
-        )
 
     def batch_loss(self, batch: Sequence[Prepared], random: np.random.Generator) -> Tensor:
         losses = [self.tokenizer.loss(passage, random) for example in batch for passage in example.passages]
@@ -158,9 +152,8 @@ class Parse(Task[Sentence]):
             columns["deps"] = ["_"] * len(sentence)  # The enhanced graph was that of the old heads.
             if "deprel" in self.columns:
                 columns["deprel"] = [self.relations.names[i] for i in relations]
-        return Sentence(
-            list(map(Word._make, zip(*columns.values(), strict=True))), sentence.comments, sentence.other_lines
-        )
+        words = list(map(Word._make, zip(*columns.values(), strict=True)))
+        return Sentence(words, sentence.comments, sentence.other_lines)
 
     def printed(self, answered: Iterable[tuple[Sentence, Sentence]], options: ParseSettings) -> Iterator[str]:
         return (str(answer).removesuffix("\n") for _, answer in answered)

@@ -146,9 +146,8 @@ def _key(form: str) -> str:
 
 def gather_multiwords(tokens: Iterable[Token]) -> dict[str, list[str]]:
     """Each multiword token's most frequent words, all in lower case."""
-    counts = Counter(
-        (_key(token.form), tuple(_key(word.form) for word in token.words)) for token in tokens if len(token.words) > 1
-    )
+    multiwords = (token for token in tokens if len(token.words) > 1)
+    counts = Counter((_key(token.form), tuple(_key(word.form) for word in token.words)) for token in multiwords)
     return {form: list(words) for (form, words), _ in reversed(counts.most_common())}
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import Source
+from plait._training.reader import Source
 from plait.formats._messages import mistake, quoted
 from plait.formats._tables.cells import Typed, label_key
 from plait.formats._tables.header import Rows
@@ -122,10 +122,9 @@ def _value(cell: str, column: int, layout: Layout, notation: Notation) -> float:
     name = layout.names[column]
     if value is None:
         cause = f"the column {quoted(name)} holds {'dates' if column in layout.dates else 'numbers'}"
-        advice = "--objective classification" if column == layout.label else f"--set categories={name}"
-        raise ValueError(
-            f"{cause}, but here it has {quoted(cell)}; correct it or leave it empty, or train with {advice}"
-        )
+        flag = "--objective classification" if column == layout.label else f"--set categories={name}"
+        advice = f"correct it or leave it empty, or train with {flag}"
+        raise ValueError(f"{cause}, but here it has {quoted(cell)}; {advice}")
     if column in layout.percentages and "%" not in cell and abs(value) > 1 and not isinstance(cell, Typed):
         raise ValueError(f"the column {quoted(name)} holds percentages, but here it has {quoted(cell)}; add the % sign")
     if column in layout.amounts and "%" in cell:

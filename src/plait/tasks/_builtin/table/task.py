@@ -7,19 +7,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 import plait
-from plait import Tensor, nn
+from plait import Tensor
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import DESCENT_KEYS, READING, TRAINING, LabelOption, Learner, TableOptions, option, setting
+from plait._training.descent import DESCENT_KEYS
+from plait._training.learner import Learner
+from plait._training.settings import READING, TRAINING, LabelOption, TableOptions, option, setting
 from plait.formats import WordVectors
 from plait.formats._messages import listing, quoted
 from plait.formats._tables.dates import DATE_ORDERS
 from plait.formats._tables.layout import Layout
 from plait.formats._tables.notation import DECIMAL_MARKS, Notation
-from plait.tasks._builtin.table import reading
 from plait.tasks._builtin.table.features import Columns
-from plait.tasks._builtin.table.reading import Row
-from plait.tasks._shared.classifier import ACTIVATIONS, Case, Classifier, ClassifierSettings
+from plait.tasks._builtin.table.reading import RowReader
+from plait.tasks._shared.classifier import Case, Classifier, ClassifierSettings
 from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLearner
 from plait.tasks._shared.targets import Classes, Quantity
 
@@ -74,7 +75,7 @@ class Table(Classifier):
     """Predict a class or a number from a row of numbers and categories."""
 
     name = "table"
-    reader_type = reading.RowReader
+    reader_type = RowReader
     settings_type = TableSettings
     settings: TableSettings
 
@@ -86,17 +87,15 @@ class Table(Classifier):
         if self.is_perceptron:
             self.linear, self.calibrates = Hyperplanes(self.columns.size, self.targets.size, float), True
         else:
-            hidden = [settings.hidden_size] * settings.layers if settings.arch == "mlp" else []
-            sizes = [self.columns.size, *hidden, self.targets.size]
-            self.network = nn.MLP(sizes, activation=ACTIVATIONS[settings.activation], dropout=settings.dropout)
+            hidden_layers = settings.layers if settings.arch == "mlp" else 0
+            self.network = settings.mlp(self.columns.size, hidden_layers, self.targets.size)
 
     @classmethod
     def create(cls, settings: TableSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
         layout: Layout = examples[0].input.layout
         if layout.is_regression and settings.arch == "perceptron":
-            raise InputError(
-                "the perceptron learns classes, not numbers; use --arch linear, or --objective classification"
-            )
+            advice = "use --arch linear, or --objective classification"
+            raise InputError(f"the perceptron learns classes, not numbers; {advice}")
         config = {
             "targets": (Quantity if layout.is_regression else Classes).gather(case.label for case in examples),
             "layout": layout._asdict(),
@@ -118,12 +117,11 @@ class Table(Classifier):
         read = [f"{kind} in {listing(own, 8)}" for kind, own in names.items()]
         if ignored := [f"{quoted(name)} ({reason})" for name, reason in layout.ignored.items()]:
             read.append(f"leaving out {listing(ignored, 8)}")
-        return (
-            f"{'; '.join(read)}. It predicts column {label} by {kind} {self.targets.describe()}, since {layout.reason}"
-        )
+        predicted = f"column {label} by {kind} {self.targets.describe()}"
+        return f"{'; '.join(read)}. It predicts {predicted}, since {layout.reason}"
 
-    def encode(self, inputs: Sequence[Row]) -> Array:
-        return self.columns.encode(inputs)
+    def encoded(self, cases: Sequence[Case]) -> Array:
+        return self.columns.encode([case.input for case in cases])
 
     def outputs(self, xs: Sequence[Array], random: np.random.Generator | None = None) -> Tensor:
         return self.network(plait.tensor(self.columns.vectors(xs)))

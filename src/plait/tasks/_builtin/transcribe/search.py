@@ -42,9 +42,8 @@ def best_text(logs: Array, alphabet: str, width: int, language: Prefix | None, w
 
     beam = {"": _Paths(language, blank=0)}
     for frame in logs:
-        likely = [
-            (alphabet[i], float(frame[i + 1])) for i in np.argsort(-frame[1:])[:width] if frame[i + 1] > _UNLIKELY
-        ]
+        best = np.argsort(-frame[1:])[:width]
+        likely = [(alphabet[i], float(frame[i + 1])) for i in best if frame[i + 1] > _UNLIKELY]
         grown = {text: _Paths(paths.language, blank=paths.total() + float(frame[0])) for text, paths in beam.items()}
         for (text, paths), (character, log) in itertools.product(beam.items(), likely):
             before = paths.total()

@@ -11,20 +11,12 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait._training import (
-    SEARCHING,
-    Counts,
-    DescentSettings,
-    JoiningDescent,
-    Learner,
-    Metric,
-    Model,
-    Scores,
-    Task,
-    TextOptions,
-    option,
-    setting,
-)
+from plait._training.descent import DescentSettings, JoiningDescent
+from plait._training.learner import Learner
+from plait._training.metric import Counts, Metric, Scores
+from plait._training.model import Model
+from plait._training.settings import SEARCHING, TextOptions, option, setting
+from plait._training.task import Task
 from plait.formats import WordVectors, _sound
 from plait.formats._media import Medium
 from plait.formats._paths import is_path
@@ -72,7 +64,7 @@ class TranscribeSettings(TextOptions, DescentSettings):
         model = plait.load(options.lm) if is_path(options.lm) else options.lm
         if not isinstance(model, Model) or not isinstance(task := model._task, LanguageModel):
             raise InputError(f"lm must be a model for the task lm, or an ARPA file, and not {model!r:.60}")
-        return replace(options, lm=Language(task.blend, task.lexicon, task.settings.tokens == "characters"))
+        return replace(options, lm=Language(task.blend, task.lexicon, task.settings.by_characters))
 
 
 class Recording(NamedTuple):
@@ -138,10 +130,9 @@ class Transcribe(Task[Recording]):
             *(nn.Conv1d(self.bands, channels, 5, _STRIDE, padding=2), nn.LayerNorm(channels), plait.gelu),
             *(nn.Conv1d(channels, channels, 3, padding=1), nn.LayerNorm(channels), plait.gelu),
         )
-        self.lstm = nn.LSTM(
-            channels, settings.hidden_size, settings.layers, dropout=settings.dropout, bidirectional=True
-        )
-        self.out = nn.Linear(channels + 2 * settings.hidden_size, 1 + len(self.alphabet))
+        size = settings.hidden_size
+        self.lstm = nn.LSTM(channels, size, settings.layers, dropout=settings.dropout, bidirectional=True)
+        self.out = nn.Linear(channels + 2 * size, 1 + len(self.alphabet))
 
     @plait.block
     def __call__(self, levels: Any) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import Counts, Metric, Scores
+from plait._training.metric import Counts, Metric, Scores
 from plait.formats._questions import Question
 
 
@@ -29,11 +29,8 @@ class QuestionMetric(Metric[Question]):
             pairs = _moments("spearman", _ranks(judged), _ranks(cosines)), _moments("pearson", judged, cosines)
             answers = (first | second for first, second in zip(*pairs, strict=True))
         for question, own in zip(questions, rows, strict=True):
-            yield {
-                "questions": 1,
-                ("questions", question.section): 1,
-                **({"covered": 1, **next(answers)} if own else {}),
-            }
+            asked = {"questions": 1, ("questions", question.section): 1}
+            yield {**asked, "covered": 1, **next(answers)} if own else asked
 
     def scores(self, counts: Counter[Any]) -> Scores:
         scores: Scores = {}

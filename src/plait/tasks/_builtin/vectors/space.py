@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import Fitted
+from plait._training.fitted import Fitted
 from plait.formats._words import composed, first_places
 
 JUDGED_WORDS = 300_000  # Scores use only so many of the first words, as is customary.

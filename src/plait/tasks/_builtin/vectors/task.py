@@ -10,7 +10,9 @@ import numpy as np
 
 from plait._engine.modes import generator
 from plait._errors import InputError
-from plait._training import Learner, Reader, Source, Task
+from plait._training.learner import Learner
+from plait._training.reader import Reader, Source
+from plait._training.task import Task
 from plait.formats import WordVectors
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus
 from plait.formats._questions import Question, read_questions
@@ -21,7 +23,7 @@ from plait.formats._words import first_places
 from plait.tasks._builtin.vectors.corpus import Corpus, Stretch
 from plait.tasks._builtin.vectors.scores import QuestionMetric
 from plait.tasks._builtin.vectors.space import Space
-from plait.tasks._builtin.vectors.word2vec import Prepared, VectorSettings, Word2Vec
+from plait.tasks._builtin.vectors.word2vec import VectorSettings, Word2Vec
 
 _QUERY_NAMES = ("word", "query", "text")
 _ANALOGY = re.compile(r"([^:]+):([^:]+)::([^:]+)(?::\s*\??)?")
@@ -31,11 +33,9 @@ class WordReader(Reader[Any]):
     """It learns from a text, and is scored on questions."""
 
     def read(self, source: Source) -> Iterable[Passage | Question]:
-        return (
-            read_questions(source, self.hints)
-            if self.task
-            else _with_words(read_corpus(self.open_texts(source), False))
-        )
+        if self.task:
+            return read_questions(source, self.hints)
+        return _with_words(read_corpus(self.open_texts(source), False))
 
     def convert(self, items: Iterable[Any]) -> Iterable[Passage | Question]:
         return map(_as_question, items) if self.task else _with_words(corpus_of(items, False))
@@ -55,7 +55,7 @@ class WordReader(Reader[Any]):
         return Corpus(examples)
 
     @staticmethod
-    def amount(examples: Sequence[Stretch | Prepared]) -> int:
+    def amount(examples: Sequence[Stretch]) -> int:
         return sum(example.words for example in examples)
 
     def tally(self, examples: Sequence[Stretch]) -> str:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from plait import _core
 from plait._arrays import Arrays
-from plait._training import PREDICTING, Learner, Settings, TextOptions, option, setting
+from plait._training.learner import Learner
+from plait._training.settings import PREDICTING, Settings, TextOptions, option, setting
 from plait.optim._optimizer import aligned_zeros
 from plait.tasks._builtin.vectors.corpus import STRETCH, Corpus, Stretch
 from plait.tasks._builtin.vectors.space import Space
@@ -39,15 +40,6 @@ class VectorSettings(TextOptions, Settings):
         return super().steps_in_epoch(math.ceil(amount / STRETCH))
 
 
-class Prepared(NamedTuple):
-    corpus: Corpus
-    stretch: Stretch
-
-    @property
-    def words(self) -> int:
-        return self.stretch.words
-
-
 class Word2Vec(Learner):
     """It trains the vectors of a `Space` in place, and keeps those that words have as contexts to itself."""
 
@@ -65,17 +57,17 @@ class Word2Vec(Learner):
         draws = max(_FEWEST_DRAWS, _DRAWS_A_WORD * len(counts))
         self.noise = shares.searchsorted((np.arange(draws) + 0.5) * shares[-1] / draws).astype(np.int32)
 
-    def prepare(self, examples: Sequence[Stretch], dev: Sequence[Any]) -> tuple[list[Prepared], Sequence[Any]]:
-        assert isinstance(examples, Corpus)
-        return [Prepared(examples, stretch) for stretch in examples], dev
+    def prepare(self, examples: Any, dev: Sequence[Any]) -> tuple[Corpus, Sequence[Any]]:
+        self.corpus: Corpus = examples
+        return examples, dev
 
     def _adopt(self) -> None:
         own = self.weights[0, :, : self.settings.embedding_size]
         own[...] = self.space.vectors
         self.space.load_arrays({"vectors": own})
 
-    def learn(self, batch: Sequence[Prepared], progress: float, random: np.random.Generator) -> float:
-        text, settings = np.concatenate([corpus.read(stretch) for corpus, stretch in batch]), self.settings
+    def learn(self, batch: Sequence[Stretch], progress: float, random: np.random.Generator) -> float:
+        text, settings = np.concatenate(list(map(self.corpus.read, batch))), self.settings
         self.space.forget()
         return _core.learn_vectors(
             text,

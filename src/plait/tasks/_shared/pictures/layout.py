@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array
-from plait._training import setting
+from plait._training.settings import setting
 from plait.formats._images import Pixels, reshaped
 
 _MEASURED = 2_000  # The pictures from which the mean and the spread of the pixels are taken.

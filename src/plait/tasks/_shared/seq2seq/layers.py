@@ -10,7 +10,8 @@ import plait
 from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
-from plait._training import DescentSettings, setting
+from plait._training.descent import DescentSettings
+from plait._training.settings import setting
 
 RECURRENT = {"lstm": nn.LSTM, "gru": nn.GRU}
 

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from plait._errors import needs
-from plait._training import Counts, Metric, Scores
+from plait._training.metric import Counts, Metric, Scores
 
 Answered = Sequence[tuple[str, Sequence[str]]]  # Each text that was written, with the right ones.
 

@@ -32,11 +32,8 @@ class Spelling:
     @classmethod
     def gather(cls, texts: Sequence[str], kind: str, most: int) -> dict[str, Any]:
         """The `config` of these texts."""
-        config = {
-            "kind": kind,
-            "tokens": [],
-            "subwords": _learn_subwords(texts, most) if kind == "subwords" else "",
-        }
+        subwords = _learn_subwords(texts, most) if kind == "subwords" else ""
+        config = {"kind": kind, "tokens": [], "subwords": subwords}
         divide = cls(config).divide
         counts = Counter(token for text in texts for token in divide(text))
         del counts["<unk>"], counts["<UNK>"]

@@ -9,7 +9,10 @@ import numpy as np
 
 import plait
 from plait import Tensor
-from plait._training import PREDICTING, SEARCHING, GroupedDescent, Learner, Task, TextOptions, option, setting
+from plait._training.descent import GroupedDescent
+from plait._training.learner import Learner
+from plait._training.settings import PREDICTING, SEARCHING, TextOptions, option, setting
+from plait._training.task import Task
 from plait.formats._tables.cells import guarded
 from plait.tasks._shared.seq2seq.decoder import Decoder
 from plait.tasks._shared.seq2seq.layers import NetworkSettings

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,18 +12,21 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
-from plait._training import Source, setting
+from plait._training.reader import Source
+from plait._training.settings import setting
 from plait.formats import WordVectors, _images
 from plait.formats._folders import files_of_kind, labelled_files
 from plait.formats._images import Pixels
 from plait.formats._paths import is_path
 from plait.formats._tables.cells import Exact, as_pair
-from plait.tasks._builtin.image.networks import ConvNet
 from plait.tasks._shared.classifier import ACTIVATIONS, Case, CaseReader, Classifier, ClassifierSettings, label_of
 from plait.tasks._shared.pictures.augmentation import distorted
 from plait.tasks._shared.pictures.layout import ImageSize, Layout
 from plait.tasks._shared.targets import Classes
 
+_LARGEST_MAP = 32  # A larger picture is read with a stride.
+_SMALLEST_MAP = 4  # A map with a shorter side is not pooled.
+_STAGES = 2
 _SHARED = {"optimizer": "adamw", "warmup": 0.03, "beta2": 0.99, "target_noise": 0.1, "patience": 300}
 
 
@@ -50,6 +53,42 @@ class ImageSettings(ImageSize, ClassifierSettings):
     networks: int = setting(1, "How many networks are trained side by side, and averaged", least=1, below=100)
     augment: float = setting(0.0, "How strongly training pictures are turned, scaled, shifted and warped", below=5)
     flip: bool = setting(False, "Whether half of them are mirrored too, which suits photographs but not writing")
+
+
+class ConvNet(nn.Module):
+    """A wide first convolution, and then stages of 3 x 3 ones. Each stage halves the map and doubles the channels."""
+
+    def __init__(self, shape: list[int], outputs: int, settings: ImageSettings) -> None:
+        channels, activation = settings.channels, ACTIVATIONS[settings.activation]
+        *sides, colours = shape
+        stride = math.ceil(max(sides) / _LARGEST_MAP)
+        if min(sides) > _LARGEST_MAP // 2:
+            width = max(5, stride)
+            first, sides = nn.Conv2d(colours, channels, width, stride), [(side - width) // stride + 1 for side in sides]
+        else:
+            first = _padded_convolution(colours, channels, sides)
+        layers: list[Callable[[Tensor], Tensor]] = [first]
+        for stage in range(_STAGES + 1):
+            for place in range(settings.convolutions if stage else 0):
+                inputs, channels = channels, channels if place else 2 * channels
+                layers += [activation] * (place > 0) + [_padded_convolution(inputs, channels, sides)]
+            # Pooling comes before the activation, which then has a quarter of the work.
+            window = [2 if side >= _SMALLEST_MAP else 1 for side in sides]
+            sides = [side // width for side, width in zip(sides, window, strict=True)]
+            layers += [nn.MaxPool2d(window), activation]
+        for layer in layers:
+            if isinstance(layer, nn.Conv2d):  # Twice the variance that keeps a signal's size (He et al. 2015).
+                layer.weight.assign(math.sqrt(6) * layer.weight.numpy())
+        self.features = nn.Sequential(*layers)
+        self.head = settings.mlp(math.prod(sides) * channels, settings.layers, outputs)
+
+    @plait.block
+    def __call__(self, picture: Tensor) -> Tensor:
+        return self.head(self.head.dropout(self.features(picture).reshape(-1)))
+
+
+def _padded_convolution(inputs: int, outputs: int, sides: list[int]) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, [3 if side > 1 else 1 for side in sides], padding="same")
 
 
 class PictureReader(CaseReader):
@@ -91,18 +130,12 @@ class Image(Classifier):
     def __init__(self, settings: ImageSettings, config: dict[str, Any]) -> None:
         super().__init__(settings, config)
         self.layout = Layout(config)
-        activation = ACTIVATIONS[settings.activation]
+        self.networks = [self._network() for _ in range(settings.networks)]
 
-        def perceptron(inputs: int) -> nn.MLP:
-            sizes = [inputs, *[settings.hidden_size] * settings.layers, self.targets.size]
-            return nn.MLP(sizes, activation=activation, dropout=settings.dropout)
-
-        def network() -> nn.Module:
-            if settings.arch == "mlp":
-                return perceptron(math.prod(self.layout.shape))
-            return ConvNet(self.layout.shape, settings.channels, settings.convolutions, activation, perceptron)
-
-        self.networks = [network() for _ in range(settings.networks)]
+    def _network(self) -> nn.Module:
+        if self.settings.arch == "mlp":
+            return self.settings.mlp(math.prod(self.layout.shape), self.settings.layers, self.targets.size)
+        return ConvNet(self.layout.shape, self.targets.size, self.settings)
 
     @classmethod
     def create(cls, settings: ImageSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
@@ -115,8 +148,8 @@ class Image(Classifier):
     def size(self, example: Any) -> int:
         return self.layout.area // 20
 
-    def encode(self, inputs: Sequence[Pixels]) -> list[Pixels]:
-        return [self.layout.fitted(pixels) for pixels in inputs]
+    def encoded(self, cases: Sequence[Case]) -> list[Pixels]:
+        return [self.layout.fitted(case.input) for case in cases]
 
     def outputs(self, xs: Sequence[Pixels], random: np.random.Generator | None = None) -> Tensor:
         pictures = self.layout.standardised(np.array(xs))
