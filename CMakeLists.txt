@@ -21,7 +21,7 @@ endif()
 set(warnings -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/kernels/table\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/kernels/(map|table)\\.cpp$")
 nanobind_add_module(_core LTO NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core PRIVATE csrc)
 target_compile_options(_core PRIVATE ${warnings})
@@ -29,7 +29,7 @@ target_link_libraries(_core PRIVATE Threads::Threads)
 
 # The kernels are compiled once for each instruction set, and one copy is chosen at import.
 function(add_kernels isa)
-  add_library(kernels_${isa} OBJECT csrc/kernels/table.cpp)
+  add_library(kernels_${isa} OBJECT csrc/kernels/map.cpp csrc/kernels/table.cpp)
   target_compile_definitions(kernels_${isa} PRIVATE PLAIT_ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE ${warnings} -ffp-contract=off -fno-math-errno ${ARGN})
   if(PLAIT_SANITIZE) # AddressSanitizer finds bad pointers too, and these checks take minutes to compile.

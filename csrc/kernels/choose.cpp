@@ -7,8 +7,14 @@
 
 namespace plait {
 
-namespace isa {
-extern const Kernels avx512, avx2, baseline;
+namespace isa::avx512 {
+extern const Kernels table;
+}
+namespace isa::avx2 {
+extern const Kernels table;
+}
+namespace isa::baseline {
+extern const Kernels table;
 }
 
 const Kernels* kernels = nullptr;
@@ -17,11 +23,12 @@ std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> tables;
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) tables.push_back(&isa::avx512);
-        tables.push_back(&isa::avx2);
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+            tables.push_back(&isa::avx512::table);
+        tables.push_back(&isa::avx2::table);
     }
 #endif
-    tables.push_back(&isa::baseline);
+    tables.push_back(&isa::baseline::table);
     return tables;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "functions.h"
+#include "kernels.h"
 
 namespace plait {
 namespace {

@@ -4,7 +4,8 @@
 // many rows there are.
 #pragma once
 
-#include "map.h"
+#include "kernels.h"
+#include "rows.h"
 
 namespace plait {
 namespace {

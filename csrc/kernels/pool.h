@@ -2,6 +2,7 @@
 #pragma once
 
 #include "map.h"
+#include "rows.h"
 
 namespace plait {
 namespace {
@@ -72,7 +73,7 @@ MapKernel find_map_or_pool(const char* name) {
     if (__builtin_strcmp(name, "find_winners") == 0) return find_winners;
     if (__builtin_strcmp(name, "take_winners") == 0) return take_winners;
     if (__builtin_strcmp(name, "put_winners") == 0) return put_winners;
-    return find_map(name);
+    return isa::PLAIT_ISA::find_map(name);
 }
 
 }  // namespace

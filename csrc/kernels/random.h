@@ -1,7 +1,8 @@
 // Random numbers. Each is a hash of a key and its position, so it does not matter when or how often it is computed.
 #pragma once
 
-#include "map.h"
+#include "kernels.h"
+#include "rows.h"
 
 namespace plait {
 namespace {

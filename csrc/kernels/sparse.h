@@ -2,7 +2,8 @@
 // The other terms are summed in order of k, as the dense product sums them.
 #pragma once
 
-#include "map.h"
+#include "kernels.h"
+#include "rows.h"
 
 namespace plait {
 namespace {

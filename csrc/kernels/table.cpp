@@ -10,21 +10,21 @@
 #define PLAIT_TEXT(name) #name
 #define PLAIT_NAME(name) PLAIT_TEXT(name)
 
-namespace plait::isa {
+namespace plait::isa::PLAIT_ISA {
 
-extern const Kernels PLAIT_ISA;
-const Kernels PLAIT_ISA = {PLAIT_NAME(PLAIT_ISA),
-                           lanes,
-                           panel,
-                           find_map_or_pool,
-                           pack,
-                           multiply,
-                           multiply_sparse,
-                           update,
-                           drift,
-                           dropout_mask,
-                           uniform,
-                           contrast,
-                           spin};
+extern const Kernels table;
+const Kernels table = {PLAIT_NAME(PLAIT_ISA),
+                       lanes,
+                       panel,
+                       find_map_or_pool,
+                       pack,
+                       multiply,
+                       multiply_sparse,
+                       update,
+                       drift,
+                       dropout_mask,
+                       uniform,
+                       contrast,
+                       spin};
 
-}  // namespace plait::isa
+}  // namespace plait::isa::PLAIT_ISA

@@ -1,7 +1,8 @@
 // The optimisers' rules, each one pass over weights, gradient and moments.
 #pragma once
 
-#include "map.h"
+#include "kernels.h"
+#include "rows.h"
 
 namespace plait {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <utility>
 
-#include "kernels.h"
+#include "space.h"
 
 #if defined(__SSE2__)
 #include <immintrin.h>
