@@ -1,13 +1,12 @@
 #include "system/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
 #include <new>
 
+#include "system/regions.h"
 #include "system/slabs.h"
 #include "system/threads.h"
 
@@ -20,9 +19,7 @@ constexpr bool pooling = false;
 constexpr bool pooling = true;
 #endif
 constexpr std::size_t pool_cap = 384 << 20;
-constexpr std::size_t most_spare = 128 << 20;   // what the pool may add to the peak of memory in use
-constexpr std::size_t mapped_from = 128 << 10;  // malloc would keep or return blocks this large unpredictably
-constexpr std::size_t huge_page = 2 << 20;
+constexpr std::size_t most_spare = 128 << 20;  // what the pool may add to the peak of memory in use
 constexpr std::size_t largest = std::size_t(1) << 44;
 
 // Sizes go up by four classes to each doubling.
@@ -48,25 +45,11 @@ FreeList free_lists[160];
 MemoryUse use;
 std::uint64_t requests = 0;
 
-void* from_system(std::size_t bytes) {
+// Under a sanitizer, so that each block has bounds of its own.
+void* from_malloc(std::size_t bytes) {
     void* memory = nullptr;
-    if (bytes < mapped_from || !pooling) {
-        if (posix_memalign(&memory, 64, bytes)) throw std::bad_alloc();
-        return memory;
-    }
-    memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-#if defined(MADV_HUGEPAGE)
-    if (bytes >= huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
+    if (posix_memalign(&memory, 64, bytes)) throw std::bad_alloc();
     return memory;
-}
-
-void to_system(void* memory, std::size_t bytes) {
-    if (bytes < mapped_from || !pooling)
-        std::free(memory);
-    else
-        munmap(memory, bytes);
 }
 
 // The sizes that were wanted longest ago go first.
@@ -109,7 +92,7 @@ void* pool_allocate(std::size_t& bytes) {
         bytes = size_of(wanted);
         trim_pool(std::max(most_spare + bytes, use.pooled) - bytes);
     }
-    void* memory = from_system(bytes);
+    void* memory = pooling ? from_system(bytes) : from_malloc(bytes);
     std::lock_guard hold(lock);
     use.in_use += bytes;
     return memory;
@@ -119,7 +102,8 @@ void pool_free(void* memory, std::size_t bytes) {
     if (pooling && bytes <= largest_slab_block) return slab_free(memory);
     std::lock_guard hold(lock);
     use.in_use -= bytes;
-    if (!pooling || bytes > pool_cap) return to_system(memory, bytes);
+    if (!pooling) return std::free(memory);
+    if (bytes > pool_cap) return to_system(memory, bytes);
     FreeList& list = free_lists[class_of(bytes)];
     list.blocks = new (memory) FreeBlock{list.blocks};
     use.pooled += bytes;

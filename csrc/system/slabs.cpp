@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <mutex>
 #include <new>
 
 #include "system/counting.h"
+#include "system/regions.h"
 #include "system/threads.h"
 
 namespace plait {
@@ -55,8 +55,8 @@ void add_slab(std::size_t block_bytes) {
     if (spare) {
         spare = spare->next;
         --spare_count;
-    } else if (posix_memalign(&memory, slab_bytes, slab_bytes)) {
-        throw std::bad_alloc();
+    } else {
+        memory = from_system(slab_bytes, slab_bytes);
     }
     Slab* slab = new (memory) Slab{.block_bytes = std::uint32_t(block_bytes)};
     for (std::size_t offset = sizeof(Slab); offset + block_bytes <= slab_bytes; offset += block_bytes) {
@@ -78,7 +78,10 @@ void* slab_allocate(std::size_t bytes) {
     word &= word - 1;
     if (++slab->used == slab->capacity) unlink(slab);
     bytes_taken += bytes;
-    return reinterpret_cast<char*>(slab) + offset;
+    char* block = reinterpret_cast<char*>(slab) + offset;
+    for (std::size_t at = 0; at < bytes; at += line)
+        __builtin_prefetch(block + 2 * bytes + at, 1);  // one soon to be taken
+    return block;
 }
 
 void slab_free(void* block) {
@@ -90,7 +93,7 @@ void slab_free(void* block) {
     if (slab->used-- == slab->capacity) link(slab);
     if (slab->used || (!slab->previous && !slab->next)) return;
     unlink(slab);
-    if (spare_count == most_spare_slabs) return std::free(slab);
+    if (spare_count == most_spare_slabs) return to_system(slab, slab_bytes);
     slab->next = std::exchange(spare, slab);
     ++spare_count;
 }
