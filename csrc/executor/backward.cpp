@@ -26,25 +26,26 @@ struct Reached {
     bool one_evaluation = true;
 
     explicit Reached(Value& root) {
-        std::vector<Node*> all;
+        std::vector<Node*> waiting;
         // A node is looked at again if another of its outputs leads to more of its inputs.
         const auto reach = [&](Value& value) {
             Node& node = *value.node;
             if (node.visit.load(std::memory_order_relaxed) != visit) {
                 node.visit.store(visit, std::memory_order_relaxed);
                 for (Value& output : node.outputs) output.reached = &output == &value;
-                all.push_back(&node);
+                waiting.push_back(&node);
             } else if (!value.reached) {
                 const Needs before = live_inputs(node, live_outputs(node));
                 value.reached = true;
-                if (before != live_inputs(node, live_outputs(node))) all.push_back(&node);
+                if (before != live_inputs(node, live_outputs(node))) waiting.push_back(&node);
             }
         };
         reach(root);
         std::vector<Node*> leaf_nodes;
-        for (std::size_t next = 0; next < all.size(); ++next) {
-            look_ahead(all, next);
-            Node& node = *all[next];
+        while (!waiting.empty()) {
+            Node& node = *waiting.back();
+            waiting.pop_back();
+            look_behind(&node);
             if (node.kind == Node::leaf) {
                 leaf_nodes.push_back(&node);
                 continue;
@@ -70,15 +71,16 @@ struct Reached {
 };
 
 // Each once, in the order in which they were computed. Their numbers are usually dense enough to need no sort.
-std::vector<Reached::Entry> in_order(std::vector<Reached::Entry> entries) {
+std::vector<Reached::Entry> in_order(const std::vector<Reached::Entry>& entries) {
     if (entries.empty()) return entries;
     const auto [first, last] = std::ranges::minmax(entries, {}, &Reached::Entry::order);
     const std::uint64_t span = last.order - first.order + 1;
     if (span > 8 * entries.size()) {
-        std::ranges::sort(entries, {}, &Reached::Entry::order);
+        std::vector<Reached::Entry> sorted = entries;
+        std::ranges::sort(sorted, {}, &Reached::Entry::order);
         const auto same = [](const auto& a, const auto& b) { return a.order == b.order; };
-        entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
-        return entries;
+        sorted.erase(std::unique(sorted.begin(), sorted.end(), same), sorted.end());
+        return sorted;
     }
     std::vector<Reached::Entry> places(span);
     for (const Reached::Entry& entry : entries) places[entry.order - first.order] = entry;
@@ -96,7 +98,8 @@ Schedule forward_groups(const Reached& reached) {
         plan.nodes.push_back(entries[i].node);
         if (i + 1 == entries.size() || entries[i + 1].group != entries[i].group) plan.end_group();
     }
-    return reached.one_evaluation ? plan : schedule(plan.nodes, reached.visit);
+    if (reached.one_evaluation) return plan;
+    return schedule(plan.nodes, reached.visit);
 }
 
 void run_joins(Members members) {

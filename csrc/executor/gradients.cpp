@@ -10,6 +10,7 @@ namespace plait {
 namespace {
 
 constexpr Index least_worth_splitting = 8 << 20, floats_at_once = 1 << 18;
+constexpr Index least_worth_a_kernel = 256;
 
 Subtotals subtotals;  // there is one backward pass at a time
 
@@ -57,7 +58,8 @@ void deliver(Value& value, float* gradient, Buffer* buffer) {
     if (is_leaf(value)) value.weights->touch_whole();
     if (!value.gradient) return adopt(value, gradient, buffer);
     expect_addition(value);
-    add_into(value.gradient, gradient, value.size);
+    if (value.size >= least_worth_a_kernel) return add_into(value.gradient, gradient, value.size);
+    std::transform(gradient, gradient + value.size, value.gradient, value.gradient, std::plus());
 }
 
 void complete_gradient(Value& value) {

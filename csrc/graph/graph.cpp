@@ -110,32 +110,24 @@ std::uint64_t next_serial() {
     return ++serial;
 }
 
-// Dead nodes wait in a list that is threaded through them, so a long chain needs no stack. They are
-// taken a few at a time, so that their cache misses overlap.
+// Dead nodes wait in a list that is threaded through them, so a long chain needs no stack.
 void destroy(Node* node) {
     Node* dead = nullptr;
     const auto add_to_dead = [&](Node* dropped) {
         if (dropped->state.load(std::memory_order_relaxed) == Node::pending) remove_pending(*dropped);
-        prefetch(dropped);
         dropped->outputs[0].node = std::exchange(dead, dropped);
     };
     add_to_dead(node);
     while (dead) {
-        Node* few[16];
-        std::size_t count = 0;
-        for (; dead && count < std::size(few); dead = dead->outputs[0].node) {
-            few[count++] = dead;
-            prefetch_inputs(*dead);
-        }
-        for (Node* dying : std::span(few, count)) {
-            for (Value* input : dying->inputs)
-                if (input->node->references.add(-1) == 0) add_to_dead(input->node);
-            for (Value& output : dying->outputs) delete output.weights;
-            release_arrays(*dying);
-            const std::size_t bytes = dying->bytes;
-            dying->~Node();
-            pool_free(dying, bytes);
-        }
+        Node* dying = std::exchange(dead, dead->outputs[0].node);
+        look_behind(dying);
+        for (Value* input : dying->inputs)
+            if (input->node->references.add(-1) == 0) add_to_dead(input->node);
+        for (Value& output : dying->outputs) delete output.weights;
+        release_arrays(*dying);
+        const std::size_t bytes = dying->bytes;
+        dying->~Node();
+        pool_free(dying, bytes);
     }
 }
 

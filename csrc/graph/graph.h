@@ -87,8 +87,14 @@ inline void prefetch(const Node* node) {
 inline void prefetch_inputs(const Node& node) {
     for (const Value* input : node.inputs.first(std::min<std::size_t>(node.inputs.size(), 4))) {
         __builtin_prefetch(input);
+        __builtin_prefetch(&input->requires_grad);
         __builtin_prefetch(reinterpret_cast<const char*>(input) - sizeof(Node));  // if it is a first output
     }
+}
+
+// For a walk from nodes to their inputs, depth first. Those were written just before, so they lie just before.
+inline void look_behind(const Node* node) {
+    for (int line = 12; line < 18; ++line) __builtin_prefetch(reinterpret_cast<const char*>(node) - 64 * line);
 }
 
 // For a pass that has got to nodes[i], and reads each node and its inputs.

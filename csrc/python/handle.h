@@ -40,7 +40,12 @@ class Modes {
     nb::object tuple_;
 };
 
-inline bool is_handle(PyObject* object) { return PyObject_TypeCheck(object, handle_class); }
+// A subclass has the layout of its chain of bases, which is quicker to follow than its order of methods.
+inline bool is_handle(PyObject* object) {
+    const PyTypeObject* cls = Py_TYPE(object);
+    while (cls && cls != handle_class) cls = cls->tp_base;
+    return cls;
+}
 Value& value_of(nb::handle tensor);
 
 nb::object wrap(Value& value, PyTypeObject* cls = handle_class);

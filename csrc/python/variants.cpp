@@ -102,19 +102,29 @@ bool Variant::is_outdated(Arguments& arguments) const {
 }
 
 nb::object Cache::statics() {
-    if (is_full_ || statics_.size() > most_variants) {
+    if (is_full_ || std::size_t(PyDict_GET_SIZE(statics_.ptr())) > most_variants) {
         is_full_ = false;
+        forget_recent();
         const auto dropped = std::pair(std::exchange(traces_, {}), std::exchange(statics_, {}));
     }
     return statics_;
 }
 
-Shared<Variant> Cache::find(Arguments& arguments, nb::handle statics) const {
+Shared<Variant> Cache::find(Arguments& arguments, nb::handle statics) {
+    if (!statics.is(statics_)) return {};
+    Recent& recent = recent_[arguments.signature % recent_.size()];
+    if (!recent.variant || recent.signature != arguments.signature) {
+        const auto known = traces_.find(arguments.signature);
+        if (known == traces_.end() || known->second.variants->empty()) return {};
+        recent = {arguments.signature, known->second.variants->front()};
+    }
+    Shared<Variant> newest = recent.variant;
+    if (newest->admits(arguments)) return newest;
     const auto known = traces_.find(arguments.signature);
     if (known == traces_.end() || !statics.is(statics_)) return {};
     const Shared<Variants> variants = known->second.variants;
     for (const Shared<Variant>& variant : *variants)
-        if (variant->admits(arguments)) return variant;
+        if (&*variant != &*newest && variant->admits(arguments)) return variant;
     return {};
 }
 
@@ -126,6 +136,7 @@ void Cache::add(const Shared<Variant>& variant, Arguments& arguments, nb::handle
     for (const Shared<Variant>& other : *earlier)
         if (!other->is_outdated(arguments) || ++outdated <= most_outdated) kept.push_back(other);
     if (!statics.is(statics_)) return;
+    forget_recent();
     Traces& traces = traces_[arguments.signature];
     const Shared<Variants> replaced = std::exchange(traces.variants, Shared(std::move(kept)));
     std::size_t count = 0;
@@ -145,6 +156,7 @@ nb::object Cache::history(std::uint64_t signature, PyObject* owner) {
 
 // What dies may run Python code as it goes, so nothing does until the table is in order.
 void Cache::drop_dead() {
+    forget_recent();
     std::vector<Traces> dropped;
     const auto is_dead = [](const Shared<Variant>& variant) { return variant->is_dead(); };
     for (auto entry = traces_.begin(); entry != traces_.end();) {

@@ -1,6 +1,7 @@
 // The traces of one function, and the choice among them for a call.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <unordered_map>
 
@@ -51,7 +52,7 @@ class Cache {
     nb::handle current_statics() const { return statics_; }
 
     // Reading arguments may run Python code, so these two are told which numbering the signature is in.
-    Shared<Variant> find(Arguments& arguments, nb::handle statics) const;
+    Shared<Variant> find(Arguments& arguments, nb::handle statics);
     void add(const Shared<Variant>& variant, Arguments& arguments, nb::handle statics);
 
     // A dict in which Python notes, from one trace of a signature to the next, what has been seen to change.
@@ -65,9 +66,17 @@ class Cache {
         nb::object owner;  // a weak reference to the object of a method, if it can have one
     };
 
+    struct Recent {
+        std::uint64_t signature;
+        Shared<Variant> variant;
+    };
+
     void drop_dead();
+    // The table holds them too, so none dies here.
+    void forget_recent() { recent_ = {}; }
 
     std::unordered_map<std::uint64_t, Traces> traces_;
+    std::array<Recent, 8> recent_{};  // the newest variant of a few signatures: the table costs several cache misses
     bool is_full_ = false;
     nb::dict statics_;
 };

@@ -44,6 +44,7 @@ class Shared {
     Shared(const Shared& other) : box_(other.box_) {
         if (box_) box_->references.add(1);
     }
+    Shared(Shared&& other) noexcept : box_(std::exchange(other.box_, nullptr)) {}
     Shared& operator=(Shared other) noexcept {
         std::swap(box_, other.box_);
         return *this;

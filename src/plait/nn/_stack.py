@@ -21,12 +21,12 @@ class Stack:
     output: Tensor
     """The LSTM's summary of the items, from the bottom up; zeros if there are none."""
 
-    def __init__(self, cell: _Cell, state: _State, top: Tensor | None, below: Stack | None, size: int) -> None:
+    def __init__(self, cell: _Cell, state: _State) -> None:
         self._cell = cell
         self._state = state
-        self._top = top
-        self._below = below
-        self._size = size
+        self._top: Tensor | None = None
+        self._below: Stack | None = None
+        self._size = 0
         self.output = state[0]
 
     @property
@@ -38,7 +38,14 @@ class Stack:
 
     def push(self, x: Tensor) -> Stack:
         """This stack with `x` on top."""
-        return Stack(self._cell, self._cell(x, self._state), x, self, self._size + 1)
+        pushed = object.__new__(Stack)  # going through `__init__` costs half as much as recording the cell
+        pushed._cell = cell = self._cell
+        pushed._state = state = cell(x, self._state)
+        pushed._top = x
+        pushed._below = self
+        pushed._size = self._size + 1
+        pushed.output = state[0]
+        return pushed
 
     def pop(self) -> Stack:
         """This stack without its top."""
@@ -58,4 +65,4 @@ class StackLSTM(Module):
 
     def empty(self) -> Stack:
         """A stack with nothing on it."""
-        return Stack(self.cell.__call__, self.cell.initial_state(), None, None, 0)
+        return Stack(self.cell.__call__, self.cell.initial_state())

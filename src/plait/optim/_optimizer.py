@@ -129,15 +129,17 @@ class Optimizer(ABC):
         self._check_groups()
         scale, updates, due = self._clipping(), [], []
         for group, numbers in zip(self.param_groups, self._numbers, strict=True):
+            known: dict[tuple[int, bool], tuple[int, tuple[float, ...]]] = {}  # most parameters are at the same step
             for number in numbers:
                 parameter = self._parameters[number]
                 if not (form := _core.gradient_form(parameter)):
                     continue
-                sparse = form == ROW_SPARSE and parameter.sparse
-                rule, rate, *rest = self._update(group, self._steps[number] + 1, sparse)
-                settings = tuple(map(float, (rate, scale, group["l1"], *rest)))
-                moments = [] if rule == Rule.SGD else self._moments[number]
-                updates.append((parameter, moments, int(rule), settings, bool(sparse)))
+                step, sparse = self._steps[number] + 1, form == ROW_SPARSE and bool(parameter.sparse)
+                if (step, sparse) not in known:
+                    kind, rate, *rest = self._update(group, step, sparse)
+                    known[step, sparse] = int(kind), tuple(map(float, (rate, scale, group["l1"], *rest)))
+                rule, settings = known[step, sparse]
+                updates.append((parameter, self._moments[number] if rule else [], rule, settings, sparse))
                 due.append(number)
         _core.update(updates)
         for number in due:
