@@ -39,7 +39,7 @@ void in_stretches(const Product& p, Kernel kernel) {
 }
 
 void run_kernel(const Product& p, const float* packed) {
-    in_stretches(p, [=](const Product& stretch) { kernels->multiply(stretch, packed); });
+    in_stretches(p, [=](const Product& stretch) { product_kernels(p.precision).multiply(stretch, packed); });
 }
 
 void pack_and_run_kernel(const Product& p) {
@@ -47,15 +47,17 @@ void pack_and_run_kernel(const Product& p) {
         const Index pieces = std::max<Index>(1, (size + most / 2) / most);
         return (size + pieces - 1) / pieces;
     };
-    const Index depth = even(p.k, piece_depth), width = round_up(even(p.n, piece_width), kernels->panel);
+    const ProductKernels& kernel = product_kernels(p.precision);
+    const Index depth = round_up(even(p.k, piece_depth), kernel.depth_unit);
+    const Index width = round_up(even(p.n, piece_width), kernel.panel);
     Scratch scratch;
-    float* packed = scratch.array<float>(packed_size(depth, width));
+    float* packed = scratch.array<float>(packed_size(depth, width, p.precision));
     for (Index left = 0; left < p.n; left += width) {
         Product piece = columns_of(p, left, std::min(left + width, p.n));
         Index rest = p.k;
         do {
             piece.k = std::min(depth, rest);
-            kernels->pack(piece.b, piece.k, piece.n, packed);
+            kernel.pack(piece.b, piece.k, piece.n, packed);
             run_kernel(piece, packed);
             piece.a.data += piece.k * p.a.column_stride;
             piece.b.data += piece.k * p.b.row_stride;
@@ -75,10 +77,11 @@ void share_out(const Product& p, Run run) {
     const int tasks = tasks_for(double(p.m) * double(p.n) * double(p.k));
     if (tasks == 1) return run_unless_empty(p, 0);
     // Each thread reads all of one operand, so cut the larger; but columns come in coarse panels.
-    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * kernels->panel || p.m < 2 * tasks * row_unit);
+    const Index panel = product_kernels(p.precision).panel;
+    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * panel || p.m < 2 * tasks * row_unit);
     in_parallel(tasks, [&](int task) {
         if (by_columns) {
-            const auto [begin, end] = share_of(p.n, kernels->panel, task, tasks);
+            const auto [begin, end] = share_of(p.n, panel, task, tasks);
             run_unless_empty(columns_of(p, begin, end), begin);
         } else {
             const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
@@ -105,7 +108,7 @@ bool is_sparse(const Product& p) {
 }  // namespace
 
 bool multiply_if_sparse(const Product& p) {
-    if (!is_sparse(p)) return false;
+    if (p.precision != Precision::float32 || !is_sparse(p)) return false;
     share_out(p, [](const Product& piece, Index) { in_stretches(piece, kernels->multiply_sparse); });
     return true;
 }
@@ -115,7 +118,9 @@ void multiply(const Product& p) {
 }
 
 void multiply_packed(const Product& p, const float* packed) {
-    share_out(p, [&](const Product& piece, Index left) { run_kernel(piece, packed ? packed + left * p.k : nullptr); });
+    const Index depth = product_kernels(p.precision).column_floats(p.k);
+    share_out(p,
+              [&](const Product& piece, Index left) { run_kernel(piece, packed ? packed + left * depth : nullptr); });
 }
 
 void add_into(float* to, const float* from, Index count) {

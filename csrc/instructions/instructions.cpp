@@ -43,6 +43,7 @@ void multiply_each(const Instruction& instruction, const Space& whole, const Con
     each_iteration(whole, start == 3 ? 4 : 3, 3, [&](const Space& s) {
         const Matrix a{s.data[1], s.stride[2][1], s.stride[0][1]}, b{s.data[2], s.stride[0][2], s.stride[1][2]};
         Product p{s.size[2], s.size[1], s.size[0], a, b, s.data[0], s.stride[2][0], nullptr, 0};
+        p.precision = Precision(instruction.arguments[1].scale);
         if (start >= 0) {
             p.start = s.data[start];
             p.start_stride = s.stride[2][start];

@@ -17,6 +17,11 @@ PLAIT_INLINE Floats at_least(Floats x, float limit) { return splat(limit) > x ? 
 PLAIT_INLINE Floats maximum(Floats a, Floats b) { return a != a ? a : (a > b ? a : b); }
 PLAIT_INLINE Floats minimum(Floats a, Floats b) { return a != a ? a : (a < b ? a : b); }
 
+// The nearest float whose lower 16 bits are zero. A tie goes to the even one.
+PLAIT_INLINE Floats to_bfloat16(Floats x) {
+    return x == x ? Floats((Bits(x) + 0x7fff + (Bits(x) >> 16 & 1)) & 0xffff0000) : x;
+}
+
 // Coefficients from the constant term up.
 template <class... Rest>
 PLAIT_INLINE Floats polynomial(Floats x, float first, Rest... rest) {

@@ -21,6 +21,9 @@ struct Matrix {
     bool operator==(const Matrix&) const = default;
 };
 
+// What the operands of a product are rounded to. Its sums are always float32.
+enum class Precision { float32, bfloat16 };
+
 // c[m, n] = start + a[m, k] b[k, n]. Rows of `c` and `start` are contiguous; no `start` means zero.
 struct Product {
     Index m, n, k;
@@ -29,6 +32,7 @@ struct Product {
     Index c_stride;
     const float* start;
     Index start_stride;
+    Precision precision = Precision::float32;
 };
 
 // One optimiser step. The gradient g is first replaced by scale g + l2 w + l1 sign(w).

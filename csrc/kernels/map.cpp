@@ -106,6 +106,7 @@ MapKernel isa::PLAIT_ISA::find_map(const char* name) {
     PLAIT_MAP(add, 2, a + b)
     PLAIT_MAP(subtract, 2, a - b)
     PLAIT_MAP(multiply, 2, (a * b))
+    PLAIT_MAP(multiply_bfloat16, 2, (to_bfloat16(a) * to_bfloat16(b)))
     PLAIT_MAP(divide, 2, a / b)
     PLAIT_MAP(divide_or_zero, 2, b == 0 ? splat(0) : a / b)
     PLAIT_MAP(power, 2, power(a, b))

@@ -34,6 +34,7 @@ class Modes {
     nb::handle interpreter() const { return field(2); }
     nb::handle stream() const { return field(3); }
     nb::handle profile() const { return field(4); }
+    nb::handle precision() const { return field(5); }
 
   private:
     PyObject* field(int i) const { return PyTuple_GET_ITEM(tuple_.ptr(), i); }

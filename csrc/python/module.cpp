@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "kernels/precision.h"
 #include "python/arguments.h"
 #include "python/arrays.h"
 #include "python/gradients.h"
@@ -87,6 +88,7 @@ NB_MODULE(_core, m) {
     using namespace plait::python;
     using namespace nb::literals;
     choose_kernels();
+    choose_product_kernels();
     nb::set_leak_warnings(false);  // cached programs last as long as the process
     add_handle_class(m);
     add_recorder_class(m);
@@ -98,6 +100,7 @@ NB_MODULE(_core, m) {
     add_learners(m);
 
     m.attr("ISA") = kernels->isa;
+    m.attr("BFLOAT16_ISA") = product_kernels(Precision::bfloat16).isa;
     m.attr("LARGEST_ID") = largest_id;
     m.attr("MAX_RANK") = max_rank;
     m.attr("MAX_NESTING") = max_nesting;
@@ -105,6 +108,11 @@ NB_MODULE(_core, m) {
     m.def("supported_isas", [] {
         std::vector<std::string> names;
         for (const Kernels* table : supported_kernels()) names.push_back(table->isa);
+        return names;
+    });
+    m.def("supported_bfloat16_isas", [] {
+        std::vector<std::string> names;
+        for (const ProductKernels* table : supported_bfloat16_kernels()) names.push_back(table->isa);
         return names;
     });
     m.def("configure", configure);

@@ -75,9 +75,10 @@ nb::object dispatch(Recorder& recorder, const Call& call) {
     for (int attempt = 0; attempt <= most_attempts; ++attempt) {
         const nb::object statics = cache.statics();
         Arguments arguments(statics, recorder.keeps_lists);
+        arguments.signature = mix(0, reinterpret_cast<std::uint64_t>(modes.precision().ptr()));
         if (owner) {
             arguments.objects.take(Py_NewRef(owner));
-            arguments.signature = mix(0, reinterpret_cast<std::uint64_t>(owner));
+            arguments.signature = mix(arguments.signature, reinterpret_cast<std::uint64_t>(owner));
         }
         for (Py_ssize_t i = owner != nullptr; i < call.count(); ++i)
             if (!arguments.add(call.values[i])) return call.pass_to(recorder.definition, "interpret");

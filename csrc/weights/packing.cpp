@@ -12,12 +12,13 @@ const float* Packed::panels() {
 }
 
 void Packed::pack_remaining() {
+    const ProductKernels& kernel = product_kernels(precision_);
     for (;;) {
-        const Index left = columns_begun_.fetch_add(kernels->panel);
+        const Index left = columns_begun_.fetch_add(kernel.panel);
         if (left >= n_) return;
-        const Index columns = std::min(kernels->panel, n_ - left);
+        const Index columns = std::min(kernel.panel, n_ - left);
         const Matrix b{b_.data + left * b_.column_stride, b_.row_stride, b_.column_stride};
-        kernels->pack(b, k_, columns, panels_.data() + left * k_);
+        kernel.pack(b, k_, columns, panels_.data() + left * kernel.column_floats(k_));
         columns_done_ += columns;
     }
 }

@@ -14,11 +14,13 @@ constexpr Index most_waiting = 192;
 constexpr std::size_t most_packings = 64;
 constexpr Index work_of_a_call = 256;  // however little it adds
 
+bool can_read_in_place(const Product& p) { return p.b.column_stride == 1 && p.precision == Precision::float32; }
+
 }  // namespace
 
 void Weights::multiply_by(const Product& p) {
     if (Packed* matrix = packed(p)) return multiply_packed(p, matrix->panels());
-    if (p.b.column_stride == 1) return multiply_packed(p, nullptr);
+    if (can_read_in_place(p)) return multiply_packed(p, nullptr);
     multiply(p);
 }
 
@@ -26,9 +28,9 @@ void Weights::multiply_by(const Product& p) {
 Packed* Weights::packed(const Product& p) {
     std::lock_guard hold(packing_);
     for (Packed& known : packed_)
-        if (known.is_of(p.b, p.k, p.n)) return &known;
-    if (packed_.size() == most_packings || (p.b.column_stride == 1 && p.m < worth_packing)) return nullptr;
-    return &packed_.emplace_back(p.b, p.k, p.n);
+        if (known.is_of(p)) return &known;
+    if (packed_.size() == most_packings || (can_read_in_place(p) && p.m < worth_packing)) return nullptr;
+    return &packed_.emplace_back(p);
 }
 
 void Weights::changed() {
@@ -75,7 +77,8 @@ void Weights::add_product(int shard, const Product& p) {
     if (p.k >= tall_enough || p.a.row_stride != 1 || p.b.column_stride != 1) return multiply(p);
     auto& waiting = shards_[shard].waiting;
     auto found = std::find_if(waiting.begin(), waiting.end(), [&](const WaitingProduct& w) {
-        return w.product.c == p.c && w.product.m == p.m && w.product.n == p.n && w.product.c_stride == p.c_stride;
+        return w.product.c == p.c && w.product.m == p.m && w.product.n == p.n && w.product.c_stride == p.c_stride &&
+               w.product.precision == p.precision;
     });
     if (found == waiting.end()) {
         if (waiting.size() == most_packings) return multiply(p);

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from plait._engine.blocks import block
 from plait._engine.modes import no_grad, seed, set_threads, unbatched
+from plait._engine.precision import precision
 from plait._engine.reference.executor import reference
 from plait._engine.runtime.checking import check_gradients
 from plait._engine.runtime.mapping import map
@@ -87,10 +88,10 @@ __all__ = [
     "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss", "inv", "kl_div", "layer_norm", "leaky_relu", "load",
     "load_weights", "log", "log1p", "log_sigmoid", "log_softmax", "logcumsumexp", "logdet", "logsumexp", "map", "max",
     "max_pool2d", "maximum", "mean", "min", "minimum", "nn", "no_grad", "norm", "one_hot", "ones", "optim", "pad",
-    "profile", "rand", "randn", "reference", "relu", "save_weights", "scan", "scatter_add", "seed", "set_threads",
-    "sigmoid", "silu", "sin", "softmax", "softplus", "sort", "sqrt", "squared_error", "stack", "std", "sum",
-    "take_along_axis", "tanh", "tensor", "topk", "train", "transpose", "tril", "triu", "unbatched", "var", "where",
-    "zeros",
+    "precision", "profile", "rand", "randn", "reference", "relu", "save_weights", "scan", "scatter_add", "seed",
+    "set_threads", "sigmoid", "silu", "sin", "softmax", "softplus", "sort", "sqrt", "squared_error", "stack", "std",
+    "sum", "take_along_axis", "tanh", "tensor", "topk", "train", "transpose", "tril", "triu", "unbatched", "var",
+    "where", "zeros",
 ]  # fmt: skip
 
 # What to write for PyTorch's and NumPy's other names.

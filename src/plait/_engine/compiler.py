@@ -13,7 +13,7 @@ from plait._engine.ir.sizes import is_constant, plain, simplified, value_of
 from plait._engine.ir.views import Kind, View
 from plait._engine.lowering.cache import cached
 from plait._engine.lowering.encoding import encode
-from plait._engine.modes import switched
+from plait._engine.modes import modes, switched
 from plait._engine.passes.hoisting import output_roles, share_derived_weights, split_prelude
 from plait._engine.passes.program import Program
 from plait._engine.passes.rewrites import prune
@@ -67,7 +67,9 @@ class Body:
                 return (for_atoms or {}).get(atom, symbol)
             return (substitutes or {}).get(next(numbers), item)
 
-        with switched(interpreter=tracer, gradients=True):  # one trace serves calls with gradients and without
+        precision = modes.get().precision
+        # One trace serves calls with gradients and without.
+        with switched(interpreter=tracer, gradients=True, precision=precision):
             args, kwargs = replace_arguments(self._args, self._kwargs, stand_in, keeps_lists=self._keeps_lists)
             arguments, contents = len(tracer.inputs), _contents([args, *kwargs.values()])
             try:
@@ -78,6 +80,11 @@ class Body:
                 raise RuntimeError(
                     f"{self.title} changes a list or dict that it was given, but it is traced once for all its calls: "
                     "change a copy, and return that"
+                )
+            if modes.get().precision != precision:
+                raise RuntimeError(
+                    f"{self.title} leaves the precision changed, but it is traced once for all its calls: "
+                    "write `with plait.precision(...):`"
                 )
             result = replace_leaves(result, _as_result)
             written = {call.out.register for call in calls_in(tracer.statements)}

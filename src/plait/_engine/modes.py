@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from plait import _core
+from plait._engine.ir.calls import Precision
 
 if TYPE_CHECKING:
     from greenlet import greenlet
@@ -49,17 +50,18 @@ class Stream:
 
 
 class Modes(NamedTuple):
-    """The core reads the first five fields by position."""
+    """The core reads the first six fields by position."""
 
     gradients: bool
     batched: bool
     interpreter: Interpreter | None  # None when ops are recorded by the core
     stream: Stream
     profile: Profile | None
-    map_call: greenlet | None  # the one that is running
+    precision: Precision = Precision.FLOAT32
+    map_call: greenlet | None = None  # the one that is running
 
 
-modes = ContextVar("modes", default=Modes(True, True, None, Stream(int.from_bytes(os.urandom(8))), None, None))  # noqa: B039
+modes = ContextVar("modes", default=Modes(True, True, None, Stream(int.from_bytes(os.urandom(8))), None))  # noqa: B039
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
 
 from plait._arrays import Array
@@ -34,6 +35,13 @@ CallKind: TypeAlias = Literal[
 ]
 
 
+class Precision(IntEnum):
+    """What the operands of a product are rounded to."""
+
+    FLOAT32 = 0
+    BFLOAT16 = 1
+
+
 class Callback(NamedTuple):
     """Each takes flat arrays and some integers, and returns a flat array."""
 
@@ -54,6 +62,7 @@ class Call:
     requires_grad: bool = False  # a gradient passes back through it
     callback: Callback | None = None
     error: IndexError | OverflowError | ValueError | None = None
+    precision: Precision = Precision.FLOAT32  # of a product
 
     @property
     def out(self) -> View:
@@ -86,6 +95,7 @@ class Call:
             self.requires_grad,
             self.callback,
             self.error,
+            self.precision,
         )
 
 

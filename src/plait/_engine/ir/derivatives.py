@@ -59,7 +59,7 @@ def _product(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     a, b, *start = call.inputs
     for view, other in (a, b), (b, a):
         if view.requires_grad:
-            yield Call("product", (gradient_of(view), g, other), accumulate=True)
+            yield Call("product", (gradient_of(view), g, other), accumulate=True, precision=call.precision)
     if start and start[0].requires_grad:
         summed = [axis for axis, stride in enumerate(g.strides) if same(stride, 0) and not same(g.shape[axis], 1)]
         yield copying(gradient_of(start[0]).without(summed), g.without(summed), accumulate=True)

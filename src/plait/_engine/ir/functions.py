@@ -35,6 +35,13 @@ def _normal_density(x: Array) -> Array:
     return np.asarray(np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
 
 
+def to_bfloat16(x: Array) -> Array:
+    """The nearest float32 whose lower 16 bits are zero. A tie goes to the even one."""
+    bits = x.astype(np.float32).view(np.uint32)
+    rounded = (bits + np.uint32(0x7FFF) + (bits >> np.uint32(16) & np.uint32(1))) & np.uint32(0xFFFF0000)
+    return np.where(np.isnan(x), x, rounded.view(np.float32))
+
+
 def _define(value: Callable[..., Any], *derivatives: Derivative, kernel: str | None = None) -> Function:
     return Function(value, derivatives, kernel)
 
@@ -106,6 +113,8 @@ FUNCTIONS = {
     "silu_slope": _define(lambda g, x: g * _sigmoid(x) * (1 + np.clip(x, -1000, 1000) * _sigmoid(-x)), None, None),
     "exp_shifted_slope": _define(lambda g, x, shift: g * np.exp(x - shift), None, None, None),
     "maximum_slope": _define(lambda g, a, b: np.where(a < b, 0, np.where(a == b, g / 2, g)), None, None, None),
+    # This is what a product in bfloat16 is lowered to, if one side is a vector.
+    "multiply_bfloat16": _define(lambda a, b: to_bfloat16(a) * to_bfloat16(b), None, None),
     # These take the place of two calls, once the derivatives have been taken.
     "add_of_product": _define(lambda a, b, c: a * b + c, None, None, None),
     "tanh_slope_of_product": _define(lambda a, b, y: a * b * (1 - y * y), None, None, None),

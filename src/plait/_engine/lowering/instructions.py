@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plait._engine.ir.axes import Axis, axes_of, merged, tall_axes
-from plait._engine.ir.calls import Call, Loop, Statement, filling
+from plait._engine.ir.calls import Call, Loop, Precision, Statement, filling
 from plait._engine.ir.functions import FUNCTIONS
 from plait._engine.ir.sizes import Size, is_constant, same, typical
 from plait._engine.ir.views import Register, View, fresh_like
@@ -114,7 +114,7 @@ def _staged_product(call: Call, depth: int) -> Iterator[Instruction]:
             if staged[0] is call.out:
                 yield from _product(replace(call, operands=(*staged, *call.operands[3:])), depth)
                 return
-            yield from _product(Call("product", (*staged, *call.operands[3:])), depth)
+            yield from _product(replace(call, operands=(*staged, *call.operands[3:]), accumulate=False), depth)
             yield from _map(_copying_along(staged[0], call.out, staged[0], accumulate=call.accumulate), depth)
             return
     yield from _product(call, depth)
@@ -158,12 +158,12 @@ def _product(call: Call, depth: int) -> Iterator[Instruction]:
         yield from _map(_copying_along(out, out, start[0]), depth)
     accumulate = call.accumulate or bool(start)
     if plain is None:  # with a vector there is nothing to reuse, so nothing to gain by packing
-        yield from _map(Call("map", (out, a, b), "multiply", accumulate=accumulate), depth)
+        function = "multiply_bfloat16" if call.precision == Precision.BFLOAT16 else "multiply"
+        yield from _map(Call("map", (out, a, b), function, accumulate=accumulate), depth)
         return
     if not accumulate and not in_one_go:
         yield from _map(filling(out, 0), depth)
     operands, axes = plain
     keep_packed = operands[2].register.shared and operands[2].register.storage == "input"
-    yield Instruction(
-        "product", operands, axes, "add" if accumulate or not in_one_go else "assign", (int(keep_packed),)
-    )
+    write = "add" if accumulate or not in_one_go else "assign"
+    yield Instruction("product", operands, axes, write, (int(keep_packed), int(call.precision)))

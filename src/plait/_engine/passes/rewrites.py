@@ -75,7 +75,7 @@ def _product_with_start(call: Call, products: Producers) -> Fusion | None:
         if product and _is_all_of(term, product) and _keeps_gradients(call, product):
             depth = product.out.shape[-1]
             operands = (call.out.append(depth), *product.inputs, start.append(depth))
-            return product, Call("product", operands, requires_grad=call.requires_grad)
+            return product, replace(product, operands=operands, requires_grad=call.requires_grad)
     return None
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from plait._arrays import Array
-from plait._engine.ir.calls import Call
-from plait._engine.ir.functions import FUNCTIONS
+from plait._engine.ir.calls import Call, Precision
+from plait._engine.ir.functions import FUNCTIONS, to_bfloat16
 from plait._engine.ir.sizes import fix
 from plait._engine.ir.views import View
 from plait._engine.modes import mix
@@ -56,8 +56,12 @@ def _map(call: Call) -> None:
         _write(call, values.sum(_reduced_axes(call), keepdims=True))
 
 
+def _rounded(view: View) -> Array:
+    return np.broadcast_to(to_bfloat16(array_of(view.compact())), array_of(view).shape)
+
+
 def _product(call: Call) -> None:
-    a, b = map(array_of, call.inputs)
+    a, b = map(_rounded if call.precision == Precision.BFLOAT16 else array_of, call.inputs)
     axes, reduced = list(range(a.ndim)), _reduced_axes(call)
     _write(call, np.expand_dims(np.einsum(a, axes, b, axes, [axis for axis in axes if axis not in reduced]), reduced))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array
+from plait._engine.ir.calls import Precision
 from plait._engine.ir.views import View
 from plait._engine.modes import Stream, switched
 from plait._engine.reference.executor import Reference, gradients_of
@@ -35,7 +36,7 @@ def check_gradients(
             executor.sources[id(tensor)] = executor.admit(tensor)
         if moved is not None:
             array_of(executor.admit(moved))[...] += by
-        with switched(interpreter=executor, gradients=True, stream=Stream(0)):
+        with switched(interpreter=executor, gradients=True, stream=Stream(0), precision=Precision.FLOAT32):
             return executor.admit(function()), list(map(executor.admit, tensors))
 
     random = np.random.default_rng(0)

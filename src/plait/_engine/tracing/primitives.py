@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from plait import _core
-from plait._engine.ir.calls import Call, CallKind, copying, filling, matrix_starts, running
+from plait._engine.ir.calls import Call, CallKind, Precision, copying, filling, matrix_starts, running
 from plait._engine.ir.sizes import Real, Size, Symbol, Unknown, fix, is_constant, larger, product, smaller
 from plait._engine.ir.views import Kind, Shape, View, constant, fresh
+from plait._engine.modes import modes
 from plait._engine.tracing.interpreter import current
 from plait._engine.tracing.leaves import as_array, check_integers
 
@@ -173,7 +174,9 @@ def contract(a: View, b: View) -> View:
     """The sum of their products along the last axis. The other axes are broadcast."""
     shape = broadcast_shape([a, b])
     out = fresh(shape[:-1])
-    current().emit(Call("product", (out.append(shape[-1]), a.broadcast(shape), b.broadcast(shape))))
+    precision = modes.get().precision if Kind.REAL in (a.kind, b.kind) else Precision.FLOAT32  # integers stay exact
+    operands = out.append(shape[-1]), a.broadcast(shape), b.broadcast(shape)
+    current().emit(Call("product", operands, precision=precision))
     return out
 
 
