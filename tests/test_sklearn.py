@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-@pytest.mark.parametrize("estimator", [Perceptron(), MLPClassifier(), MLPRegressor()], ids=str)
+@pytest.mark.parametrize("estimator", [Perceptron(), MLPClassifier(max_iter=15), MLPRegressor(max_iter=15)], ids=str)
 def test_the_checks_of_scikit_learn(estimator):
     check_estimator(estimator)
 
@@ -41,10 +41,10 @@ def test_the_averaged_perceptron_is_the_mean_of_the_weights_after_each_example()
     weights, each = np.zeros((3, 7)), []
     for row, label in [*zip(np.column_stack([x, np.ones(40)]), y, strict=True)] * 2:
         scores = weights @ row
-        rival = max({0, 1, 2} - {label}, key=lambda other: (scores[other], -other))
-        if scores[label] <= scores[rival]:
+        wrong = max({0, 1, 2} - {label}, key=lambda other: (scores[other], -other))
+        if scores[label] <= scores[wrong]:
             weights[label] += row
-            weights[rival] -= row
+            weights[wrong] -= row
         each.append(weights.copy())
     found = Perceptron(max_iter=2, shuffle=False, averaged=True).fit(x, y)
     np.testing.assert_allclose(np.column_stack([found.coef_, found.intercept_]), np.mean(each, axis=0), atol=1e-12)

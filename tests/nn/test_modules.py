@@ -46,13 +46,13 @@ def train(network, optimizer, words):
 
 @pytest.mark.parametrize("make", [lambda ps: optim.SGD(ps, 0.1, 0.9), optim.Adagrad, optim.Adam, optim.AdamW])
 def test_training_goes_on_exactly_from_saved_state(make):
-    network, twin = Network(), Network()
-    optimizer, twins_optimizer = make(network.parameters()), make(twin.parameters())
+    network, other = Network(), Network()
+    optimizer, other_optimizer = make(network.parameters()), make(other.parameters())
     optimizer.lr = 0.05
     train(network, optimizer, [0, 1, 2])
-    twin.load_state_dict(network.state_dict())
-    twins_optimizer.load_state_dict(optimizer.state_dict())
-    assert train(network, optimizer, [3, 0]) == train(twin, twins_optimizer, [3, 0])
+    other.load_state_dict(network.state_dict())
+    other_optimizer.load_state_dict(optimizer.state_dict())
+    assert train(network, optimizer, [3, 0]) == train(other, other_optimizer, [3, 0])
     with pytest.raises(ValueError, match="does not fit"):
         make(network.parameters()[1:]).load_state_dict(optimizer.state_dict())
 

@@ -43,10 +43,10 @@ def test_gradients_add_up_are_read_only_and_stop_at_detach():
 def test_tensors_and_modules_can_be_copied_and_pickled():
     layer, xs = nn.LSTM(2, 3), plait.ones(4, 2)
     expected = layer(xs)[0].numpy()
-    for twin in copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)):
-        assert (twin(xs)[0].numpy() == expected).all()
-        twin.weight_hh_l0.assign(np.zeros((12, 3)))
-        assert (twin(xs)[0].numpy() != expected).any()
+    for copied in copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)):
+        assert (copied(xs)[0].numpy() == expected).all()
+        copied.weight_hh_l0.assign(np.zeros((12, 3)))
+        assert (copied(xs)[0].numpy() != expected).any()
     assert pickle.loads(pickle.dumps(plait.tanh)) is plait.tanh
 
 

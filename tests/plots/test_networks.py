@@ -30,15 +30,15 @@ def test_the_graph_has_each_value_and_gradient():
 
 
 def test_gradients_within_the_graph_are_pytorchs():
-    cell, twin, xs = nn.LSTMCell(3, 4), torch.nn.LSTMCell(3, 4), np.random.default_rng(0).normal(size=(4, 3))
-    twin.load_state_dict({name: torch.tensor(array) for name, array in cell.state_dict().items()})
+    cell, torch_cell, xs = nn.LSTMCell(3, 4), torch.nn.LSTMCell(3, 4), np.random.default_rng(0).normal(size=(4, 3))
+    torch_cell.load_state_dict({name: torch.tensor(array) for name, array in cell.state_dict().items()})
     ours, theirs = [None], [None]
     for x in xs:
         ours.append(cell(plait.tensor(x), ours[-1]))
-        theirs.append(twin(torch.tensor(x, dtype=torch.float32), theirs[-1]))
+        theirs.append(torch_cell(torch.tensor(x, dtype=torch.float32), theirs[-1]))
     loss = plait.sum(ours[-1][0] ** 2)
     found = all_gradients(loss, ancestry([loss]))
-    expected = torch.autograd.grad((theirs[-1][0] ** 2).sum(), [h for h, _ in theirs[1:]] + [twin.weight_hh])
+    expected = torch.autograd.grad((theirs[-1][0] ** 2).sum(), [h for h, _ in theirs[1:]] + [torch_cell.weight_hh])
     for tensor, gradient in zip([h for h, _ in ours[1:]] + [cell.weight_hh], expected, strict=True):
         assert found[key_of(tensor)].first == pytest.approx(gradient.flatten()[:4].tolist(), abs=1e-6)
         assert found[key_of(tensor)].norm == pytest.approx(gradient.norm().item(), abs=1e-6)
@@ -119,12 +119,12 @@ def test_the_bound_of_a_sigmoid_cell_is_reached_where_it_is_steepest():
 
 
 def test_the_flow_of_an_lstm_is_the_norm_of_pytorchs_jacobian():
-    cell, twin, xs = nn.LSTMCell(2, 3), torch.nn.LSTMCell(2, 3), torch.linspace(-2, 2, 10).reshape(5, 2)
-    twin.load_state_dict({name: torch.tensor(array) for name, array in cell.state_dict().items()})
+    cell, torch_cell, xs = nn.LSTMCell(2, 3), torch.nn.LSTMCell(2, 3), torch.linspace(-2, 2, 10).reshape(5, 2)
+    torch_cell.load_state_dict({name: torch.tensor(array) for name, array in cell.state_dict().items()})
 
     def run(state, inputs):
         for x in inputs:
-            state = torch.cat(twin(x, state.chunk(2)))
+            state = torch.cat(torch_cell(x, state.chunk(2)))
         return state
 
     jacobians = [torch.func.jacrev(run)(run(torch.zeros(6), xs[:k]), xs[k:]) for k in range(5, -1, -1)]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MOST_WORDS_DRAWN, MOST_NODES_DRAWN = 250, 1_000
 
-_MARGIN, _GAP, _STOREY, _SMALL, _ARROW = 14, 14, 24, 11, 6
+_MARGIN, _GAP, _LEVEL_HEIGHT, _SMALL, _ARROW = 14, 14, 24, 11, 6
 _GRADES = {"0": "#f08a4b", "1": "#fbd0ac", "2": "#f2f2f2", "3": "#bcdcf0", "4": "#62b0e0"}  # Of sentiment.
 
 
@@ -30,17 +30,17 @@ def dependency_diagram(sentence: Sentence, gold: Sentence | None = None) -> Diag
     missed = [arc for arc in right if arc not in arcs]
     forms, tags = [legible(word.form) for word in sentence], _tags(sentence, gold or sentence)
     xs, width = _columns(forms, tags, arcs + missed)
-    above, below = _storeys(arcs), _storeys(missed)
-    y = _MARGIN + _STOREY * max(above.values(), default=0) + 18  # Of the words.
-    height = y + 30 + _STOREY * max(below.values(), default=0) + _MARGIN
+    above, below = _levels(arcs), _levels(missed)
+    y = _MARGIN + _LEVEL_HEIGHT * max(above.values(), default=0) + 18  # Of the words.
+    height = y + 30 + _LEVEL_HEIGHT * max(below.values(), default=0) + _MARGIN
 
     diagram = Diagram("Dependency tree", width, height)
     for x, form, tag in zip(xs[1:], forms, tags, strict=True):
         diagram.labels += [Label((x, y), form), Label((x, y + 18), tag, _SMALL, VERMILION if " ≠ " in tag else GREY)]
-    for arc, storey in above.items():
-        _draw_arc(diagram, arc, xs, y - 11, -_STOREY * storey, VERMILION if arc in wrong else GREY)
-    for arc, storey in below.items():
-        _draw_arc(diagram, arc, xs, y + 28, _STOREY * storey, BLUE)
+    for arc, level in above.items():
+        _draw_arc(diagram, arc, xs, y - 11, -_LEVEL_HEIGHT * level, VERMILION if arc in wrong else GREY)
+    for arc, level in below.items():
+        _draw_arc(diagram, arc, xs, y + 28, _LEVEL_HEIGHT * level, BLUE)
     return diagram
 
 
@@ -68,13 +68,13 @@ def _columns(forms: list[str], tags: list[str], arcs: list[_Arc]) -> tuple[list[
     return xs, xs[-1] + widths[-1] / 2 + _MARGIN
 
 
-def _storeys(arcs: list[_Arc]) -> dict[_Arc, int]:
+def _levels(arcs: list[_Arc]) -> dict[_Arc, int]:
     """An arc stands above the shorter ones that it overlaps, and the root's above them all."""
-    storeys: dict[_Arc, int] = {}
+    levels: dict[_Arc, int] = {}
     for arc in sorted((arc for arc in arcs if arc.head), key=lambda arc: abs(arc.head - arc.dependent)):
-        under = (n for other, n in storeys.items() if min(other[:2]) < max(arc[:2]) and min(arc[:2]) < max(other[:2]))
-        storeys[arc] = 1 + max(under, default=0)
-    return storeys | {arc: 1 + max(storeys.values(), default=0) for arc in arcs if not arc.head}
+        under = (n for other, n in levels.items() if min(other[:2]) < max(arc[:2]) and min(arc[:2]) < max(other[:2]))
+        levels[arc] = 1 + max(under, default=0)
+    return levels | {arc: 1 + max(levels.values(), default=0) for arc in arcs if not arc.head}
 
 
 def _draw_arc(diagram: Diagram, arc: _Arc, xs: list[float], y: float, rise: float, colour: str) -> None:

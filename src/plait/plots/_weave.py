@@ -1,4 +1,4 @@
-"""The weave: which nodes of which examples ran in one step."""
+"""Which nodes of which examples ran in one step."""
 
 import itertools
 from collections import Counter
@@ -38,7 +38,7 @@ def weave(results: Iterable[Tensor | Sequence[Tensor]], *, title: str | None = N
     rows, ops = np.array([owner + 1 for _, owner, _ in counts]), [op for _, _, op in counts]
     in_detail = steps.max() <= _MOST_STEPS_IN_DETAIL and len(examples) <= _MOST_EXAMPLES_IN_DETAIL
     size = (max(5.6, 1 + 0.24 * steps.max()), 2.1 + 0.28 * len(examples)) if in_detail else (7, 5)
-    title = title or f"The weave: {counts.total():,} nodes in {steps.max():,} steps"
+    title = title or f"Batching: {counts.total():,} nodes in {steps.max():,} steps"
     figure, axes = chart(title, "step", "example", size)
     axes.set(xlim=(0.3, steps.max() + 0.7), ylim=(len(examples) + 0.6, 0.4))
     for axis in axes.xaxis, axes.yaxis:

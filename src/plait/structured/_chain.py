@@ -102,13 +102,13 @@ def _chain_marginals(
         ways = alpha[:, None] + transition
         return total(ways, 0, semiring) + emission, shares(ways, 0, semiring)
 
-    def retreat(tag: Tensor, previous_given_tag: Tensor) -> tuple[Tensor, Tensor]:
+    def step_back(tag: Tensor, previous_given_tag: Tensor) -> tuple[Tensor, Tensor]:
         pair = previous_given_tag * tag
         return pair.sum(axis=1), pair
 
     alpha, conditionals = scan(advance, start + emissions[0], _steps(emissions, transitions))
     last = shares(alpha + end, 0, semiring)
-    first, pairs = scan(retreat, last, conditionals, reverse=True)
+    first, pairs = scan(step_back, last, conditionals, reverse=True)
     tags = concat([first[None], pairs.sum(axis=1)])
     return tags.reshape(emissions.shape), pairs, first, last
 

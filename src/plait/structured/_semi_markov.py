@@ -71,14 +71,14 @@ def _backward(segments: Tensor, transitions: Tensor, end: Tensor, semiring: Semi
     """The score of the rest of the sentence, if it begins at each word: `[words, widths, tags]` for each first
     segment, and `[words, tags]` for each first tag."""
 
-    def retreat(after: Tensor, segment: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    def step_back(after: Tensor, segment: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         ways = segment + after  # `after` scores all that follows each segment from this word.
         beta = total(ways, 0, semiring)
         following = total(transitions + beta, 1, semiring)
         return concat([following[None], after[:-1]]), (ways, beta)
 
     past_the_end = zeros(segments.shape[1] - 1, segments.shape[2]) + FORBIDDEN
-    _, (ways, betas) = scan(retreat, concat([end[None], past_the_end]), segments, reverse=True)
+    _, (ways, betas) = scan(step_back, concat([end[None], past_the_end]), segments, reverse=True)
     return ways, betas
 
 

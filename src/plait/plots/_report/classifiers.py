@@ -13,7 +13,7 @@ from plait.plots._confusion import confusion
 from plait.plots._figure import COLOURS, Figure, chart, legend, task_of
 from plait.plots._filters import excitation, feature_maps, filters
 from plait.plots._report import markup
-from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
+from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._words import has_cnn, ngrams
 from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.task import Classify
@@ -36,7 +36,7 @@ def study(model: Model, cases: list[Case], scores: Scores, options: Any) -> Find
     right = probabilities.argmax(axis=1) == [task.targets.target(case.label) for case in cases]
     mistakes = [
         _mistake(cases[i], {"Right": cases[i].label, "Model": answers[i], "Sure": percent(sure)})
-        for sure, i in surest((confidence[i], i) for i in np.flatnonzero(~right))
+        for sure, i in top_mistakes((confidence[i], i) for i in np.flatnonzero(~right))
     ]
     figures = [confusion(flat(scores)), _calibration(confidence, right), *_insides(model, cases)]
     order = "These have the highest probability for the wrong label. Some may be mistakes in the data."
@@ -51,7 +51,7 @@ def _of_numbers(cases: list[Case], answers: Array) -> Findings:
     legend(figure, [(dots, "an example"), (diagonal, "no error")])
     mistakes = [
         _mistake(cases[i], {"Right": f"{true[i]:.6g}", "Model": f"{answers[i]:.4g}"})
-        for _, i in surest((error, i) for i, error in enumerate(np.abs(answers - true)))
+        for _, i in top_mistakes((error, i) for i, error in enumerate(np.abs(answers - true)))
     ]
     return Findings(
         [figure], mistakes, "A number has no probability, so these are the furthest off.", "The largest mistakes"

@@ -33,7 +33,7 @@ def sampled(examples: list[Item], most: int = _MOST_STUDIED) -> list[Item]:
     return [examples[i * len(examples) // count] for i in range(count)]
 
 
-def surest(mistakes: Iterable[tuple[float, Item]]) -> list[tuple[float, Item]]:
+def top_mistakes(mistakes: Iterable[tuple[float, Item]]) -> list[tuple[float, Item]]:
     return heapq.nlargest(MISTAKES_SHOWN, mistakes, key=lambda mistake: mistake[0])
 
 

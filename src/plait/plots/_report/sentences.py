@@ -17,7 +17,7 @@ from plait.formats._words import composed
 from plait.plots._confusion import confusion
 from plait.plots._figure import Figure, task_of
 from plait.plots._report import markup
-from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
+from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._trees import dependencies, tree
 from plait.tasks._builtin.parse.task import Parse
 from plait.tasks._builtin.tag import Tag
@@ -54,7 +54,7 @@ def of_parse(model: Model, examples: list[Sentence], scores: Scores, options: An
         wrong += zip(_probabilities(losses), missed, strict=True)
 
     mistakes = []
-    for sure, (gold, found) in surest(wrong):
+    for sure, (gold, found) in top_mistakes(wrong):
         fields: dict[str, object] = {"Text": gold.text, "Wrong": "; ".join(_differences(gold, found, judged))}
         drawn = (
             markup.drawing(dependency_diagram(found, gold).svg(), "Its tree") if len(gold) <= MOST_WORDS_DRAWN else None
@@ -101,7 +101,7 @@ def of_tag(model: Model, examples: list[Tagged], scores: Scores, options: Any) -
         wrong += zip(_probabilities(map(task.crf or plait.cross_entropy, emissions, labels)), missed, strict=True)
 
     mistakes = []
-    for sure, (gold, found) in surest(wrong):
+    for sure, (gold, found) in top_mistakes(wrong):
         first = next(i for i, (a, b) in enumerate(zip(gold, found, strict=True)) if a != b)
         right, own = (
             [
@@ -129,7 +129,7 @@ def of_trees(model: Model, examples: list[Tree], scores: Scores, options: Any) -
         if own != composed(gold.label)
     ]
     mistakes = []
-    for sure, gold in surest(wrong):
+    for sure, gold in top_mistakes(wrong):
         [found], nodes = task.predict([gold], options), gold.nodes()
         fields = {"Text": " ".join(node.word for node in nodes if node.word), "Right": gold.label, "Model": found.label}
         drawn = (

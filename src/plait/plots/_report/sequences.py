@@ -12,7 +12,7 @@ from plait.plots._alignment import MOST_TOKENS, alignment
 from plait.plots._figure import task_of
 from plait.plots._filters import filters
 from plait.plots._report import markup
-from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
+from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.tasks._builtin.handwriting.task import Handwriting
 from plait.tasks._builtin.transcribe import features
 from plait.tasks._builtin.transcribe.task import Recording, Transcribe
@@ -38,7 +38,7 @@ def of_seq2seq(model: Model, examples: list[Example], scores: Scores, options: A
     pairs = list(zip(some, answers, strict=True))
     wrong = [(math.exp(score), (example, text)) for example, (text, score) in pairs if text not in example.texts]
     mistakes = []
-    for sure, (example, text) in surest(wrong):
+    for sure, (example, text) in top_mistakes(wrong):
         nearest = min(example.texts, key=lambda right: edit_distance(right, text))
         fields = _compared(nearest, text) | {"Sure": percent(sure)}
         if isinstance(task, Translate):
@@ -62,19 +62,19 @@ def of_seq2seq(model: Model, examples: list[Example], scores: Scores, options: A
 def of_transcribe(model: Model, examples: list[Recording], scores: Scores, options: Any) -> Findings:
     task, some = task_of(model, Transcribe), sampled(examples, _MOST_SEARCHED)
 
-    def sureness(pair: tuple[Recording, str]) -> float:
+    def confidence_in(pair: tuple[Recording, str]) -> float:
         logits = task(features.levelled(pair[0].frames, task.bands))
         return math.exp(-max(0, plait.ctc_loss(logits, [task.labels[character] for character in pair[1]]).item()))
 
     wrong = list[tuple[float, tuple[Recording, str]]]()
     for group in task.groups(some):
         missed = [pair for pair in zip(group, task.predict(group, options), strict=True) if pair[0].text != pair[1]]
-        wrong += zip(plait.map(sureness, missed), missed, strict=True)
+        wrong += zip(plait.map(confidence_in, missed), missed, strict=True)
     mistakes = [
         markup.mistake(
             _compared(recording.text, text) | {"Sure": percent(sure)}, markup.figure(alignment(model, recording))
         )
-        for sure, (recording, text) in surest(wrong)
+        for sure, (recording, text) in top_mistakes(wrong)
     ]
     typical = min(some, key=lambda recording: abs(len(recording.frames) - _TYPICAL_FRAMES))
     order = "These have the highest probability for the whole wrong transcript."
@@ -86,7 +86,7 @@ def of_transcribe(model: Model, examples: list[Recording], scores: Scores, optio
 def of_handwriting(model: Model, examples: list[Ink], scores: Scores, options: Any) -> Findings:
     task, some = task_of(model, Handwriting), sampled(examples)
     each = zip(task.metric_type(task, options).count_each(some), some, strict=True)
-    worst = surest((-counts["log"] / counts["points"], ink) for counts, ink in each)
+    worst = top_mistakes((-counts["log"] / counts["points"], ink) for counts, ink in each)
     mistakes = [
         markup.mistake(
             {"Text": ink.text, "Likelihood": f"{-surprisal:.2f} nats a point"},

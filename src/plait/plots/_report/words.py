@@ -15,7 +15,7 @@ from plait.formats._corpus import LINE_END, Passage
 from plait.formats._questions import Question
 from plait.plots._figure import COLOURS, Figure, chart, shown, task_of
 from plait.plots._report import markup
-from plait.plots._report.findings import Findings, Study, counted, percent, sampled, surest
+from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._words import word_map
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.vectors.task import Vectors
@@ -49,7 +49,7 @@ def of_lm(model: Model, passages: list[Passage], scores: Scores, options: Any) -
             {"After": joiner.join(before) or "(the start of a line)", "Right": _spelt(true)}
             | {"Model": _spelt(task.lexicon.words[best]), "Sure": percent(sure)}
         )
-        for sure, (before, true, best) in surest(wrong)
+        for sure, (before, true, best) in top_mistakes(wrong)
     ]
     line, each = min(zip(lines, guessed, strict=True), key=lambda pair: abs(len(pair[0]) - _TYPICAL_LINE))
     figure, axes = chart("The surprisal of each token of a line", "token", "bits", (max(5.6, 0.2 * len(line)), 3.4))
@@ -88,7 +88,7 @@ def of_vectors(model: Model, questions: list[Question], scores: Scores, options:
         markup.mistake(
             {"Analogy": "{} : {} :: {} : ?".format(*words), "Right": words[3], "Model": word, "Cosine": f"{cosine:.3f}"}
         )
-        for cosine, ((words, _, _), word) in surest(wrong)
+        for cosine, ((words, _, _), word) in top_mistakes(wrong)
     ]
     order = "These have the highest cosine for the wrong word."
     return Findings(
@@ -106,7 +106,7 @@ def _of_pairs(pairs: list[Question], cosines: Array, figures: list[Figure]) -> F
             {"Pair": ", ".join(pairs[i].words), "Right": f"rank {true[i]:,}, at {judged[i]:g}"}
             | {"Model": f"rank {own[i]:,}, at a cosine of {cosines[i]:.3f}"}
         )
-        for _, i in surest((gap, i) for i, gap in enumerate(np.abs(true - own)) if gap)
+        for _, i in top_mistakes((gap, i) for i, gap in enumerate(np.abs(true - own)) if gap)
     ]
     explanation = (
         f"Of {len(pairs):,} pairs whose words it knows, the model ranks these the furthest from where the file does."

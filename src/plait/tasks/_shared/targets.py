@@ -56,7 +56,8 @@ class Classes:
 
     def target(self, label: str) -> int:
         """-1 for a label that training never saw."""
-        return self._ids.get(composed(label), self._ids_by_key.get(label_key(label), -1))
+        exact = self._ids.get(composed(label))
+        return self._ids_by_key.get(label_key(label), -1) if exact is None else exact
 
     def loss(self, outputs: Tensor, targets: Array, noise: float, random: np.random.Generator) -> Tensor:
         if self.size == 1:

@@ -140,7 +140,7 @@ class Handwriting(Task[Ink]):
         log_likelihood, kappas = self.follow(path)
         spans = np.concatenate([path.spans[:1], path.spans[:-1]]) + np.array([-0.4, 0.4])
         spans[0, 0], spans[-1, 0] = -0.5, len(path.text) - 1.4
-        return _strayed(kappas, spans) - log_likelihood
+        return _distance_outside(kappas, spans) - log_likelihood
 
     def learner(self) -> Learner:
         return _PathDescent(self)
@@ -174,7 +174,7 @@ class Handwriting(Task[Ink]):
 
 
 @plait.block
-def _strayed(kappas: Tensor, spans: Any) -> Tensor:
+def _distance_outside(kappas: Tensor, spans: Any) -> Tensor:
     return plait.sum(plait.relu(spans[:, :1] - kappas) + plait.relu(kappas - spans[:, 1:]))
 
 
