@@ -206,7 +206,7 @@ COMMANDS: list[Callable[..., None]] = [train, evaluate, report, compare, predict
 
 def printed_answers(model: "Model", inputs: Any, given: dict[str, Any]) -> Iterator[str]:
     """`Model.predict` as a stream of text, in flat memory."""
-    options = model._task.settings.for_call(given)
+    options = model._for_call(given)
     return model._task.printed(model._task.answered(inputs, options), options)
 
 

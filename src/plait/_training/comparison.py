@@ -39,9 +39,9 @@ class _Counted:
     """A model's counts of each example, as a sparse matrix from which any resample can be scored."""
 
     def __init__(self, model: Model, data: Data, given: Mapping[str, Any]) -> None:
-        task, options = model._task, model._task.settings.for_call(given)
+        task, options = model._task, model._for_call(given)
         self.metric = task.metric_type(task, options)
-        with plait.no_grad():
+        with plait.no_grad(), options.at_precision():
             each = list(self.metric.count_each(labelled(task, data, options)))
         self.examples, counts = len(each), total(each)
         self.measure, self.basis = self.metric.main(counts), self.metric.basis(counts)

@@ -36,6 +36,7 @@ class Model:
     def __init__(self, task: Task[Any], history: list[Epoch], digests: Digests | None = None) -> None:
         task.eval()
         self._task, self._history, self._digests = task, history, digests or {}
+        self._precision: str | None = None  # Of the calls that name none.
 
     @property
     def task(self) -> str:
@@ -56,7 +57,7 @@ class Model:
         """One answer for each input, in order. A string is a path, so put a single text in a list."""
         if isinstance(inputs, str) and inputs != "-" and not os.path.exists(inputs):
             raise InputError(f"{quoted(inputs)}: No such file; to predict for one text, pass it in a list")
-        return [answer for _, answer in self._task.answered(inputs, self._task.settings.for_call(options))]
+        return [answer for _, answer in self._task.answered(inputs, self._for_call(options))]
 
     def evaluate(self, data: Data, **options: Any) -> dict[str, float]:
         """The task's scores on labelled data. Shares run from 0 to 100."""
@@ -71,7 +72,8 @@ class Model:
 
         The options are `count` and `seed`; for `lm`, `temperature` and `max_length`; for `handwriting`, `neatness`.
         """
-        return list(generated(self, prompt, options))
+        with self._for_call({}).at_precision():
+            return list(generated(self, prompt, options))
 
     def word_vectors(self) -> WordVectors:
         """A copy of its embeddings. Raises `plait.InputError` if it has none."""
@@ -93,13 +95,16 @@ class Model:
         else:
             raise InputError("this model has no n-grams to write as ARPA; train one for lm with --arch ngram")
 
+    def _for_call(self, given: Mapping[str, Any]) -> Settings:
+        return self._task.settings.for_call({**given, "precision": given.get("precision") or self._precision})
+
     def __repr__(self) -> str:
         return f"<plait model for {self.task}: {self._task.settings.arch}, {self._task.describe()}>"
 
 
 def evaluated(model: Model, data: Data, given: Mapping[str, Any]) -> Scores:
-    task, options = model._task, model._task.settings.for_call(given)
-    with plait.no_grad():
+    task, options = model._task, model._for_call(given)
+    with plait.no_grad(), options.at_precision():
         return score(task.metric_type(task, options), labelled(task, data, options))
 
 

@@ -7,9 +7,12 @@ import math
 import numbers
 import typing
 from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import plait
+from plait._engine.precision import PRECISIONS
 from plait._errors import InputError
 from plait.formats._messages import quoted
 
@@ -146,6 +149,9 @@ class Settings(Choices):
     )
     patience: int = setting(5, "Stop after this many epochs with no better score on dev", least=1)
     encoding: str = option("utf-8", "The encoding of the data, such as cp1252", READING)
+    precision: str | None = option(
+        None, "Of matrix products: float32, or bfloat16 for speed", READING, choices=tuple(PRECISIONS), metavar="P"
+    )
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], amount: int | None = None) -> Self:
@@ -174,6 +180,10 @@ class Settings(Choices):
         fresh = [field for field in fields if not field.metadata["saved"] or field.name in ("text", "label")]
         defaults: dict[str, Any] = {field.name: field.default for field in fresh}
         return dataclasses.replace(self, **defaults | self._checked(given, allowed))
+
+    def at_precision(self) -> AbstractContextManager[None]:
+        """If none was chosen, that of the caller's `plait.precision` holds."""
+        return plait.precision(self.precision) if self.precision else nullcontext()
 
     def saved(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.metadata["saved"]}

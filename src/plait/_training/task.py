@@ -124,7 +124,7 @@ class Task(nn.Module, ABC, Generic[Example]):
             return 0 if item is None else self.size(item)
 
         for group in arriving_groups(inputs(), self.group_length, size, _GROUP_SIZE):
-            with plait.no_grad():
+            with plait.no_grad(), options.at_precision():
                 filled = [item for item in group if item is not None]
                 answers = iter(self.predict(filled, options) if filled else ())
             yield from ((item, None if item is None else next(answers)) for item in group)

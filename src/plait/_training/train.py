@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import plait
+from plait import _core
 from plait._errors import InputError
 from plait._ranks import Ranks, training_ranks, world
 from plait._training.checkpoint import Run, fingerprint
@@ -66,7 +67,7 @@ def train_model(
 ) -> Model:
     start, ranks = time.monotonic(), training_ranks.get()
     reporter = reporter if ranks.is_first else Silent()
-    task_type.settings_type.resolve(choices)
+    requested = task_type.settings_type.resolve(choices)
     if vectors is not None and not task_type.settings_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
     if resume and output is None:
@@ -77,7 +78,8 @@ def train_model(
     path = None if output is None else Path(output)
     destination = path and Destination(path, task_type.name, resume, overwrite)
     sources = [train, dev, vectors, choices.get("encoder"), choices.get("lm")]
-    with destination.reserved(sources) if destination else nullcontext(), _collecting_seldom():
+    reserved = destination.reserved(sources) if destination else nullcontext()
+    with reserved, _collecting_seldom(), requested.at_precision():
         if destination and resume and not overwrite:  # A run that starts afresh makes its own choices.
             open_choices = [name for name in task_type.settings_type.inferred if choices.get(name) is None]
             choices = {**choices, **destination.saved_settings(open_choices)}
@@ -110,6 +112,8 @@ def train_model(
 def _remarks(settings: Settings, choices: Mapping[str, Any]) -> Iterator[str]:
     if idle := [name for name in settings.idle() if choices.get(name) is not None]:
         yield f"The architecture {settings.arch} has no use for {', '.join(sorted(idle))}."
+    if settings.precision == "bfloat16" and _core.BFLOAT16_ISA == "none":
+        yield "plait has no bfloat16 kernels for this processor, so it trains in float32."
     if (ranks := training_ranks.get().count) > 1 and settings.descends():
         yield f"{ranks} ranks share each batch of {settings.batch_size}."
     elif ranks > 1:

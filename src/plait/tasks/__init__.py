@@ -53,7 +53,7 @@ def train(
         resume: Go on from the checkpoint beside `output`, if there is one. A finished model is returned as it is.
         overwrite: Replace whatever is at `output`, and its checkpoint. Without it, only a model of this task is.
         threads: How many cores to use.
-        options: `arch`, `epochs`, `minutes`, `seed`, `encoding`, `encoder`, `freeze`, and any key of `--set`.
+        options: `arch`, `epochs`, `minutes`, `seed`, `precision`, `encoding`, `encoder`, `freeze`, and any `--set` key.
 
     Raises:
         plait.InputError: The data or an option cannot be used.

@@ -5,6 +5,7 @@ from pathlib import Path
 from plait._errors import InputError, MissingPackage
 from plait._training import storage
 from plait._training.model import Model, model_from
+from plait._training.settings import Settings
 from plait.formats._arpa import read_arpa, starts_like_arpa
 from plait.formats._messages import quoted
 from plait.formats._paths import FilePath, suffix_of
@@ -15,11 +16,19 @@ from plait.tasks._builtin.vectors.task import Vectors
 from plait.tasks._registry import task_named
 
 
-def load(path: FilePath) -> Model:
+def load(path: FilePath, *, precision: str | None = None) -> Model:
     """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole.
 
-    An ARPA file opens as a model for `lm`, and a file of word vectors as one for `vectors`.
+    An ARPA file opens as a model for `lm`, and a file of word vectors as one for `vectors`. `precision`, such as
+    `"bfloat16"`, is that of the model's matrix products, wherever a call names no other.
     """
+    checked = Settings.parse({"precision": precision})
+    model = _open(path)
+    model._precision = checked.precision
+    return model
+
+
+def _open(path: FilePath) -> Model:
     if storage.is_foreign(Path(path)):
         start = start_of(path)
         if starts_like_arpa(start) or suffix_of(path) == ".arpa":

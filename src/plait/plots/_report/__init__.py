@@ -46,9 +46,9 @@ def write_report(
 
 
 def _body(model: Model, data: Any, options: Mapping[str, Any]) -> list[markup.Html]:
-    task, chosen = model._task, model._task.settings.for_call(options)
+    task, chosen = model._task, model._for_call(options)
     examples = list(labelled(task, data, chosen))
-    with plait.no_grad():
+    with plait.no_grad(), chosen.at_precision():
         scores = score(task.metric_type(task, chosen), examples)
         findings = _STUDIES[task.name](model, examples, scores, chosen) if task.name in _STUDIES else Findings()
 
