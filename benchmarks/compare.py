@@ -21,6 +21,7 @@ from peak import peak_megabytes
 from workloads import WORKLOADS, Network
 
 TOOLKITS = {"plait": "plait", "torch": "PyTorch", "jax": "JAX", "dynet": "DyNet"}
+WITH_BFLOAT16 = ["plait", "torch"]
 # The peers run faster if glibc keeps freed memory. plait is timed without that help.
 FOR_PEERS = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
@@ -33,6 +34,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--treebank", type=Path, help="a CoNLL-U file")
     parser.add_argument("--text", type=Path, help="tokenised text, such as PTB's")
     parser.add_argument("--mnist", type=Path, help="the folder of MNIST's gzipped training files")
+    parser.add_argument(
+        "--precision", choices=["float32", "bfloat16"], default="float32", help="in PyTorch, bfloat16 is autocast"
+    )
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--batch-size", type=int, help="in place of each workload's own")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every layer")
@@ -42,6 +46,8 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {min(unknown)!r}; choose from {', '.join(WORKLOADS)}")
+    if options.precision == "bfloat16" and (lacking := set(options.toolkits or ()) - set(WITH_BFLOAT16)):
+        parser.error(f"the workloads are not written in bfloat16 for {min(lacking)}")
     return options
 
 
@@ -53,6 +59,8 @@ def measure(toolkit: str, name: str, options: argparse.Namespace) -> dict[str, f
     if name not in module.NETWORKS:
         return {}
     module.set_threads(options.threads)
+    if options.precision == "bfloat16":
+        module.use_bfloat16()
     batch_size = options.batch_size or workload.batch_size
     batches, words = workload.batches(getattr(options, workload.source), batch_size)
     if not batches:
@@ -83,7 +91,8 @@ def main() -> None:
     options = parse()
     if options.alone:
         return print(json.dumps(measure(*options.alone, options)))
-    toolkits = options.toolkits or list(filter(importlib.util.find_spec, TOOLKITS))
+    candidates = WITH_BFLOAT16 if options.precision == "bfloat16" else TOOLKITS
+    toolkits = options.toolkits or list(filter(importlib.util.find_spec, candidates))
     print("Examples a second, with peak memory in MB:\n")
     print(f"| Workload | {' | '.join(TOOLKITS[toolkit] for toolkit in toolkits)} | plait over the fastest peer |")
     print("|---" * (len(toolkits) + 2) + "|")

@@ -9,6 +9,7 @@ from plait import Tensor, nn, optim
 from workloads import GRADES, LEFT, LETTERS, SHIFT, TAGS, Network, Sentence, Step, Tree
 
 set_threads = plait.set_threads
+use_bfloat16 = partial(plait.precision, "bfloat16")
 
 
 def trainer(

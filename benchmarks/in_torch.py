@@ -1,6 +1,7 @@
 """The workloads in PyTorch, batched and tuned by hand."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from typing import Any
 
@@ -13,10 +14,17 @@ from workloads import GRADES, LEFT, LETTERS, SHIFT, TAGS, Network, Sentence, Ste
 
 Place = tuple[int, int]  # a level, and a row in it
 
+forward_pass: AbstractContextManager[Any] = nullcontext()
+
 
 def set_threads(count: int) -> None:
     torch.set_num_threads(count)
     torch.set_flush_denormal(True)
+
+
+def use_bfloat16() -> None:
+    global forward_pass
+    forward_pass = torch.autocast("cpu", torch.bfloat16)
 
 
 class Table(nn.Module):
@@ -58,8 +66,9 @@ def trainer(score: Callable[[Any], tuple[Tensor, Any]], *modules: nn.Module) -> 
     tables = [module for module in modules if isinstance(module, Table)]
 
     def step(batch: Any) -> float:
-        logits, labels = score(batch)
-        loss = functional.cross_entropy(logits, torch.as_tensor(labels), reduction="sum")
+        with forward_pass:
+            logits, labels = score(batch)
+            loss = functional.cross_entropy(logits, torch.as_tensor(labels), reduction="sum")
         loss.backward()
         adam.step()
         adam.zero_grad()
@@ -249,7 +258,7 @@ def textcnn(network: Network) -> Step:
         places = np.concatenate([start + np.arange(length) for start, length in zip(starts, lengths, strict=True)])
         terms = taps(embed([word for words, _ in batch for word in words])).view(-1, filters)
         targets = torch.from_numpy((3 * (places[:, None] + shift) + kind).ravel())
-        windows = torch.zeros(3 * (lengths + 4).sum(), filters).index_add_(0, targets, terms)
+        windows = terms.new_zeros(3 * (lengths + 4).sum(), filters).index_add_(0, targets, terms)
         last = lengths[:, None, None] + np.arange(1, 4)  # padding repeats it, which changes no maximum
         grid = 3 * (starts[:, None, None] + np.minimum(np.arange(lengths.max() + 4)[:, None], last)) + np.arange(3)
         padded = rows(windows, grid.ravel()).view(len(batch), -1, 1, 3 * filters).permute(0, 3, 1, 2)

@@ -97,8 +97,11 @@ def time_maps(budget: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1, help="for each product")
-    budget = parser.parse_args().seconds
+    parser.add_argument("--precision", default="float32", help="of the products; the peak stays that of float32")
+    options = parser.parse_args()
+    budget = options.seconds
     plait.set_threads(1)
+    plait.precision(options.precision)
     print(f"Instruction set {_core.ISA}; rates in GFLOP/s.\n")
     time_products(budget)
     time_maps(budget)
