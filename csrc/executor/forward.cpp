@@ -3,6 +3,7 @@
 #include "executor/buffer.h"
 #include "executor/executor.h"
 #include "executor/frame.h"
+#include "graph/absorbing.h"
 #include "graph/pending.h"
 #include "system/threads.h"
 
@@ -102,6 +103,7 @@ bool Evaluation::claim(Node* root) {
 }
 
 bool Evaluation::claim_pending(bool of_all_threads) {
+    absorb_functions();
     const std::span<Node* const> pending = pending_nodes();
     const std::thread::id self = std::this_thread::get_id();
     for (std::size_t i = 0; i < pending.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "instructions/windows/window_product.h"
 #include "system/threads.h"
 
 namespace plait {
@@ -12,6 +13,15 @@ namespace {
 constexpr double cache_floats = 64 * 1024;
 constexpr double loop_members = 64, loop_floats = 2 * 1024 * 1024;  // a loop wants members more than the cache
 constexpr std::size_t most_members = longest_product_chain;         // of a part: they may all add into one gradient
+constexpr double more_for_words = 5;  // the more rows a product has, the more of them are repeats
+
+bool multiplies_words(const Pass& pass, const Node& node) {
+    const auto is_words = [](const Value* input) {
+        return input->type.rank > 1 && input->node->program && input->node->program->looks_up;
+    };
+    const bool is_forward = &pass == &node.program->forward;
+    return is_forward && pass.shared_floats && !pass.has_loop && std::ranges::any_of(node.inputs, is_words);
+}
 
 void measure(const Instruction& instruction, const Index* integers, Space& space) {
     if (instruction.kind == Instruction::map)
@@ -118,6 +128,7 @@ void Frame::run(const Instruction& instruction) {
     for (std::size_t j = is_take ? 2 : 1; j < operands.size(); ++j) catch_up(places_[operands[j].reg].weights);
     if (instruction.kind == Instruction::callback) return run_callback(instruction);
     Context context{nullptr, places_[operands[0].reg].weights, nullptr, shard_, only_zeros};
+    if (instruction.kind == Instruction::window_product) return run_window_product(instruction, context);
     if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
     if (is_take) context.matrix = places_[operands[1].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
@@ -149,6 +160,18 @@ void Frame::run_stacked(const Instruction& instruction, const Context& context) 
         space.stride[2][j] = place.spacing;
     }
     execute(instruction, space, context);
+}
+
+// It takes all the members at once, whatever their lengths and wherever they lie.
+void Frame::run_window_product(const Instruction& instruction, Context context) {
+    context.matrix = places_[instruction.operands[2].reg].weights;
+    std::vector<Space> spaces(members_.size());
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        measure(instruction, members_[i]->integers, spaces[i]);
+        for (std::size_t j = 0; j < instruction.operands.size(); ++j)
+            spaces[i].data[j] = address(instruction.operands[j], i);
+    }
+    multiply_windows(instruction, spaces, context);
 }
 
 // The members are taken longest first, so those still running at any iteration are the first few, and the
@@ -205,6 +228,7 @@ Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), m
     }
     const double for_loops = std::min(footprint_ / double(members.size()) * loop_members, loop_floats);
     footprint_of_a_part_ = std::max({cache_floats, pass.has_loop ? for_loops : 0, 2 * double(pass.shared_floats)});
+    if (multiplies_words(pass, *members[0])) footprint_of_a_part_ *= more_for_words;
     if (!may_share) return;
     const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
     const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));

@@ -51,6 +51,7 @@ class Frame {
     float* address(const Operand& operand, std::size_t member) const;
     void run(const Instruction& instruction);
     void run_stacked(const Instruction& instruction, const Context& context);
+    void run_window_product(const Instruction& instruction, Context context);
     void run_loop(const Instruction& loop);
     void run_callback(const Instruction& instruction);
 

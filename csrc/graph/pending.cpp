@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "graph/absorbing.h"
 #include "graph/repeats.h"
 
 namespace plait {
@@ -22,6 +23,7 @@ void close_gaps() {
 void add_pending(Node& node) {
     if (2 * gaps > nodes.size()) close_gaps();
     nodes.push_back(&node);
+    any_may_absorb |= node.program && node.program->absorbing;
     node.position = std::int32_t(nodes.size() - 1);
     node.state.store(Node::pending, std::memory_order_relaxed);
 }

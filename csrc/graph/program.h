@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "graph/type.h"
+#include "system/counting.h"
 
 namespace plait {
 
@@ -92,6 +93,7 @@ struct Instruction {
     enum Kind {
         map,
         product,
+        window_product,
         take,
         put,
         top,
@@ -169,6 +171,10 @@ struct Program {
     std::vector<std::vector<float>> constants;
     Pass forward, backward;
     std::uint64_t serial;
+    std::string function;  // if all that it does is to apply an element-wise function to its one input
+    // The same program for an input that has yet to go through that function. It has the same integers and kept arrays.
+    std::string absorbed_function;
+    Shared<Program> absorbing;
 
     int integer_count() const { return 1 + variables + int(formulas.size()); }
 

@@ -94,6 +94,7 @@ void share_out(const Product& p, Run run) {
 bool is_sparse(const Product& p) {
     constexpr int samples = 128, most_found = samples / 4;
     if (p.b.column_stride != 1 || p.n < 64 || p.m < 16 || p.k < 32) return false;
+    if (p.a.row_stride != 1 && p.a.column_stride != 1) return false;
     std::uint64_t draw = 0;
     for (int i = 0, found = 0; i < samples; ++i) {
         draw = draw * 6364136223846793005u + 1442695040888963407u;

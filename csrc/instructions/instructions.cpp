@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "instructions/arithmetic.h"
+#include "instructions/distinct_rows.h"
 #include "instructions/laplacian.h"
 #include "instructions/lines.h"
 #include "instructions/matrices.h"
@@ -52,7 +53,8 @@ void multiply_each(const Instruction& instruction, const Space& whole, const Con
         if (instruction.sources && multiply_if_sparse(p)) return;
         if (context.target) return context.target->add_product(context.shard, p);
         const bool keeps_packed = context.matrix && instruction.arguments[0].scale;
-        keeps_packed ? context.matrix->multiply_by(p) : multiply(p);
+        if (!keeps_packed) return multiply(p);
+        instruction.sources ? context.matrix->multiply_by(p) : multiply_distinct_rows(p, *context.matrix);
     });
 }
 
@@ -152,6 +154,7 @@ void execute(const Instruction& instruction, const Space& space, const Context& 
         case Instruction::dropout_mask:
             return kernels->dropout_mask(space.data[0], space.size[0], mix(argument(0), argument(1)), argument(2));
         case Instruction::uniform: return kernels->uniform(space.data[0], space.size[0], mix(argument(0), argument(1)));
+        case Instruction::window_product:
         case Instruction::callback:
         case Instruction::loop: return;  // the frame runs these itself
     }

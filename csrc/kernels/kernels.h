@@ -35,6 +35,43 @@ struct Product {
     Precision precision = Precision::float32;
 };
 
+// A matrix whose rows lie anywhere, and may overlap.
+struct Rows {
+    float* data;
+    const Index* offsets;
+
+    float* operator[](Index row) const { return data + offsets[row]; }
+};
+
+// c[m, n] = start + a[m, k] b[k, n], where column p of `a` is `a_columns[p]` on from the start of each row. The rows
+// of `c` are written in turn, so if `start` is `c` they may overlap. A `start` with no data means zero.
+struct IndexedProduct {
+    Index m, n, k;
+    Rows a;
+    const Index* a_columns;
+    Rows b, c, start;
+};
+
+using Mask = std::uint64_t;  // a bit for each of so many elements of a row
+constexpr Index mask_bits = 64;
+
+// Winograd's algorithm turns a tile of each of these into 6 x 6 points, at which they are simply multiplied.
+enum class TileOf { results, windows, filters };
+constexpr int tile_side = 4, filter_side = 3, point_side = tile_side + filter_side - 1;
+
+struct Tile {
+    float* data;
+    int rows, columns;  // fewer at an edge: the rest is read as zero, and is not written
+};
+
+// Tiles of [rows, columns, channels], and their points as [point, tile, channels rounded up to whole vectors].
+struct Tiles {
+    const Tile* each;
+    Index count, channels, row_stride, column_stride;
+    float* points;
+    Index point_stride, tile_stride;
+};
+
 // One optimiser step. The gradient g is first replaced by scale g + l2 w + l1 sign(w).
 struct Update {
     enum Rule { sgd, momentum, nesterov, adagrad, adam } rule;
@@ -66,8 +103,16 @@ struct Kernels {
     // Reads `packed` for `product.b`. If that is null it reads the rows of `b` where they lie, in whole
     // vectors: they must be contiguous, and it must be safe to read a cache line past their ends.
     void (*multiply)(const Product& product, const float* packed);
-    // Passes over the zeros of `a`. The rows of `b` must be contiguous, and `k` at least one.
+    // Passes over the zeros of `a`. Its rows or columns must be contiguous, as must the rows of `b`; `k` is not zero.
     void (*multiply_sparse)(const Product& product);
+    void (*multiply_indexed)(const IndexedProduct& product);
+    // Says which elements of a[rows, columns] are not zero, row by row or column by column. Each starts a new mask.
+    void (*mark_nonzeros)(Rows a, Index rows, Index columns, bool by_columns, Mask* masks);
+    // With only the elements of `a` that are marked, row by row.
+    void (*multiply_marked)(const IndexedProduct& product, const Mask* masks);
+    void (*to_points)(TileOf, const Tiles&);
+    // The transpose of that. Results start from `start`, or from zero if it is null; other tiles are added to.
+    void (*from_points)(TileOf, const Tiles&, const float* start);
     // Also zeroes the gradient. `first` and `second` are the optimiser's moments.
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
     // A moment that is null is zero.

@@ -12,12 +12,13 @@ template <int operands, class Body>
 PLAIT_INLINE void each_vector_of_windows(const Space& space, Body body) {
     const Index length = space.size[0], height = space.window[0], down = space.window[1], width = space.window[2],
                 across = space.window[3];
-    const auto each_place = [=](auto visit) PLAIT_LAMBDA {
-        Floats number{};
-        for (Index row = 0; row < height; ++row)
-            for (Index column = 0; column < width; ++column, number += 1) visit(number, row * down + column * across);
-    };
-    const auto run = [&](const Index* stride) PLAIT_LAMBDA {
+    const auto run = [&](const Index* stride, Index rows, Index columns) PLAIT_LAMBDA {
+        const auto each_place = [=](auto visit) PLAIT_LAMBDA {
+            Floats number{};
+            for (Index row = 0; row < rows; ++row)
+                for (Index column = 0; column < columns; ++column, number += 1)
+                    visit(number, row * down + column * across);
+        };
         each_row<operands>(space, [&](float* const* row) PLAIT_LAMBDA {
             each_vector(length, [&](Index i, int count) PLAIT_LAMBDA {
                 float* at[operands];
@@ -29,7 +30,8 @@ PLAIT_INLINE void each_vector_of_windows(const Space& space, Body body) {
     constexpr Index ones[] = {1, 1, 1};
     bool by_one = true;
     for (int j = 0; j < operands; ++j) by_one &= space.stride[0][j] == 1;
-    by_one ? run(ones) : run(space.stride[0]);
+    if (!by_one) return run(space.stride[0], height, width);
+    height == 2 && width == 2 ? run(ones, 2, 2) : run(ones, height, width);  // the commonest is unrolled
 }
 
 // The number of the first largest place. NaN is largest.

@@ -1,11 +1,13 @@
 // Compiled once for each instruction set, with PLAIT_ISA set to its name.
 #include "contrast.h"
+#include "indexed.h"
 #include "map.h"
 #include "multiply.h"
 #include "pool.h"
 #include "random.h"
 #include "sparse.h"
 #include "update.h"
+#include "winograd.h"
 
 #define PLAIT_TEXT(name) #name
 #define PLAIT_NAME(name) PLAIT_TEXT(name)
@@ -20,6 +22,11 @@ const Kernels table = {PLAIT_NAME(PLAIT_ISA),
                        pack,
                        multiply,
                        multiply_sparse,
+                       multiply_indexed,
+                       mark_nonzeros,
+                       multiply_marked,
+                       to_points,
+                       from_points,
                        update,
                        drift,
                        dropout_mask,

@@ -99,7 +99,7 @@ Pass pass(nb::handle p);
 Instruction instruction(nb::handle i) {
     Instruction result{};
     result.kind = named<Instruction::Kind>(
-        i.attr("kind"), {"map", "product", "take", "put", "top", "running_sum", "running_logsumexp",
+        i.attr("kind"), {"map", "product", "window_product", "take", "put", "top", "running_sum", "running_logsumexp",
                          "running_rescaled_sum", "log_determinant", "invert", "sum_over_trees", "check", "number",
                          "count_up", "dropout_mask", "uniform", "callback", "loop"});
     result.write = named<Write>(i.attr("write"), {"assign", "add", "max"});
@@ -154,23 +154,19 @@ std::vector<float> constant(nb::handle array) {
     return {values.data(), values.data() + values.size()};
 }
 
+Shared<Program> program(nb::handle p) {
+    const nb::object absorbing = p.attr("absorbing");
+    return Shared(Program{
+        field<std::string>(p, "label"), field<int>(p, "variables"), field<bool>(p, "random"),
+        field<bool>(p, "reusable"), field<bool>(p, "pure"), field<bool>(p, "looks_up"),
+        each(p.attr("formulas"), formula), each(p.attr("guards"), guard), each(p.attr("inputs"), input_port),
+        each(p.attr("outputs"), output_port), each(p.attr("kept"), term), each(p.attr("constants"), constant),
+        pass(p.attr("forward")), pass(p.attr("backward")), next_serial(), field<std::string>(p, "function"),
+        field<std::string>(p, "absorbed_function"), absorbing.is_none() ? Shared<Program>() : program(absorbing)});
+}
+
 void read_program(ProgramRef* self, nb::handle p) {
-    Program program{field<std::string>(p, "label"),
-                    field<int>(p, "variables"),
-                    field<bool>(p, "random"),
-                    field<bool>(p, "reusable"),
-                    field<bool>(p, "pure"),
-                    field<bool>(p, "looks_up"),
-                    each(p.attr("formulas"), formula),
-                    each(p.attr("guards"), guard),
-                    each(p.attr("inputs"), input_port),
-                    each(p.attr("outputs"), output_port),
-                    each(p.attr("kept"), term),
-                    each(p.attr("constants"), constant),
-                    pass(p.attr("forward")),
-                    pass(p.attr("backward")),
-                    next_serial()};
-    new (self) ProgramRef{Shared(std::move(program)), field<std::size_t>(p, "arguments")};
+    new (self) ProgramRef{program(p), field<std::size_t>(p, "arguments")};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "graph/graph.h"
 #include "instructions/sums.h"
 #include "system/threads.h"
+#include "weights/arrangements.h"
 #include "weights/lazy_updates.h"
 #include "weights/packing.h"
 
@@ -21,7 +22,12 @@ class Weights {
     // A product whose `b` lies inside this tensor. That is packed at most once for each change.
     void multiply_by(const Product& product);
 
-    void forget_packings() { packed_.clear(); }
+    Arrangements arrangements;
+
+    void forget_packings() {
+        packed_.clear();
+        arrangements.clear();
+    }
 
     // Call after writing to a parameter.
     void changed();

@@ -81,8 +81,8 @@ def test_rounding_at_the_edges(shape):
     ("make", "shape"),
     [
         (lambda: nn.LSTM(6, 5), (4, 6)),
-        (lambda: nn.Conv2d(8, 8, 3), (6, 6, 8)),
-        (lambda: nn.Conv1d(5, 7, 3), (9, 5)),
+        (lambda: nn.Conv2d(8, 8, 3, groups=2), (6, 6, 8)),
+        (lambda: nn.Conv1d(7, 5, 3), (9, 7)),
     ],
 )
 def test_layers_agree_with_the_reference(make, shape):

@@ -15,6 +15,7 @@ from plait._engine.lowering.cache import cached
 from plait._engine.lowering.encoding import encode
 from plait._engine.modes import modes, switched
 from plait._engine.passes.hoisting import output_roles, share_derived_weights, split_prelude
+from plait._engine.passes.pooling import after_function, pool_first
 from plait._engine.passes.program import Program
 from plait._engine.passes.rewrites import prune
 from plait._engine.tracing.arguments import leaves_of, replace_arguments, replace_leaves
@@ -165,8 +166,11 @@ class Trace(NamedTuple):
 
 
 def _encoded(program: Program) -> tuple[Record, Record | None, list[int]]:
+    program.forward = pool_first(program.forward, program.outputs)
+    absorbing = after_function(program)
     prelude, prelude_inputs = (None, []) if program.reusable else split_prelude(program)
-    return encode(program.complete()), encode(prelude.complete()) if prelude else None, prelude_inputs
+    main = encode(program.complete(), absorbing and absorbing.complete())
+    return main, encode(prelude.complete()) if prelude else None, prelude_inputs
 
 
 def _as_result(leaf: Any) -> Any:

@@ -8,9 +8,19 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from plait._engine.blocks import block
-from plait._engine.ir.sizes import Size, fix, product, quotient
+from plait._engine.ir.sizes import Size, fix, product, quotient, same
 from plait._engine.ir.views import View, fresh
-from plait._engine.tracing.primitives import apply, contract, copy, largest_in_windows, reshape, total, view_of, write
+from plait._engine.tracing.primitives import (
+    apply,
+    contract,
+    contract_windows,
+    copy,
+    largest_in_windows,
+    reshape,
+    total,
+    view_of,
+    write,
+)
 from plait._ops.common import Operand, result
 from plait._ops.reductions import average
 from plait._ops.shapes import padded
@@ -20,7 +30,7 @@ if TYPE_CHECKING:
 
 Sizes: TypeAlias = int | Sequence[int]
 
-_WIDE = 64
+_WIDE = 48  # floats in a row of a window
 
 
 class Window(NamedTuple):
@@ -116,14 +126,20 @@ def convolve(x: Operand, weight: Tensor, bias: Tensor | None, windows: Windows, 
     first = windows.each[0]
     if rank == 1 and first.stride == 1 and first.padding <= first.reach and outputs <= inputs:
         return result(_multiply_then_slide(view, filters, view_of(0.0 if bias is None else bias), first))
-    depth = product(filters.shape[1:])
-    patches = copy(windows.over(view, 0))
-    patches = reshape(patches, (*patches.shape[: view.rank - 1], 1, depth))
-    rows = reshape(copy(filters.move(1, rank + 1)), (outputs, depth))
-    if depth < _WIDE:  # With the outputs innermost, the filters' gradient fills whole vectors however few the inputs.
-        rows = copy(rows.permute([1, 0])).permute([1, 0])
-    out = contract(patches, rows)
-    return result(out if bias is None else apply("add", out, bias))
+    return result(_slide_then_multiply(view, filters, None if bias is None else view_of(bias), windows))
+
+
+def _slide_then_multiply(view: View, filters: View, bias: View | None, windows: Windows) -> View:
+    rank = len(windows.each)
+    patches = windows.over(view if same(view.strides[-1], 1) else copy(view), 0)
+    filters = filters.move(1, rank + 1)
+    if rank == 1:  # A sequence is a picture of one row.
+        patches, filters = patches.insert(patches.rank - 2).insert(patches.rank - 3), filters.insert(1)
+    # With the outputs innermost, the filters' gradient fills whole vectors however few the inputs.
+    is_narrow = filters.shape[2] * filters.shape[3] < _WIDE
+    filters = copy(filters.move(0, 3)).move(3, 0) if is_narrow else copy(filters)
+    out = contract_windows(patches, filters, bias)
+    return out.without([out.rank - 3]) if rank == 1 else out
 
 
 def _convolve_groups(view: View, filters: View, windows: Windows, groups: int) -> View:

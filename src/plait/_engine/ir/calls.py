@@ -15,6 +15,9 @@ CallKind: TypeAlias = Literal[
     "map",  # out = function(inputs), summed along the axes on which `out` has a stride of zero
     "max",  # the same, but the largest in place of the sum
     "product",  # out = a b, summed likewise, plus `start` if there is a third input
+    # Likewise, where the last axes are (row, column, filter, row in the window, column in it, channel). The function
+    # says what the operands are: "results" (y, x, f, perhaps a start), "windows" (x, y, f) or "filters" (f, y, x).
+    "window_product",
     "take",  # out = table[ids]; the arguments are the stride and size of the indexed axis
     "put",  # table[ids] += values; the same arguments
     "pool",  # find_winners, take_winners or put_winners; the arguments are the window's (size, stride), twice

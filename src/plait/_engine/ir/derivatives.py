@@ -57,9 +57,11 @@ def _max(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
 
 def _product(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     a, b, *start = call.inputs
-    for view, other in (a, b), (b, a):
+    written = ("windows", "filters") if call.kind == "window_product" else (call.function, call.function)
+    for view, other, function in (a, b, written[0]), (b, a, written[1]):
         if view.requires_grad:
-            yield Call("product", (gradient_of(view), g, other), accumulate=True, precision=call.precision)
+            operands = gradient_of(view), g, other
+            yield Call(call.kind, operands, function, accumulate=True, precision=call.precision)
     if start and start[0].requires_grad:
         summed = [axis for axis, stride in enumerate(g.strides) if same(stride, 0) and not same(g.shape[axis], 1)]
         yield copying(gradient_of(start[0]).without(summed), g.without(summed), accumulate=True)
@@ -168,6 +170,7 @@ _RULES = {
     "map": _map,
     "max": _max,
     "product": _product,
+    "window_product": _product,
     "take": _take,
     "put": _put,
     "running_sum": _running_sum,

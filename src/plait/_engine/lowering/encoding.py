@@ -18,6 +18,7 @@ from plait._engine.lowering.instructions import Instruction, lower
 from plait._engine.lowering.scratch import share_scratch
 from plait._engine.lowering.slots import Slots
 from plait._engine.lowering.work import work_of
+from plait._engine.passes import pooling
 from plait._engine.passes.program import Program
 
 _FOR_OUTPUTS = 1 << 63
@@ -36,9 +37,20 @@ def _union(bits: Iterable[int]) -> int:
     return functools.reduce(operator.or_, bits, 0)
 
 
-def encode(program: Program) -> Record:
-    encoder = _Encoder(program)
-    slots, calls = encoder.slots, calls_in(program.forward)
+def encode(program: Program, absorbing: Program | None = None) -> Record:
+    """`absorbing` may take the place of the program in a node, so the two share their table of integers."""
+    slots = Slots(program.unknowns)
+    record = _encode(program, slots)
+    if absorbing:
+        assert len(absorbing.kept) == len(program.kept)
+        record.absorbed_function, record.absorbing = pooling.FUNCTION, _encode(absorbing, slots)
+    return record
+
+
+def _encode(program: Program, slots: Slots) -> Record:
+    encoder = _Encoder(program, slots)
+    calls = calls_in(program.forward)
+    is_one_call = len(calls) == len(program.inputs) == 1 and calls[0].reads == [program.inputs[0].register]
     forward = encoder.encode_pass(program.forward, dict.fromkeys(program.kept, _FOR_OUTPUTS))
     backward = encoder.encode_pass(program.backward, {port: _for_input(port.index) for port in program.ports.values()})
     return Record(
@@ -57,6 +69,9 @@ def encode(program: Program) -> Record:
         variables=slots.variables,
         formulas=slots.formulas,
         guards=slots.guards,
+        function=pooling.whole_function(calls[0]) if is_one_call and program.ports else "",
+        absorbed_function="",
+        absorbing=None,
     )
 
 
@@ -93,9 +108,9 @@ def _in_single_precision(callback: Callback) -> Callable[[Sequence[Array], Seque
 
 
 class _Encoder:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, slots: Slots) -> None:
         self.program = program
-        self.slots = Slots(program.unknowns)
+        self.slots = slots
         self.constants: list[Array] = []
 
     def output(self, view: View, role: int, reach: set[Register]) -> Record:
@@ -133,7 +148,7 @@ class _Encoder:
                     record.needs |= instruction.needs
                     record.gather |= depth == 0 and _wants_gathering(instruction, view)
         everything = _flatten(code)
-        matrices = {r for i in everything if i.kind == "product" for r in i.registers if r.shared}
+        matrices = {r for i in everything if i.kind in ("product", "window_product") for r in i.registers if r.shared}
         # Python code runs with the GIL held, so there is no use in sharing it among threads.
         work = 0 if any(instruction.kind == "callback" for instruction in everything) else work_of(code)
         return Record(

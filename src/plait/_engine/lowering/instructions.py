@@ -61,6 +61,8 @@ def lower(statements: list[Statement], needs: dict[Register, int], depth: int = 
 def _lower(call: Call, depth: int) -> Iterator[Instruction]:
     if call.kind == "product":
         yield from _staged_product(call, depth)
+    elif call.kind == "window_product":
+        yield _window_product(call, depth)
     elif call.kind in ("map", "max"):
         yield from _map(call, depth)
     elif call.kind == "pool":
@@ -72,6 +74,14 @@ def _lower(call: Call, depth: int) -> Iterator[Instruction]:
     else:
         axes = merged(axes_of(call.operands, depth))
         yield Instruction(call.kind, call.operands, axes, arguments=call.arguments, detail=call.callback)
+
+
+def _window_product(call: Call, depth: int) -> Instruction:
+    """The core knows each of its loops by its place, so none is dropped or merged."""
+    shape = call.out.shape
+    axes = [Axis(shape[axis], tuple(view.strides[axis] for view in call.operands)) for axis in range(depth, len(shape))]
+    written = ("results", "windows", "filters").index(call.function)
+    return Instruction(call.kind, call.operands, axes[::-1], "add" if call.accumulate else "assign", (written,))
 
 
 def _ordered_axes(call: Call, depth: int) -> list[Axis]:

@@ -22,4 +22,4 @@ def _work_of_an_iteration(instruction: Instruction) -> Size:
         return _WORK_OF_AN_ELEMENT * product(instruction.arguments[:1] * 3)
     if instruction.kind.startswith("running"):
         return _WORK_OF_AN_ELEMENT * instruction.arguments[0]
-    return 1 if instruction.kind == "product" else _WORK_OF_AN_ELEMENT
+    return 1 if instruction.kind in ("product", "window_product") else _WORK_OF_AN_ELEMENT

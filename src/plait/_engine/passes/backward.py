@@ -99,7 +99,7 @@ def _tiling(writes: list[tuple[Call, tuple[Loop, ...]]]) -> list[Call]:
     runs: dict[Hashable, Size] = {}
     periods = set()
     for call, loops in writes:
-        is_plain = call.kind not in ("put", "pool") and loops == writes[0][1]
+        is_plain = call.kind not in ("put", "pool", "window_product") and loops == writes[0][1]
         piece = _piece(call.out, len(loops)) if is_plain else None
         if piece is None or key_of(piece.start) in runs:
             break

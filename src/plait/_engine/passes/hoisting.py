@@ -14,7 +14,7 @@ def share_derived_weights(statements: list[Statement], inputs: list[View], roles
     ordinary = downstream(calls, [register for register, role in roles.items() if role == Role.ORDINARY])
     matrices = [call.reads[0] for call in calls if call.kind == "take"]
     for call in calls:
-        if call.kind == "product" and not ordinary.isdisjoint(call.reads):
+        if call.kind in ("product", "window_product") and not ordinary.isdisjoint(call.reads):
             matrices += call.reads
     sources = upstream(calls, set(matrices) - ordinary)
     for view in inputs:

@@ -61,9 +61,11 @@ def _rounded(view: View) -> Array:
 
 
 def _product(call: Call) -> None:
-    a, b = map(_rounded if call.precision == Precision.BFLOAT16 else array_of, call.inputs)
+    a, b = map(_rounded if call.precision == Precision.BFLOAT16 else array_of, call.inputs[:2])
+    start = array_of(call.inputs[2].compact()) if len(call.inputs) == 3 else 0
     axes, reduced = list(range(a.ndim)), _reduced_axes(call)
-    _write(call, np.expand_dims(np.einsum(a, axes, b, axes, [axis for axis in axes if axis not in reduced]), reduced))
+    sums = np.einsum(a, axes, b, axes, [axis for axis in axes if axis not in reduced])
+    _write(call, np.expand_dims(sums, reduced) + start)
 
 
 def _indexed(table: View, call: Call) -> Array:
@@ -194,6 +196,7 @@ _KERNELS = {
     "map": _map,
     "max": _map,
     "product": _product,
+    "window_product": _product,
     "take": _take,
     "put": _put,
     "pool": _pool,

@@ -180,6 +180,27 @@ def contract(a: View, b: View) -> View:
     return out
 
 
+def contract_windows(windows: View, filters: View, start: View | None) -> View:
+    """`start` plus the product of each of [..., rows, columns, height, width, channels] with each of the filters.
+
+    The channels are contiguous. The filters are [filters, height, width, channels], and are a matrix or its transpose.
+    """
+    positions, depth = windows.shape[:-3], filters.shape[1:]
+    out = fresh((*positions, filters.shape[0]))
+
+    def throughout(view: View, before: Shape, after: Shape) -> View:
+        return view.with_axes([*((size, 0) for size in before), *view.axes, *((size, 0) for size in after)])
+
+    operands = [
+        throughout(out, (), depth),
+        windows.insert(len(positions), filters.shape[0]),
+        throughout(filters, positions, ()),
+        *([throughout(_dense(start), positions, depth)] if start else []),
+    ]
+    current().emit(Call("window_product", tuple(operands), "results"))
+    return out
+
+
 def copy(view: View, *, requires_grad: bool = True) -> View:
     return current().emit(copying(fresh(view.shape, view.kind, view.bounds), view), requires_grad=requires_grad)
 
