@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "instructions/windows/window_product.h"
+#include "kernels/cache.h"
 #include "system/threads.h"
 
 namespace plait {
@@ -204,8 +205,20 @@ void Frame::run_loop(const Instruction& loop) {
         while (running < count && length(sorted[running]) > iteration) body.add_to_totals(*sorted[running++], 1);
         body.totals_[0] = Index(running);
         body.members_ = {sorted, running};
+        if (i + 1 < longest) body.queue_rows(backwards ? iteration - 1 : iteration + 1, loop.arguments[0]);
         body.run(live_);
         poll();
+    }
+}
+
+// Each member of a loop reads and writes rows of its own arrays, which lie too far apart for the processor to foresee.
+void Frame::queue_rows(Index iteration, Term length) const {
+    clear_prefetches();
+    if (depth_ > 1) return;
+    for (const Row& row : pass_.rows) {
+        if (!(pass_.registers[row.reg].needs & needs_)) continue;
+        for (std::size_t i = 0; i < members_.size() && iteration < length(members_[i]->integers); ++i)
+            queue_prefetch(places_[row.reg].of(i) + row.offset + iteration * row.stride, row.stride);
     }
 }
 

@@ -53,6 +53,7 @@ class Frame {
     void run_stacked(const Instruction& instruction, const Context& context);
     void run_window_product(const Instruction& instruction, Context context);
     void run_loop(const Instruction& loop);
+    void queue_rows(Index iteration, Term length) const;
     void run_callback(const Instruction& instruction);
 
     const Pass& pass_;

@@ -127,6 +127,12 @@ struct Instruction {
     std::function<void(std::span<float* const> operands, std::span<const Index> arguments)> call;
 };
 
+// The consecutive floats of an outer register that an iteration of a loop uses.
+struct Row {
+    int reg;
+    Index offset, stride;  // at iteration 0, and from each to the next
+};
+
 struct Pass {
     std::vector<Register> registers;
     std::vector<Instruction> code;
@@ -134,6 +140,7 @@ struct Pass {
     Term footprint;  // floats a member
     Index shared_floats;
     bool has_loop;
+    std::vector<Row> rows;  // of a loop's body: what to prefetch
 };
 
 struct InputPort {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/cache.h"
 #include "system/threads.h"
 #include "weights/packing.h"
 
@@ -9,7 +10,6 @@ namespace plait {
 namespace {
 
 constexpr Index row_unit = 12;
-constexpr Index piece_depth = 256, piece_width = 256;
 constexpr double work_between_polls = 2e9;
 
 Product rows_of(Product p, Index begin, Index end) {
@@ -43,8 +43,10 @@ void run_kernel(const Product& p, const float* packed) {
 }
 
 void pack_and_run_kernel(const Product& p) {
+    const Index piece_depth = product_blocks.depth;
+    const Index piece_width = product_blocks.floats / std::clamp<Index>(p.k, 1, piece_depth);
     const auto even = [](Index size, Index most) {
-        const Index pieces = std::max<Index>(1, (size + most / 2) / most);
+        const Index pieces = std::max<Index>(1, round_up(size, most) / most);
         return (size + pieces - 1) / pieces;
     };
     const ProductKernels& kernel = product_kernels(p.precision);
@@ -63,7 +65,7 @@ void pack_and_run_kernel(const Product& p) {
             piece.b.data += piece.k * p.b.row_stride;
             piece.start = piece.c;
             piece.start_stride = piece.c_stride;
-            if (p.m >= piece_width) poll();
+            if (p.m >= 16 * row_unit) poll();
         } while ((rest -= piece.k) > 0);
     }
 }
@@ -114,7 +116,15 @@ bool multiply_if_sparse(const Product& p) {
     return true;
 }
 
+bool is_as_good_as_packed(const Product& p) {
+    constexpr Index widest = 512;  // longer rows would crowd a panel into a few sets of the cache
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(p.b.data) % (kernels->lanes * sizeof(float)) == 0;
+    return can_read_in_place(p) && is_aligned && p.b.row_stride % kernels->lanes == 0 && p.n % kernels->lanes == 0 &&
+           std::abs(p.b.row_stride) <= widest;
+}
+
 void multiply(const Product& p) {
+    if (is_as_good_as_packed(p)) return multiply_packed(p, nullptr);
     share_out(p, [](const Product& piece, Index) { pack_and_run_kernel(piece); });
 }
 

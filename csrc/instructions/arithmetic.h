@@ -5,7 +5,11 @@
 
 namespace plait {
 
-// Packs `product.b` a piece at a time.
+// Whether `p.b` can be read where it lies, and whether that is as quick as reading a packed copy.
+inline bool can_read_in_place(const Product& p) { return p.b.column_stride == 1 && p.precision == Precision::float32; }
+bool is_as_good_as_packed(const Product& p);
+
+// Packs `product.b` a piece at a time, if that is needed.
 void multiply(const Product& product);
 // `packed` is as Kernels::multiply takes it.
 void multiply_packed(const Product& product, const float* packed);

@@ -4,6 +4,7 @@
 // many rows there are.
 #pragma once
 
+#include "cache.h"
 #include "kernels.h"
 #include "rows.h"
 
@@ -25,9 +26,7 @@ constexpr int most_panels(Index rows) {
     return rows * tile_vectors < busy_sums ? int(busy_sums / (rows * tile_vectors)) : 1;
 }
 
-constexpr Index most_depth = 384;            // of k at a time: a tile's rows of `a` stay in the first cache
-constexpr Index most_block = 64 * 1024;      // floats of `b` at a time: they stay in the second
-constexpr Index strip_rows = 8 * tile_rows;  // of a transposed `a`, copied together
+constexpr Index terms_for_a_piece = 64 / lanes;  // between prefetches: a piece takes as long to come from memory
 
 PLAIT_INLINE Index whole_vectors(Index columns) { return divide_up(columns, lanes) * lanes; }
 
@@ -62,9 +61,14 @@ void pack(Matrix b, Index k, Index n, float* packed) {
     }
 }
 
+PLAIT_INLINE void prefetch_piece(const float* piece) {
+    PLAIT_UNROLL
+    for (Index i = 0; i < Prefetches::piece_floats; i += 16) __builtin_prefetch(piece + i, 0, 2);
+}
+
 // One tile of a product. The panels of `b` are `panel` times its column stride apart.
 template <int rows, int vectors>
-void multiply_tile(const Product& tile) {
+void multiply_tile(const Product& tile, Prefetches& queued) {
     const int last = int(tile.n - (vectors - 1) * lanes);
     Floats sum[rows][vectors];
     PLAIT_UNROLL
@@ -81,7 +85,7 @@ void multiply_tile(const Product& tile) {
     const float *a = tile.a.data, *b = tile.b.data;
     const Index row_stride = tile.a.row_stride, column_stride = tile.a.column_stride, b_stride = tile.b.row_stride;
     const Index panel_stride = panel * tile.b.column_stride;
-    _Pragma("GCC unroll 2") for (Index p = tile.k; p > 0; --p, a += column_stride, b += b_stride) {
+    const auto add_term = [&]() PLAIT_LAMBDA {
         Floats right[vectors];
         PLAIT_UNROLL
         for (int j = 0; j < vectors; ++j)
@@ -92,6 +96,19 @@ void multiply_tile(const Product& tile) {
             PLAIT_UNROLL
             for (int j = 0; j < vectors; ++j) sum[i][j] = fused(left, right[j], sum[i][j]);
         }
+        a += column_stride;
+        b += b_stride;
+    };
+    Index terms = tile.k;
+    if constexpr (rows * vectors >= busy_sums && most_panels(rows) == 1) {  // a thinner tile is busy reading `b`
+        for (; terms >= terms_for_a_piece && queued.next != queued.end; terms -= terms_for_a_piece) {
+            prefetch_piece(*queued.next++);
+            _Pragma("GCC unroll 2") for (Index p = 0; p < terms_for_a_piece; ++p) add_term();
+        }
+    }
+    _Pragma("GCC unroll 2") for (; terms > 0; --terms) {
+        if constexpr (rows == tile_rows) __builtin_prefetch(a + 16, 0, 2);  // for a later tile, if `a` is transposed
+        add_term();
     }
     float* c = tile.c;
     const Index c_stride = tile.c_stride;
@@ -103,7 +120,7 @@ void multiply_tile(const Product& tile) {
     }
 }
 
-using TileKernel = void (*)(const Product&);
+using TileKernel = void (*)(const Product&, Prefetches&);
 
 // A tile is part of one panel, or some whole panels.
 template <int rows, int vectors>
@@ -116,23 +133,23 @@ constexpr TileKernel tile_kernel() {
 }
 
 template <int... shape>
-PLAIT_INLINE void multiply_any_tile(const Product& tile, std::integer_sequence<int, shape...>) {
+PLAIT_INLINE void multiply_any_tile(const Product& tile, Prefetches& queued, std::integer_sequence<int, shape...>) {
     static constexpr TileKernel tiles[] = {tile_kernel<shape / busy_sums + 1, shape % busy_sums + 1>()...};
-    tiles[(tile.m - 1) * busy_sums + divide_up(tile.n, lanes) - 1](tile);
+    tiles[(tile.m - 1) * busy_sums + divide_up(tile.n, lanes) - 1](tile, queued);
 }
 
-// Rows [top, bottom) and columns [left, right) of the product, over `depth` values of k from `deep` on.
-// `a` starts at row `top` and column `deep`.
-PLAIT_INLINE void multiply_block(const Product& whole, const float* packed, Matrix a, Index top, Index bottom,
-                                 Index left, Index right, Index deep, Index depth) {
+// Columns [left, right) of the product, over `depth` values of k from `deep` on.
+PLAIT_INLINE void multiply_block(const Product& whole, const float* packed, Index left, Index right, Index deep,
+                                 Index depth) {
+    Prefetches& queued = queued_prefetches();
     Product tile = whole;
     tile.k = depth;
-    tile.a = a;
+    tile.a.data += deep * tile.a.column_stride;
     tile.b.column_stride = packed ? whole.k : 1;
     const float* start = deep ? whole.c : whole.start;
     tile.start_stride = deep ? whole.c_stride : whole.start_stride;
-    for (Index row = top; row < bottom; row += tile.m) {
-        const Index rest = bottom - row;  // two middling tiles are quicker than a full one and a thin one
+    for (Index row = 0; row < whole.m; row += tile.m) {
+        const Index rest = whole.m - row;  // two middling tiles are quicker than a full one and a thin one
         tile.m = rest <= tile_rows ? rest : smaller(tile_rows, (rest + 1) / 2);
         const Index widest = most_panels(tile.m) * panel;
         for (Index column = left; column < right; column += tile.n) {
@@ -141,38 +158,21 @@ PLAIT_INLINE void multiply_block(const Product& whole, const float* packed, Matr
             tile.b.data = (packed ? packed : whole.b.data) + column * tile.b.column_stride + deep * tile.b.row_stride;
             tile.c = whole.c + row * whole.c_stride + column;
             tile.start = start ? start + row * tile.start_stride + column : nullptr;
-            multiply_any_tile(tile, std::make_integer_sequence<int, tile_rows * busy_sums>{});
+            multiply_any_tile(tile, queued, std::make_integer_sequence<int, tile_rows * busy_sums>{});
         }
-        tile.a.data += tile.m * a.row_stride;
+        tile.a.data += tile.m * tile.a.row_stride;
     }
 }
 
 void multiply(const Product& product, const float* packed) {
-    const Index slices = product.k ? divide_up(product.k, most_depth) : 1, even_depth = divide_up(product.k, slices);
-    const Index blocks = divide_up(product.n, most_block / (even_depth + 1) / panel * panel);
+    const Index slices = product.k ? divide_up(product.k, product_blocks.depth) : 1;
+    const Index depth = divide_up(product.k, slices);
+    const Index blocks = divide_up(product.n, product_blocks.floats / (depth ? depth : 1) / panel * panel);
     const Index width = divide_up(divide_up(product.n, blocks), panel) * panel;
-    // Walking down the columns of a wide matrix would use a few floats of each cache line, and few of its sets.
-    const bool transposed = product.a.row_stride == 1 && product.a.column_stride > 2 * strip_rows;
     for (Index left = 0; left < product.n; left += width) {
         const Index right = smaller(left + width, product.n);
-        for (Index slice = 0; slice < slices; ++slice) {
-            const Index deep = slice * even_depth, depth = smaller(even_depth, product.k - deep);
-            Matrix a = product.a;
-            a.data += deep * a.column_stride;
-            if (!transposed) {
-                multiply_block(product, packed, a, 0, product.m, left, right, deep, depth);
-                continue;
-            }
-            alignas(64) float strip[most_depth * strip_rows];
-            for (Index top = 0; top < product.m; top += strip_rows) {
-                const Index rows = smaller(strip_rows, product.m - top);
-                for (Index p = 0; p < depth; ++p)
-                    each_vector(rows, [&](Index i, int count) PLAIT_LAMBDA {
-                        store(strip + p * strip_rows + i, load(a.data + p * a.column_stride + top + i, count));
-                    });
-                multiply_block(product, packed, {strip, 1, strip_rows}, top, top + rows, left, right, deep, depth);
-            }
-        }
+        for (Index slice = 0; slice < slices; ++slice)
+            multiply_block(product, packed, left, right, slice * depth, smaller(depth, product.k - slice * depth));
     }
 }
 

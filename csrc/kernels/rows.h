@@ -22,7 +22,7 @@ PLAIT_INLINE void store_strided(float* to, Index stride, Floats x, int count) {
 }
 
 PLAIT_INLINE Floats combine(Write write, Floats old, Floats x) {
-    return write == Write::add ? old + x : maximum(old, x);
+    return write == Write::add ? old + x : maximum(x, old);  // in this order, less of it waits for `old`
 }
 
 // Calls `body(i, count)` for each vector of a row; `count` is a constant for all but the last.

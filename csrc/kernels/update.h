@@ -7,6 +7,17 @@
 namespace plait {
 namespace {
 
+// Good to the last two bits. In AVX-512 an exact root would take longer than all the rest of a step.
+PLAIT_INLINE Floats quick_root(Floats x) {
+#if defined(__AVX512F__)
+    const Floats inverse = _mm512_maskz_rsqrt14_ps(0xffff, x), root = x * inverse;
+    const Floats better = fused(fused(-root, root, x), 0.5f * inverse, root);  // a step of Newton's method
+    return better == better ? better : x;                                      // zero and infinity are their own roots
+#else
+    return square_root(x);
+#endif
+}
+
 template <Update::Rule rule>
 void update_by(const Update u, float* weights, float* gradient, float* first, float* second, Index size) {
     each_vector(size, [&](Index i, int count) PLAIT_LAMBDA {
@@ -22,13 +33,13 @@ void update_by(const Update u, float* weights, float* gradient, float* first, fl
         } else if constexpr (rule == Update::adagrad) {
             const Floats squares = fused(g, g, load(first + i, count));
             store(first + i, squares, count);
-            step = g / (square_root(squares) + u.epsilon);
+            step = g / (quick_root(squares) + u.epsilon);
         } else if constexpr (rule == Update::adam) {
             const Floats mean = fused(splat(u.beta1), load(first + i, count), (1 - u.beta1) * g);
             const Floats square = fused(splat(u.beta2), load(second + i, count), (1 - u.beta2) * g * g);
             store(first + i, mean, count);
             store(second + i, square, count);
-            step = mean / (square_root(square) + u.epsilon);
+            step = mean / (quick_root(square) + u.epsilon);
         }
         store(weights + i, fused(splat(-u.rate), step, w * u.shrink), count);
         store(gradient + i, Floats{}, count);

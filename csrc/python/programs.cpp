@@ -94,6 +94,8 @@ std::exception_ptr error(nb::handle exception) {
     return std::make_exception_ptr(std::invalid_argument(message));
 }
 
+Row row(nb::handle r) { return {nb::cast<int>(r[0]), nb::cast<Index>(r[1]), nb::cast<Index>(r[2])}; }
+
 Pass pass(nb::handle p);
 
 Instruction instruction(nb::handle i) {
@@ -124,7 +126,8 @@ Instruction instruction(nb::handle i) {
 
 Pass pass(nb::handle p) {
     return {each(p.attr("registers"), reg), each(p.attr("code"), instruction), term(p.attr("work")),
-            term(p.attr("footprint")),      field<Index>(p, "shared_floats"),  field<bool>(p, "has_loop")};
+            term(p.attr("footprint")),      field<Index>(p, "shared_floats"),  field<bool>(p, "has_loop"),
+            each(p.attr("rows"), row)};
 }
 
 InputPort input_port(nb::handle p) {

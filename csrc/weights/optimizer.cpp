@@ -14,15 +14,32 @@ void update_range(Value& leaf, const Update& update, const Moments& moments, Ind
                     moments.second ? moments.second + at : nullptr, count);
 }
 
+// Rows are packed for the next step as soon as they have been updated, while they are in the cache.
+void update_and_repack(Value& leaf, const Update& update, const Moments& moments, std::list<Packed>& copies,
+                       Share rows) {
+    const Index width = leaf.weights->row_size();
+    for (Index top = rows.begin; top < rows.end; top += rows_repacked_together) {
+        const Index bottom = std::min(top + rows_repacked_together, rows.end);
+        update_range(leaf, update, moments, top * width, (bottom - top) * width);
+        for (Packed& copy : copies) copy.repack_rows(top, bottom);
+    }
+}
+
 void update_whole(Value& leaf, const Update& update, const Moments& moments) {
+    std::list<Packed>& copies = leaf.weights->begin_update();
     const int tasks = tasks_for(double(leaf.size) * work_of_an_update);
     in_parallel(tasks, [&](int task) {
-        const auto [begin, end] = share_of(leaf.size, cache_line_floats, task, tasks);
-        update_range(leaf, update, moments, begin, end - begin);
+        if (copies.empty()) {
+            const auto [begin, end] = share_of(leaf.size, cache_line_floats, task, tasks);
+            return update_range(leaf, update, moments, begin, end - begin);
+        }
+        const Share rows = share_of(leaf.type.shape[0], rows_repacked_together, task, tasks);
+        update_and_repack(leaf, update, moments, copies, rows);
     });
 }
 
 void update_touched_rows(Value& leaf, const Update& update, const Moments& moments) {
+    leaf.weights->changed();
     const auto& rows = leaf.weights->touched_rows();
     const Index width = leaf.weights->row_size();
     const int tasks = tasks_for(double(Index(rows.size()) * width) * work_of_an_update);
@@ -61,7 +78,6 @@ void apply_gradient(Value& leaf, const Update& update, const Moments& moments, b
     else
         update_whole(leaf, update, moments);
     weights.forget_gradient();
-    weights.changed();
 }
 
 void flush_updates(Value& leaf) {

@@ -11,6 +11,28 @@ const float* Packed::panels() {
     return panels_.data();
 }
 
+bool Packed::can_follow(const float* matrix, Index row_size) const {
+    const Index first = b_.data - matrix;
+    if (is_transposed()) return b_.row_stride == 1 && b_.column_stride == row_size && first + k_ <= row_size;
+    return b_.row_stride == row_size && first + n_ <= row_size;
+}
+
+void Packed::repack_rows(Index begin, Index end) {
+    const ProductKernels& kernel = product_kernels(precision_);
+    end = std::min(end, is_transposed() ? n_ : k_);
+    if (begin >= end) return;
+    if (is_transposed()) {
+        const Matrix columns{b_.data + begin * b_.column_stride, 1, b_.column_stride};
+        return kernel.pack(columns, k_, end - begin, panels_.data() + begin * kernel.column_floats(k_));
+    }
+    for (Index left = 0; left < n_; left += kernel.panel) {
+        const Index columns = std::min(kernel.panel, n_ - left);
+        const Matrix rows{b_.data + begin * b_.row_stride + left, b_.row_stride, 1};
+        float* panel = panels_.data() + left * kernel.column_floats(k_);
+        kernel.pack(rows, end - begin, columns, panel + packed_size(begin, columns, precision_));
+    }
+}
+
 void Packed::pack_remaining() {
     const ProductKernels& kernel = product_kernels(precision_);
     for (;;) {

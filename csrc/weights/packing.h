@@ -13,6 +13,8 @@ inline Index packed_size(Index k, Index n, Precision precision) {
     return product_kernels(precision).column_floats(k) * round_up(n, kernels->lanes);
 }
 
+constexpr Index rows_repacked_together = 64;  // whole panels, for every kernel
+
 class Packed {
   public:
     // Of the right side of this product.
@@ -24,7 +26,16 @@ class Packed {
     // The first call packs. Threads that need the matrix at the same moment share that work.
     const float* panels();
 
+    // Whether `repack_rows` can follow a matrix whose rows are of that size and start at `matrix`.
+    bool can_follow(const float* matrix, Index row_size) const;
+    // Some of its rows have changed. `begin` is a multiple of `rows_repacked_together`, as is `end` unless it is the
+    // last.
+    void repack_rows(Index begin, Index end);
+
+    bool is_used = true;  // since it was last repacked
+
   private:
+    bool is_transposed() const { return b_.column_stride != 1; }
     void pack_remaining();
 
     const Matrix b_;

@@ -9,12 +9,10 @@ namespace plait {
 namespace {
 
 constexpr Index tall_enough = 64;    // rows for which a product repays its pass over the gradient
-constexpr Index worth_packing = 13;  // rows: fewer read the weights only once or twice
+constexpr Index worth_packing = 48;  // rows: fewer read the weights only a few times
 constexpr Index most_waiting = 192;
 constexpr std::size_t most_packings = 64;
 constexpr Index work_of_a_call = 256;  // however little it adds
-
-bool can_read_in_place(const Product& p) { return p.b.column_stride == 1 && p.precision == Precision::float32; }
 
 }  // namespace
 
@@ -26,9 +24,13 @@ void Weights::multiply_by(const Product& p) {
 
 // Null if it is not worth keeping packed.
 Packed* Weights::packed(const Product& p) {
+    if (is_as_good_as_packed(p)) return nullptr;
     std::lock_guard hold(packing_);
-    for (Packed& known : packed_)
-        if (known.is_of(p)) return &known;
+    for (Packed& known : packed_) {
+        if (!known.is_of(p)) continue;
+        known.is_used = true;
+        return &known;
+    }
     if (packed_.size() == most_packings || (can_read_in_place(p) && p.m < worth_packing)) return nullptr;
     return &packed_.emplace_back(p);
 }
@@ -36,6 +38,15 @@ Packed* Weights::packed(const Product& p) {
 void Weights::changed() {
     forget_packings();
     changed_at_ = next_serial();
+}
+
+std::list<Packed>& Weights::begin_update() {
+    std::list<Packed> kept = std::exchange(packed_, {});
+    changed();
+    kept.remove_if([&](const Packed& copy) { return !copy.is_used || !copy.can_follow(value_.data, row_size()); });
+    for (Packed& copy : kept) copy.is_used = false;
+    packed_ = std::move(kept);
+    return packed_;
 }
 
 void Weights::open_shards(int count) {

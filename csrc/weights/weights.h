@@ -31,6 +31,8 @@ class Weights {
 
     // Call after writing to a parameter.
     void changed();
+    // Call instead before an update of every row. It must repack the copies that this gives: those that are in use.
+    std::list<Packed>& begin_update();
     bool changed_since(const Node& node) const { return changed_at_ > node.serial; }
 
     // During a backward pass, each shard adds into a gradient of its own. Shard 0 has the real one.

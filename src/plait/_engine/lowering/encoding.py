@@ -15,6 +15,7 @@ from plait._engine.ir.calls import Callback, Statement, calls_in
 from plait._engine.ir.sizes import is_constant, typical, value_of
 from plait._engine.ir.views import Register, View
 from plait._engine.lowering.instructions import Instruction, lower
+from plait._engine.lowering.prefetching import new_rows
 from plait._engine.lowering.scratch import share_scratch
 from plait._engine.lowering.slots import Slots
 from plait._engine.lowering.work import work_of
@@ -158,6 +159,7 @@ class _Encoder:
             footprint=self.slots(sum(register.size for register in numbers if not register.shared)),
             shared_floats=sum(value_of(register.size) for register in matrices),
             has_loop=len(everything) > len(code),
+            rows=[(number(row.register), row.offset, row.stride) for row in new_rows(code)] if depth == 1 else [],
         )
 
     def _register(self, register: Register, depth: int, outer: Callable[[Register], int] | None) -> Record:
