@@ -190,7 +190,7 @@ def test_a_rank_that_dies_ends_the_job_and_it_resumes(tmp_path):
     write_reviews(tmp_path)
     command = [*PLAIT, *shlex.split(f"{TRAIN} --epochs 6 --set patience=6 --set batch_size=4 -o")]
     with launch(tmp_path, "sh", "-c", 'echo $$ > pid$PMI_RANK; exec "$@"', "sh", *command, "resumed") as job:
-        next(line for line in job.stdout if line.startswith("epoch 1 "))
+        next(line for line in job.stdout if line.startswith("epoch 1   loss"))
         os.kill(int((tmp_path / "pid1").read_text()), signal.SIGKILL)
         assert job.wait(timeout=60) != 0
 

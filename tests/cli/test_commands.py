@@ -134,7 +134,7 @@ def test_a_loss_that_is_not_finite_gets_status_1(folder):
 def test_a_stopped_run_resumes_to_the_same_model(folder, tmp_path, stop, status):
     command = f"{TRAIN} --epochs 6 --set patience=6 --set batch_size=2 -o"
     with start(folder, f"{command} {tmp_path}/resumed") as process:
-        next(line for line in process.stderr if line.startswith("epoch 1 "))
+        next(line for line in process.stderr if line.startswith("epoch 1   loss"))
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == status

@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import signal
 import time
 from pathlib import Path
@@ -42,9 +43,14 @@ def job(request, tmp_path_factory):
     return Job(request.param, tmp_path_factory.mktemp(request.param))
 
 
+def epochs_in(log):
+    """Those that ended. On a busy machine, one that is under way gets a line too, which has no loss."""
+    return [int(match[1]) for line in log if (match := re.match(r"epoch (\d+) +loss", line))]
+
+
 def test_progress_in_a_log_is_plain_lines(job):
     assert all(line.isprintable() for line in job.log)
-    assert sum(line.startswith("epoch ") for line in job.log) == 3
+    assert epochs_in(job.log) == [1, 2, 3]
 
 
 def test_signals_at_random_moments_lose_nothing(job, tmp_path):
@@ -65,7 +71,7 @@ def test_signals_at_random_moments_lose_nothing(job, tmp_path):
             continue
         log = (tmp_path / "log").read_text().splitlines()
         assert not any(line.startswith("plait: ") for line in log)
-        finished = max([finished, *(int(line.split()[1]) for line in log if line.startswith("epoch "))])
+        finished = max([finished, *epochs_in(log)])
         assert (len(plait.load(checkpoint).history) if checkpoint.exists() else 0) >= finished
 
     assert forked.finish(tmp_path, [*job.command, "--overwrite"])[0] == 0
