@@ -58,13 +58,15 @@ if(PLAIT_X86)
   set(avx512 -mavx512f -mavx512dq -mfma)
   add_kernels(avx2 "${float32}" -mavx2 -mfma)
   add_kernels(avx512 "${float32}" ${avx512})
-  add_bfloat16_kernels(avx512_bf16 immintrin.h "_mm512_cvtne2ps_pbh(__m512{}, __m512{})" ${avx512} -mavx512bf16)
+  add_bfloat16_kernels(avx512_bf16 immintrin.h "volatile auto x = _mm512_cvtne2ps_pbh(__m512{}, __m512{})"
+                       ${avx512} -mavx512bf16)
   if(CMAKE_SYSTEM_NAME STREQUAL Linux AND PLAIT_HAS_AVX512_BF16)
-    add_bfloat16_kernels(amx immintrin.h "_tile_dpbf16ps(0, 1, 2)" ${avx512} -mavx512bf16 -mamx-tile -mamx-bf16
-                         -DPLAIT_AMX)
+    add_bfloat16_kernels(amx immintrin.h "_tile_dpbf16ps(0, 1, 2)"
+                         ${avx512} -mavx512bf16 -mamx-tile -mamx-bf16 -DPLAIT_AMX)
   endif()
 elseif(CMAKE_SYSTEM_NAME STREQUAL Linux) # Apple's processors multiply bfloat16 more slowly than float32.
-  add_bfloat16_kernels(arm_bf16 arm_neon.h "vcvtq_low_bf16_f32(float32x4_t{})" -march=armv8.2-a+bf16)
+  add_bfloat16_kernels(arm_bf16 arm_neon.h "volatile auto x = vcvtq_low_bf16_f32(float32x4_t{})"
+                       -march=armv8.2-a+bf16)
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION plait)

@@ -28,6 +28,13 @@ def test_a_peer_gives_a_ratio():
     assert re.search(r"\| \d+\.\d \|$", run("compare.py", "stacklstm", "--toolkits", "plait", "torch", *BRIEF))
 
 
+def test_the_two_precisions_train_side_by_side(tmp_path):
+    (text := tmp_path / "text.txt").write_text("the cat sat on the mat\n" * 20)
+    lines = run("precision.py", "lm", text, "--dev", text, "--epochs", "1", "--set", "hidden_size=8")
+    assert re.findall(r"^(\w+): \d+ steps .* perplexity", lines, re.M) == ["float32", "bfloat16"]
+    assert '"rate"' in run("compare.py", "--alone", "plait", "mlp", "--precision", "bfloat16", *BRIEF)
+
+
 @pytest.mark.parametrize("workload", ["treelstm", "stacklstm", "lm", "mlp"])
 def test_it_reads_the_users_data(workload, tmp_path):
     rows = [(1, "Dogs", "NOUN", 2), (2, "chase", "VERB", 0), (3, "cats", "NOUN", 2)]

@@ -11,13 +11,13 @@
 
 namespace {
 
-struct {
+thread_local struct {
     std::uint8_t palette, start_row, reserved[14];
     std::uint16_t row_bytes[16];
     std::uint8_t rows[16];
 } shapes;
 
-float tiles[8][16][16];
+thread_local float tiles[8][16][16];
 
 void require(bool condition, const char* what) {
     if (condition) return;

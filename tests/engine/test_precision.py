@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import plait
-from comparing import assert_close, loss_of, run_python, take_gradients
+from comparing import assert_close, loss_of, python, run_python, take_gradients
 from plait import _core, nn
 
 # Elsewhere these tests show that nothing is rounded.
@@ -191,13 +191,14 @@ def test_integers_and_the_gradient_checker_stay_exact():
     plait.check_gradients(lambda: layer(plait.tensor([[0.3, 0.7, 0.9]])), layer.parameters())
 
 
-@pytest.mark.parametrize(
-    "isa", [isa for isa in [*_core.supported_bfloat16_isas(), "none"] if isa != _core.BFLOAT16_ISA]
-)
-def test_the_other_kernels_that_run_here(isa):
+@pytest.mark.parametrize("isa", [*_core.supported_bfloat16_isas(), "none"])
+def test_each_kernel_that_runs_here_can_be_chosen(isa):
+    environment = {**os.environ, "PLAIT_BFLOAT16": isa}
     code = """
         import numpy as np, plait
         plait.precision("bfloat16")
         print((plait.tensor(np.full((2, 2), 1 + 2**-10)) @ np.eye(2)).numpy()[0, 0] == 1)
     """
-    assert run_python(code, env={**os.environ, "PLAIT_BFLOAT16": isa}) == str(isa != "none")
+    assert run_python(code, env=environment) == str(isa != "none")
+    if isa not in ("none", _core.BFLOAT16_ISA):
+        python("-m", "pytest", __file__, "-k", "not can_be_chosen", env=environment)
