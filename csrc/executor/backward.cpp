@@ -103,7 +103,11 @@ Schedule forward_groups(const Reached& reached) {
 }
 
 void run_joins(Members members) {
-    for (Node* node : members) {
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        look_ahead(members, i);
+        if (i + 1 < members.size() && members[i + 1]->inputs.size() <= 4)
+            for (const Value* part : members[i + 1]->inputs) prefetch_gradient(*part);
+        const Node* node = members[i];
         const Value& whole = node->outputs[0];
         float* next = whole.gradient;
         for (Value* part : node->inputs) {
@@ -211,7 +215,7 @@ void backward(Value& root, const float* seed, GroupLog* log, const Observer& obs
         deliver(root, buffer->data, buffer.get());
         for (std::size_t i = plan.group_count(); i-- > 0;) {
             poll();
-            if (i > 0) plan.prefetch_group(i - 1);
+            plan.prefetch_groups(i - 1, i - 2);
             GroupTimer timer(log, plan.group(i), true);
             run_group(plan.group(i), observer);
         }

@@ -13,7 +13,11 @@ namespace {
 std::atomic<std::uint64_t> nodes_run{0};
 
 void run_joins(Members members) {
-    for (Node* node : members) {
+    for (std::size_t i = 0; i < members.size(); ++i) {
+        look_ahead(members, i);
+        if (i + 1 < members.size() && members[i + 1]->inputs.size() <= 4)
+            for (const Value* part : members[i + 1]->inputs) prefetch(part->data, part->size, 256);
+        const Node* node = members[i];
         float* next = node->outputs[0].data;
         for (const Value* part : node->inputs) catch_up(part->weights);
         for (const Value* part : node->inputs) next = std::copy_n(part->data, part->size, next);
@@ -118,7 +122,7 @@ void Evaluation::run(GroupLog* log) {
     for (std::size_t i = 0; i < plan.group_count(); ++i) {
         poll();
         const Members members = plan.group(i);
-        if (i + 1 < plan.group_count()) plan.prefetch_group(i + 1);
+        plan.prefetch_groups(i + 1, i + 2);
         GroupTimer timer(log, members, false);
         if (any_failed_ &&
             std::any_of(members.begin(), members.end(), [](Node* node) { return has_failed_input(*node); }))

@@ -12,6 +12,7 @@ namespace plait {
 namespace {
 
 constexpr double cache_floats = 64 * 1024;
+constexpr Index cached_weights = 128 * 1024;
 constexpr double loop_members = 64, loop_floats = 2 * 1024 * 1024;  // a loop wants members more than the cache
 constexpr std::size_t most_members = longest_product_chain;         // of a part: they may all add into one gradient
 constexpr double more_for_words = 5;  // the more rows a product has, the more of them are repeats
@@ -245,7 +246,11 @@ Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), m
     if (!may_share) return;
     const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
     const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));
-    if (most >= wanted) shards_ = wanted;
+    // Weights that stay in each core's cache cost nothing to read again, if they have no gradient to be summed.
+    const bool is_forward = &pass == &members[0]->program->forward;
+    const bool is_cached =
+        is_forward && pass.shared_floats <= cached_weights && members.size() >= 2 * std::size_t(wanted);
+    if (most >= wanted || is_cached) shards_ = wanted;
 }
 
 void Parts::each(const std::function<void(std::size_t, Members, int)>& run) const {

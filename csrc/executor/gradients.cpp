@@ -28,7 +28,8 @@ void expect_addition(Value& value) {
     subtotals.set_aside(value.gradient, value.size);
 }
 
-bool is_leaf(const Value& value) { return value.node->kind == Node::leaf; }
+// Of a value that requires a gradient. Asking for its weights first saves most a visit to their node.
+bool is_leaf(const Value& value) { return value.weights && value.node->kind == Node::leaf; }
 
 void adopt(Value& value, float* gradient, Buffer* buffer) {
     value.gradient = gradient;
@@ -57,6 +58,7 @@ Needs live_inputs(const Node& node, Outputs live) {
 void deliver(Value& value, float* gradient, Buffer* buffer) {
     if (is_leaf(value)) value.weights->touch_whole();
     if (!value.gradient) return adopt(value, gradient, buffer);
+    if (value.weights) value.weights->wait_for_worker();
     expect_addition(value);
     if (value.size >= least_worth_a_kernel) return add_into(value.gradient, gradient, value.size);
     std::transform(gradient, gradient + value.size, value.gradient, value.gradient, std::plus());
@@ -147,6 +149,7 @@ InputGradients::Target InputGradients::place(std::size_t port, Value& input, flo
     if (has_own_memory(port, input)) {
         if (is_leaf(input) && kind == InputPort::rows) input.weights->touch_no_rows();
         if (is_leaf(input) && kind != InputPort::rows) input.weights->touch_whole();
+        if (!shared && input.weights) input.weights->wait_for_worker();
         independent_ &= shared && kind != InputPort::rows;
         return {input.gradient, false};
     }
@@ -197,9 +200,13 @@ float* InputGradients::locate(std::size_t port, std::size_t member, int shard) c
 void InputGradients::deliver_all() const {
     each_port([&](std::size_t port, Members some) {
         if (ports_[port].gradient != InputPort::whole) return;
-        for (std::size_t i = 0; i < some.size(); ++i)
+        for (std::size_t i = 0; i < some.size(); ++i) {
+            if (i + 12 < some.size()) __builtin_prefetch(&some[i + 12]->inputs[port]);
+            if (i + 8 < some.size()) prefetch(some[i + 8]->inputs[port]);
+            if (i + 2 < some.size()) prefetch_gradient(*some[i + 2]->inputs[port]);
             if (Value& input = *some[i]->inputs[port]; input.requires_grad)
                 deliver(input, target(port, i).data, buffer_.get());
+        }
     });
 }
 

@@ -20,6 +20,10 @@ Needs live_inputs(const Node& node, Outputs live);
 // Adds `gradient`, which lies in `buffer`, to a value's. The first to arrive is not copied but pointed at.
 void deliver(Value& value, float* gradient, Buffer* buffer);
 
+inline void prefetch_gradient(const Value& value) {
+    if (value.gradient) prefetch(value.gradient, value.size, 256);
+}
+
 // Once nothing more will be added to a value's gradient, gathers the parts of it that were kept apart.
 void complete_gradient(Value& value);
 

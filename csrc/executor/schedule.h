@@ -16,8 +16,13 @@ struct Schedule {
 
     std::size_t group_count() const { return bounds.size() - 1; }
     Members group(std::size_t i) const { return Members(nodes).subspan(bounds[i], bounds[i + 1] - bounds[i]); }
-    void prefetch_group(std::size_t i) const {
-        for (const Node* node : group(i).first(std::min<std::size_t>(group(i).size(), 32))) prefetch(node);
+    // The first few members of the groups that are to run next, if there are such.
+    void prefetch_groups(std::size_t next, std::size_t after_that) const {
+        const auto first_few = [&](std::size_t i) {
+            return i < group_count() ? group(i).first(std::min<std::size_t>(group(i).size(), 24)) : Members();
+        };
+        for (const Node* node : first_few(next)) prefetch_rest(*node), prefetch_inputs(*node);
+        for (const Node* node : first_few(after_that)) prefetch(node);
     }
     void end_group() { bounds.push_back(nodes.size()); }
 };

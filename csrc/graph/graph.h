@@ -80,27 +80,42 @@ struct Node {
 };
 
 // A batch's nodes do not fit in a core's cache, so the passes over them ask for each in good time.
+// That takes three rounds, since each finds what the next asks for: the head, the rest, and the inputs.
+constexpr std::size_t smallest_node = 320;
+
 inline void prefetch(const Node* node) {
-    for (int line = 0; line < 6; ++line) __builtin_prefetch(reinterpret_cast<const char*>(node) + 64 * line);
+    for (std::size_t at = 0; at < smallest_node; at += 64) __builtin_prefetch(reinterpret_cast<const char*>(node) + at);
+}
+
+inline void prefetch_rest(const Node& node) {
+    for (std::size_t at = smallest_node; at < std::min(node.bytes, 2 * smallest_node); at += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&node) + at);
+}
+
+inline void prefetch(const Value* value) {
+    __builtin_prefetch(value);
+    __builtin_prefetch(&value->requires_grad);
 }
 
 inline void prefetch_inputs(const Node& node) {
     for (const Value* input : node.inputs.first(std::min<std::size_t>(node.inputs.size(), 4))) {
-        __builtin_prefetch(input);
-        __builtin_prefetch(&input->requires_grad);
+        prefetch(input);
         __builtin_prefetch(reinterpret_cast<const char*>(input) - sizeof(Node));  // if it is a first output
     }
 }
 
 // For a walk from nodes to their inputs, depth first. Those were written just before, so they lie just before.
 inline void look_behind(const Node* node) {
-    for (int line = 12; line < 18; ++line) __builtin_prefetch(reinterpret_cast<const char*>(node) - 64 * line);
+    const std::size_t bytes = std::min(node->bytes, 2 * smallest_node);
+    for (std::size_t at = 0; at < bytes; at += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(node) - 4 * bytes + at);
 }
 
 // For a pass that has got to nodes[i], and reads each node and its inputs.
 inline void look_ahead(std::span<Node* const> nodes, std::size_t i) {
     if (i + 12 < nodes.size() && nodes[i + 12]) prefetch(nodes[i + 12]);
-    if (i + 6 < nodes.size() && nodes[i + 6]) prefetch_inputs(*nodes[i + 6]);
+    if (i + 8 < nodes.size() && nodes[i + 8]) prefetch_rest(*nodes[i + 8]);
+    if (i + 4 < nodes.size() && nodes[i + 4]) prefetch_inputs(*nodes[i + 4]);
 }
 
 std::uint64_t next_serial();

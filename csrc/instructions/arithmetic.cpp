@@ -92,11 +92,13 @@ void share_out(const Product& p, Run run) {
     });
 }
 
+}  // namespace
+
 // Judged by a few elements, which are spread as if at random.
 bool is_sparse(const Product& p) {
     constexpr int samples = 128, most_found = samples / 4;
-    if (p.b.column_stride != 1 || p.n < 64 || p.m < 16 || p.k < 32) return false;
     if (p.a.row_stride != 1 && p.a.column_stride != 1) return false;
+    if (p.precision != Precision::float32 || p.b.column_stride != 1 || p.n < 64 || p.m < 16 || p.k < 32) return false;
     std::uint64_t draw = 0;
     for (int i = 0, found = 0; i < samples; ++i) {
         draw = draw * 6364136223846793005u + 1442695040888963407u;
@@ -108,12 +110,8 @@ bool is_sparse(const Product& p) {
     return true;
 }
 
-}  // namespace
-
-bool multiply_if_sparse(const Product& p) {
-    if (p.precision != Precision::float32 || !is_sparse(p)) return false;
+void multiply_sparse(const Product& p) {
     share_out(p, [](const Product& piece, Index) { in_stretches(piece, kernels->multiply_sparse); });
-    return true;
 }
 
 bool is_as_good_as_packed(const Product& p) {

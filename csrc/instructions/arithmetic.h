@@ -13,9 +13,10 @@ bool is_as_good_as_packed(const Product& p);
 void multiply(const Product& product);
 // `packed` is as Kernels::multiply takes it.
 void multiply_packed(const Product& product, const float* packed);
-// Does the product if `a` is so nearly all zeros that it pays to pass over them, and says whether it did.
-// That is for gradients only: zero times an infinity in `b` is then zero, and not NaN.
-bool multiply_if_sparse(const Product& product);
+// Whether `a` is so nearly all zeros that it pays to pass over them.
+bool is_sparse(const Product& product);
+// This does so. It is for gradients only: zero times an infinity in `b` is then zero, and not NaN.
+void multiply_sparse(const Product& product);
 
 void add_into(float* to, const float* from, Index count);
 double sum_of_squares(const float* values, Index count);

@@ -49,9 +49,8 @@ void multiply_each(const Instruction& instruction, const Space& whole, const Con
             p.start = s.data[start];
             p.start_stride = s.stride[2][start];
         }
-        if (context.target) context.target->expect_terms(context.shard, p.k, p.m * p.n * p.k);
-        if (instruction.sources && multiply_if_sparse(p)) return;
         if (context.target) return context.target->add_product(context.shard, p);
+        if (instruction.sources && is_sparse(p)) return multiply_sparse(p);
         const bool keeps_packed = context.matrix && instruction.arguments[0].scale;
         if (!keeps_packed) return multiply(p);
         instruction.sources ? context.matrix->multiply_by(p) : multiply_distinct_rows(p, *context.matrix);

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <thread>
 
@@ -19,10 +20,30 @@ int thread_count();
 // How many tasks `in_parallel` should be given for `work`, counted in multiply-adds: one if the work
 // is too small to repay sharing, or if this thread is already running a task.
 int tasks_for(double work);
+bool is_in_task();
 
-// Runs task(0) ... task(count - 1), each on its own thread, and rethrows what the first of them threw.
-// If another Python thread has the workers, they run here one after another, with the same result.
+// Runs task(0) ... task(count - 1), and rethrows what the first of them threw. Each but the first is offered to a
+// worker. Those that no worker takes in time run here, with the same result.
 void in_parallel(int count, const std::function<void(int)>& task);
+
+// Work that a worker does, if one is idle, while this thread goes on. A task that is offered comes first.
+class Job {
+  public:
+    explicit Job(std::function<void()> work);
+    Job(const Job&) = delete;
+    ~Job();  // it is withdrawn, or waited for
+
+    // Waits for it, or does it if nobody has begun, and rethrows what it threw.
+    void finish();
+
+  private:
+    friend class JobQueue;
+    void wait() const;
+
+    const std::function<void()> work_;
+    std::exception_ptr error_;
+    std::atomic<bool> done_{false};
+};
 
 // Task `task` of `count` gets [begin, end) of `size` things, cut at multiples of `unit`.
 struct Share {

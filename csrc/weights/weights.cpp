@@ -8,9 +8,7 @@
 namespace plait {
 namespace {
 
-constexpr Index tall_enough = 64;    // rows for which a product repays its pass over the gradient
 constexpr Index worth_packing = 48;  // rows: fewer read the weights only a few times
-constexpr Index most_waiting = 192;
 constexpr std::size_t most_packings = 64;
 constexpr Index work_of_a_call = 256;  // however little it adds
 
@@ -64,10 +62,16 @@ float* Weights::shard_gradient(int shard) {
 }
 
 void Weights::expect_terms(int shard, Index terms, Index work) {
+    shards_[shard].waiting.wait_for_worker();
+    count_terms(shard, terms, work);
+}
+
+void Weights::count_terms(int shard, Index terms, Index work) {
     Shard& own = shards_[shard];
     own.work += work + work_of_a_call;
     // Setting aside is a pass over the whole gradient, so it waits until there has been more work than that.
     if (own.terms && own.terms + terms > longest_product_chain && own.work > value_.size) {
+        own.waiting.wait_for_worker();
         own.subtotals.set_aside(shard ? own.gradient.data() : value_.gradient, value_.size);
         own.terms = 0;
         own.work = 0;
@@ -79,40 +83,24 @@ void Weights::expect_terms(int shard, Index terms, Index work) {
 void Weights::expect_row(int shard, Index row, float* sum, Index count) {
     touch_row(row);
     Shard& own = shards_[shard];
+    own.waiting.wait_for_worker();
     ++own.all_terms;
     const bool is_long_already = earlier_terms_ > longest_product_chain && !own.subtotals.holds(sum, count);
     if (own.subtotals.is_due() || is_long_already) own.subtotals.set_aside(sum, count);
 }
 
 void Weights::add_product(int shard, const Product& p) {
-    if (p.k >= tall_enough || p.a.row_stride != 1 || p.b.column_stride != 1) return multiply(p);
-    auto& waiting = shards_[shard].waiting;
-    auto found = std::find_if(waiting.begin(), waiting.end(), [&](const WaitingProduct& w) {
-        return w.product.c == p.c && w.product.m == p.m && w.product.n == p.n && w.product.c_stride == p.c_stride &&
-               w.product.precision == p.precision;
-    });
-    if (found == waiting.end()) {
-        if (waiting.size() == most_packings) return multiply(p);
-        WaitingProduct fresh{p, Block(most_waiting * p.m), Block(most_waiting * p.n)};
-        fresh.product.k = 0;
-        fresh.product.a = {fresh.a.data(), 1, p.m};
-        fresh.product.b = {fresh.b.data(), p.n, 1};
-        found = waiting.insert(found, std::move(fresh));
-    }
-    Index& filled = found->product.k;
-    for (Index row = 0; row < p.k; ++row) {
-        std::copy_n(p.a.data + row * p.a.column_stride, p.m, found->a.data() + filled * p.m);
-        std::copy_n(p.b.data + row * p.b.row_stride, p.n, found->b.data() + filled * p.n);
-        if (++filled < most_waiting) continue;
-        multiply(found->product);
-        filled = 0;
-    }
+    count_terms(shard, p.k, p.m * p.n * p.k);
+    WaitingProducts& waiting = shards_[shard].waiting;
+    const bool skips_zeros = is_sparse(p);
+    if (!skips_zeros && waiting.add(p)) return;
+    waiting.wait_for_worker();
+    skips_zeros ? multiply_sparse(p) : multiply(p);
 }
 
 void Weights::close_shards() {
     for (Shard& shard : std::exchange(shards_, {})) {
-        for (const WaitingProduct& waiting : shard.waiting)
-            if (waiting.product.k) multiply(waiting.product);
+        shard.waiting.finish();
         shard.subtotals.restore_all();
         if (has_gradient()) earlier_terms_ += shard.all_terms;
         if (shard.gradient.data()) add_into(value_.gradient, shard.gradient.data(), value_.size);

@@ -12,6 +12,7 @@
 #include "weights/arrangements.h"
 #include "weights/lazy_updates.h"
 #include "weights/packing.h"
+#include "weights/waiting_products.h"
 
 namespace plait {
 
@@ -42,8 +43,12 @@ class Weights {
     // for an element and `work` in all, or one term for `count` floats of a row.
     void expect_terms(int shard, Index terms, Index work);
     void expect_row(int shard, Index row, float* sum, Index count);
-    // Adds a product into a shard's gradient. Those of a few rows wait, and are then done as one.
+    // Adds a product into a shard's gradient, now or later. It needs no such call.
     void add_product(int shard, const Product& product);
+    // Call before adding to the real gradient in any other way.
+    void wait_for_worker() {
+        if (!shards_.empty()) shards_[0].waiting.wait_for_worker();
+    }
     // Completes the real gradient.
     void close_shards();
     void abandon_shards() { shards_.clear(); }
@@ -65,13 +70,9 @@ class Weights {
     std::unique_ptr<LazyUpdates> lazy_updates;
 
   private:
-    struct WaitingProduct {
-        Product product;  // reads the two blocks; `k` rows of them are filled
-        Block a, b;
-    };
     struct Shard {
         Block gradient;
-        std::vector<WaitingProduct> waiting;
+        WaitingProducts waiting;
         Subtotals subtotals;
         Index terms = 0, work = 0;  // since it was last set aside
         Index all_terms = 0;
@@ -81,6 +82,7 @@ class Weights {
     };
 
     Packed* packed(const Product& product);
+    void count_terms(int shard, Index terms, Index work);
 
     Value& value_;
     std::uint64_t changed_at_ = 0;
