@@ -22,8 +22,8 @@ def pool_first(statements: list[Statement], outputs: list[View]) -> list[Stateme
         for view in call.operands:
             users[view.register].append(call)
     returned = {view.register for view in outputs}
-    for call in statements:
-        if isinstance(call, Call) and whole_function(call) == FUNCTION and call.out.register not in returned:
+    for call in (statement for statement in statements if isinstance(statement, Call)):
+        if whole_function(call) == FUNCTION and call.out.register not in returned:
             readers = [user for user in users[call.out.register] if user is not call]
             if _is_max_pooling(readers) and all(reader in statements for reader in readers):
                 return pool_first(_swapped(statements, call, readers), outputs)
