@@ -43,9 +43,8 @@ def test_it_imports_only_public_names_and_is_the_one_in_the_docs():
 
 def test_it_passes_the_contract(folder):
     (folder / "test_accents.py").write_bytes((EXAMPLE / "test_accents.py").read_bytes())
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "test_accents.py"], cwd=folder, capture_output=True, text=True
-    )
+    command, environment = [sys.executable, "-m", "pytest", "test_accents.py"], os.environ | {"PYTEST_ADDOPTS": ""}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 

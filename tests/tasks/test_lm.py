@@ -218,9 +218,9 @@ def test_compare_warns_of_different_vocabularies():
     assert caveat == "the first model has 1 unknown of 3 tokens, and the second 0 unknown of 8 tokens"
 
 
-def test_a_data_frame_is_not_read_as_its_headings():
-    with pytest.raises(plait.InputError, match="give its column"):
-        plait.train("lm", pd.DataFrame({"text": TRAIN}))
+def test_a_data_frame_is_read_as_its_column_of_texts():
+    of_frame, of_lines = (plait.train("lm", data, arch="ngram") for data in (pd.DataFrame({"text": TRAIN}), TRAIN))
+    assert of_frame.predict(DEV) == of_lines.predict(DEV)
 
 
 def test_rare_words_stand_in_for_unknown_ones():

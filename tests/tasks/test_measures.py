@@ -44,8 +44,9 @@ def test_class_scores():
     assert 0.3 < expected["accuracy"] < 0.9
     matrix = [[scores.get(f"confusion:{a} -> {b}", 0) for b in labels] for a in labels]
     assert matrix == metrics.confusion_matrix(true, found).tolist()
+    assert model.evaluate(rows, positive="reed:false") == scores
     with pytest.raises(plait.InputError, match="did you mean reed:False"):
-        model.evaluate(rows, positive="reed:false")
+        model.evaluate(rows, positive="reed:Flase")
 
 
 def test_regression_scores():

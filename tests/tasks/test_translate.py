@@ -161,7 +161,7 @@ def test_a_resumed_run_keeps_the_tokens_that_it_began_with(tmp_path, monkeypatch
         return plait.train("translate", TRAIN[:30], epochs=2, output=tmp_path / "m.plait", **SMALL_WRITER, **options)
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Translate, "conclude", lambda *_: 1 / 0)
+        patch.setattr(plait.tasks.Learner, "conclude", lambda *_: 1 / 0)
         train(tokens="words")
     with pytest.raises(plait.InputError, match="tokens was words and is now characters"):
         train(resume=True, tokens="characters")

@@ -57,7 +57,9 @@ def test_binary_accuracy_adds_up_each_side_and_leaves_out_neutral_roots(reviews)
 
 
 def test_an_unseen_label_counts_as_wrong(model):
-    assert model.evaluate(["(new (new 汉字) (new [/b]))"]) == {"root_accuracy": 0, "node_accuracy": 0}
+    known = model.predict(["(_ (_ 汉字) (_ [/b]))"])[0].children[0].label
+    scores = model.evaluate([f"(new ({known} 汉字) (new [/b]))"])
+    assert scores == {"root_accuracy": 0, "node_accuracy": pytest.approx(100 / 3)}
 
 
 @each_arch
