@@ -61,6 +61,18 @@ def layer_norm(x, axis=-1):
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + 1e-5)
 
 
+def gelu_tanh(x):
+    return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def attention(q, k, v, least=-99, most=99, bias=0):
+    """A query sees the keys that are from `least` to `most` places before it."""
+    distances, shared = np.arange(len(q))[:, None] - np.arange(len(k)), q.shape[1] // k.shape[1]
+    scores = [q[:, h] @ k[:, h // shared].T / math.sqrt(q.shape[2]) + bias for h in range(q.shape[1])]
+    weights = np.exp(scores) * (least <= distances) * (distances <= most)
+    return np.stack([w / w.sum(1, keepdims=True) @ v[:, h // shared] for h, w in enumerate(weights)], 1)
+
+
 def picked(x, labels):
     return np.take_along_axis(x, np.asarray(labels)[..., None], -1)[..., 0]
 
@@ -426,6 +438,22 @@ CASES = [
     case("reshape of a transpose", lambda x: x.T.reshape(-1), None, ROWS),
     case("transpose", lambda x: p.transpose(x, (1, 2, 0)), lambda x: x.transpose(1, 2, 0), CUBE),
     case("concat", lambda a, b: p.concat([a, b, a]), lambda a, b: np.concatenate([a, b, a]), ROWS, ("m", 19)),
+    case("append", lambda a, b: p.append(p.append(a, b), a), lambda a, b: np.concatenate([a, b, a]), ROWS, ("m", 19)),
+    case("gelu with tanh", lambda x: p.gelu(x, "tanh"), gelu_tanh, ROWS),
+    case("attention", p.attention, attention, ("n", 4, 5), ("m", 2, 5), ("m", 2, 3)),
+    case(
+        "attention that is causal",
+        lambda x: p.attention(x, x, x, causal=True),
+        lambda x: attention(x, x, x, 0, 99),
+        CUBE,
+    ),
+    case(
+        "attention in a window, with a bias",
+        lambda x, b: p.attention(x, x[:, :1], x[:, 2:], window=2, bias=b, scale=5**-0.5),
+        lambda x, b: attention(x, x[:, :1], x[:, 2:], -1, 1, b),
+        CUBE,
+        ("n", "n"),
+    ),
     case("concat vectors", lambda a, b: p.concat([a, b]), lambda a, b: np.hstack([a, b]), VECTOR, Weights((4,))),
     case("concat columns", lambda a, b: p.concat([a, b], -1), lambda a, b: np.hstack([a, b]), ROWS, ("n", 2)),
     case("stack", lambda a, b: p.stack([a, b, a]), lambda a, b: np.stack([a, b, a]), ROWS, ROWS),

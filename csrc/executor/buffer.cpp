@@ -11,6 +11,7 @@ namespace plait {
 namespace {
 
 constexpr std::size_t least_worth_moving = 2048;
+constexpr Index least_spare_rows = 64, most_spare_floats = 1 << 17;  // of an array that grows, while it is short
 
 SpinLock lock;
 auto& fragmented = *new std::unordered_set<Buffer*>;
@@ -85,9 +86,32 @@ void allocate_arrays(std::span<Node* const> nodes) {
     }
 }
 
+bool allocate_growing(Node& node) {
+    const Value& first = *node.inputs[0];
+    Value& whole = node.outputs[0];
+    Buffer* buffer = first.node->buffer;
+    Index end = first.size;
+    const bool is_in_place =
+        buffer && whole.size < buffer->capacity && buffer->filled.compare_exchange_strong(end, whole.size);
+    if (is_in_place) {
+        buffer->references.add(1);
+    } else {
+        const Index row = whole.size / std::max(1, whole.type.shape[0]);
+        const Index capacity =
+            whole.size + std::max(whole.size / 4, std::min(least_spare_rows * row, most_spare_floats)) + 1;
+        buffer = allocate(capacity + cache_line_floats, 0, 1);
+        buffer->capacity = capacity;
+        buffer->filled = whole.size;
+    }
+    node.buffer = buffer;
+    whole.data = buffer->data;
+    return is_in_place;
+}
+
 void release_arrays(Node& node) {
     Buffer* buffer = std::exchange(node.buffer, nullptr);
     if (!buffer) return;
+    if (buffer->capacity) return drop_references(buffer, 1);
     buffer->owners[node.owner_index] = nullptr;
     const Index left = buffer->references.get() - 1 - node.floats;
     if (left > 0 && left < buffer->full / 4 && buffer->bytes >= least_worth_moving && !buffer->fragmented)

@@ -14,12 +14,16 @@ struct Buffer {
     Index full;        // what `references` began as
     std::size_t bytes;
     float* data;
-    std::span<Node*> owners;  // null where one has died; a buffer of gradients lists none
+    std::span<Node*> owners;  // null where one has died; a buffer of gradients, or one that grows, lists none
     std::atomic<bool> fragmented;
+    Index capacity = 0;            // in floats, if it holds one array that may grow
+    std::atomic<Index> filled{0};  // of that
 };
 
 // Gives the nodes, which have one signature, room for all that they keep.
 void allocate_arrays(std::span<Node* const> nodes);
+// Gives room to a node that appends. True if it has its first input's memory, and so has those floats already.
+bool allocate_growing(Node& node);
 void release_arrays(Node& node);
 
 // Room for gradients, with one reference. Only the thread that runs the backward pass retains or releases it.

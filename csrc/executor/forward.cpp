@@ -17,10 +17,11 @@ void run_joins(Members members) {
         look_ahead(members, i);
         if (i + 1 < members.size() && members[i + 1]->inputs.size() <= 4)
             for (const Value* part : members[i + 1]->inputs) prefetch(part->data, part->size, 256);
-        const Node* node = members[i];
-        float* next = node->outputs[0].data;
-        for (const Value* part : node->inputs) catch_up(part->weights);
-        for (const Value* part : node->inputs) next = std::copy_n(part->data, part->size, next);
+        Node& node = *members[i];
+        const bool has_first = node.appends && allocate_growing(node);
+        float* next = node.outputs[0].data + (has_first ? node.inputs[0]->size : 0);
+        for (const Value* part : node.inputs) catch_up(part->weights);
+        for (const Value* part : node.inputs.subspan(has_first)) next = std::copy_n(part->data, part->size, next);
     }
 }
 
@@ -40,8 +41,9 @@ bool has_failed_input(const Node& node) {
     });
 }
 
-std::string label_of_join(const Type& type) {
-    std::string label = "join(";
+std::string label_of_join(const Node& node) {
+    const Type& type = node.outputs[0].type;
+    std::string label = node.appends ? "append(" : "join(";
     for (int axis = 0; axis < type.rank; ++axis) {
         label += axis ? ", " : "[";
         label += type.is_length(axis) ? "n" : std::to_string(type.shape[axis]);
@@ -57,8 +59,8 @@ GroupTimer::GroupTimer(GroupLog* log, Members members, bool backward) : log_(log
     const Shared<Program>& program = first.program;
     std::size_t calls = 0;
     for (const Node* member : members) calls += 1 + member->repeats;
-    const std::string label = program ? program->label : label_of_join(first.outputs[0].type);
-    const std::uint64_t serial = program ? program->serial : first.outputs[0].type_hash;
+    const std::string label = program ? program->label : label_of_join(first);
+    const std::uint64_t serial = program ? program->serial : first.outputs[0].type_hash + first.appends;
     log->push_back({label, serial, first.signature, calls, first.unbatched, backward, 0});
     start_ = std::chrono::steady_clock::now();
 }
@@ -135,7 +137,7 @@ void Evaluation::run(GroupLog* log) {
 
 void Evaluation::run_group(Members members) {
     try {
-        allocate_arrays(members);
+        if (!members[0]->appends) allocate_arrays(members);
         if (members[0]->kind == Node::join)
             run_joins(members);
         else

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "instructions/attention.h"
 #include "instructions/windows/window_product.h"
 #include "kernels/cache.h"
 #include "system/threads.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr double cache_floats = 64 * 1024;
 constexpr Index cached_weights = 128 * 1024;
+constexpr double most_floats = 6 * 1024 * 1024;  // with no gradients, memory counts for more than large weights do
 constexpr double loop_members = 64, loop_floats = 2 * 1024 * 1024;  // a loop wants members more than the cache
 constexpr std::size_t most_members = longest_product_chain;         // of a part: they may all add into one gradient
 constexpr double more_for_words = 5;  // the more rows a product has, the more of them are repeats
@@ -126,13 +128,18 @@ void Frame::run(const Instruction& instruction) {
     if (only_zeros && !(is_arithmetic && instruction.write == Write::assign)) return;
     if (instruction.kind == Instruction::loop) return run_loop(instruction);
     const auto& operands = instruction.operands;
-    const bool is_take = instruction.kind == Instruction::take;  // it catches up only the rows that it reads
-    for (std::size_t j = is_take ? 2 : 1; j < operands.size(); ++j) catch_up(places_[operands[j].reg].weights);
+    // These two catch up their matrix themselves, as far as they need to.
+    const std::size_t matrix = instruction.kind == Instruction::take      ? 1
+                               : instruction.kind == Instruction::product ? 2
+                                                                          : 0;
+    for (std::size_t j = 1; j < operands.size(); ++j)
+        if (j != matrix) catch_up(places_[operands[j].reg].weights);
     if (instruction.kind == Instruction::callback) return run_callback(instruction);
+    if (instruction.kind == Instruction::attention || instruction.kind == Instruction::attention_slopes)
+        return run_attention(instruction);
     Context context{nullptr, places_[operands[0].reg].weights, nullptr, shard_, only_zeros};
     if (instruction.kind == Instruction::window_product) return run_window_product(instruction, context);
-    if (instruction.kind == Instruction::product) context.matrix = places_[operands[2].reg].weights;
-    if (is_take) context.matrix = places_[operands[1].reg].weights;
+    if (matrix) context.matrix = places_[operands[matrix].reg].weights;
     const auto scattered = [&](const Operand& operand) { return places_[operand.reg].scattered; };
     // Where a `put` sets its sums aside depends on all that it has put, and a value must not depend on other members.
     const bool puts_values = instruction.kind == Instruction::put && !instruction.sources;
@@ -174,6 +181,26 @@ void Frame::run_window_product(const Instruction& instruction, Context context) 
             spaces[i].data[j] = address(instruction.operands[j], i);
     }
     multiply_windows(instruction, spaces, context);
+}
+
+// It too takes all the members at once. It has loops only where it has been moved out of a scan.
+void Frame::run_attention(const Instruction& instruction) {
+    std::vector<Attention> all;
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        const Index* integers = members_[i]->integers;
+        Index iterations = 1;
+        for (const Term& size : instruction.sizes) iterations *= size(integers);
+        for (Index iteration = 0; iteration < iterations; ++iteration) {
+            const auto operand = [&](std::size_t j) {
+                float* start = address(instruction.operands[j], i);
+                for (Index loop = 0, rest = iteration; rest; rest /= instruction.sizes[loop++](integers))
+                    start += rest % instruction.sizes[loop](integers) * instruction.operands[j].strides[loop](integers);
+                return start;
+            };
+            all.push_back(attention_of(instruction, integers, operand));
+        }
+    }
+    instruction.kind == Instruction::attention ? attend(all) : differentiate(all);
 }
 
 // The members are taken longest first, so those still running at any iteration are the first few, and the
@@ -243,6 +270,7 @@ Parts::Parts(const Pass& pass, Members members, bool may_share) : pass_(pass), m
     const double for_loops = std::min(footprint_ / double(members.size()) * loop_members, loop_floats);
     footprint_of_a_part_ = std::max({cache_floats, pass.has_loop ? for_loops : 0, 2 * double(pass.shared_floats)});
     if (multiplies_words(pass, *members[0])) footprint_of_a_part_ *= more_for_words;
+    if (!members[0]->training) footprint_of_a_part_ = std::min(footprint_of_a_part_, most_floats);
     if (!may_share) return;
     const double most = pass.has_loop ? double(members.size()) : footprint_ / double(pass.shared_floats + 1);
     const int wanted = int(std::min<std::size_t>(tasks_for(work_), members.size()));

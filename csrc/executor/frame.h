@@ -52,6 +52,7 @@ class Frame {
     void run(const Instruction& instruction);
     void run_stacked(const Instruction& instruction, const Context& context);
     void run_window_product(const Instruction& instruction, Context context);
+    void run_attention(const Instruction& instruction);
     void run_loop(const Instruction& loop);
     void queue_rows(Index iteration, Term length) const;
     void run_callback(const Instruction& instruction);

@@ -20,6 +20,7 @@ struct ReusableCall {
     bool used;
 };
 auto& reusable_calls = *new std::unordered_map<std::uint64_t, ReusableCall>;
+std::uint64_t recorded_floats = 0;
 
 NodeRef make_node(Node::Kind kind, std::span<Value* const> inputs, std::size_t outputs, std::size_t integers,
                   std::size_t saved) {
@@ -85,6 +86,7 @@ NodeRef record_new_call(const Shared<Program>& shared_program, std::span<Value* 
         }
         output.requires_grad = port.inputs & need_gradients;
         node->training |= output.requires_grad;
+        recorded_floats += output.size;
     }
     submit(*node, signature, recording);
     return node;
@@ -147,6 +149,16 @@ NodeRef make_leaf(const Type& type, bool requires_grad) {
     return node;
 }
 
+NodeRef make_frozen_leaf(Index rows, Index columns, Format format) {
+    NodeRef node = make_node(Node::leaf, {}, 1, 0, 0);
+    Value& value = node->outputs[0];
+    set_type(value, {DType::real, Role::frozen, 2, 0, {axis_size(rows), axis_size(columns)}});
+    value.weights = new Weights(value);
+    value.weights->frozen = std::make_unique<Frozen>(value, format);
+    node->state.store(Node::done, std::memory_order_relaxed);
+    return node;
+}
+
 void measure_bounds(Value& value) {
     const auto [low, high] = std::minmax_element(value.data, value.data + value.size);
     const auto bound = [](float x) {
@@ -174,7 +186,10 @@ NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inpu
     return NodeRef(retain(known.node.get()));
 }
 
-NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording recording) {
+std::uint64_t floats_recorded() { return recorded_floats; }
+
+NodeRef record_join(std::span<Value* const> parts, Joining joining, Recording recording) {
+    const bool new_axis = joining == Joining::stack;
     Type type = parts[0]->type;
     if (new_axis ? type.rank == max_rank : type.rank == 0) return nullptr;
     const int first_alike = new_axis ? 0 : 1;
@@ -200,7 +215,7 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
         ++type.rank;
         type.lengths <<= 1;
     }
-    if (new_axis || type.rank > 1 || parts.size() > most_parts_of_a_width) type.lengths |= 1;
+    if (joining != Joining::concatenate || type.rank > 1 || parts.size() > most_parts_of_a_width) type.lengths |= 1;
     type.shape[0] = axis_size(first_axis);
     type.role = Role::ordinary;
 
@@ -211,7 +226,9 @@ NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording reco
     output.high = bounded ? high : -1;
     output.requires_grad = requires_grad && recording.gradients;
     node->training = output.requires_grad;
-    submit(*node, output.type_hash, recording);
+    node->appends = joining == Joining::append;
+    recorded_floats += output.size - (node->appends ? parts[0]->size : 0);
+    submit(*node, mix(output.type_hash, node->appends), recording);
     return node;
 }
 

@@ -47,6 +47,7 @@ struct Node {
     bool training;          // some output needs a gradient, so the inputs and the saved arrays are kept
     bool unbatched;         // recorded under unbatched()
     bool is_lookup;         // it holds rows of a table, and may have repeats
+    bool appends;           // it is a join that may write on where its first input ends
     bool is_reused;         // it is work on weights alone, and stands for a later call too
     std::int32_t position;  // among the pending; or in the list being scheduled, if `visit` is that list's number
     std::atomic<std::uint64_t> visit;
@@ -146,12 +147,20 @@ struct Recording {
 // The caller fills in the data, and then calls `measure_bounds` if they are integers.
 NodeRef make_leaf(const Type& type, bool requires_grad);
 void measure_bounds(Value& value);
+// The caller fills in the rows of its `Frozen`.
+NodeRef make_frozen_leaf(Index rows, Index columns, Format format);
 
 NodeRef record_call(const Shared<Program>& program, std::span<Value* const> inputs, const Index* integers,
                     Recording recording);
 
-// Stacks the parts along a new first axis, or concatenates them along their first. Null if they do not fit.
-NodeRef record_join(std::span<Value* const> parts, bool new_axis, Recording recording);
+// Along a new first axis, or along the parts' own.
+enum class Joining { stack, concatenate, append };
+
+// Null if the parts do not fit.
+NodeRef record_join(std::span<Value* const> parts, Joining joining, Recording recording);
+
+// The sizes of all the outputs that have been recorded so far, summed.
+std::uint64_t floats_recorded();
 
 // Reusable calls are remembered until a parameter changes, or until an evaluation passes without them.
 void age_reusable_calls();

@@ -94,6 +94,8 @@ struct Instruction {
         map,
         product,
         window_product,
+        attention,
+        attention_slopes,
         take,
         put,
         top,

@@ -10,7 +10,7 @@ constexpr int max_rank = 8;
 enum class DType : std::uint8_t { real, integer, boolean };  // all are stored as floats
 
 // Weights are told from other tensors so that a group can share them and keep them packed.
-enum class Role : std::uint8_t { ordinary, derived_weights, parameter };
+enum class Role : std::uint8_t { ordinary, derived_weights, parameter, frozen };
 
 // `hash` must be zero or an earlier result, unaltered: a small change to it is undone by one to `word`.
 inline std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {

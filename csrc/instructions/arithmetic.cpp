@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "instructions/pieces.h"
 #include "kernels/cache.h"
 #include "system/threads.h"
 #include "weights/packing.h"
@@ -9,24 +10,7 @@
 namespace plait {
 namespace {
 
-constexpr Index row_unit = 12;
 constexpr double work_between_polls = 2e9;
-
-Product rows_of(Product p, Index begin, Index end) {
-    p.m = end - begin;
-    p.a.data += begin * p.a.row_stride;
-    p.c += begin * p.c_stride;
-    if (p.start) p.start += begin * p.start_stride;
-    return p;
-}
-
-Product columns_of(Product p, Index begin, Index end) {
-    p.n = end - begin;
-    p.b.data += begin * p.b.column_stride;
-    p.c += begin;
-    if (p.start) p.start += begin;
-    return p;
-}
 
 // A long product is done some rows at a time, so that Ctrl-C is noticed.
 template <class Kernel>
@@ -38,20 +22,14 @@ void in_stretches(const Product& p, Kernel kernel) {
     }
 }
 
-void run_kernel(const Product& p, const float* packed) {
-    in_stretches(p, [=](const Product& stretch) { product_kernels(p.precision).multiply(stretch, packed); });
+void run_kernel(const Product& p, const float* packed, const ProductKernels& kernel) {
+    in_stretches(p, [&](const Product& stretch) { kernel.multiply(stretch, packed); });
 }
 
 void pack_and_run_kernel(const Product& p) {
-    const Index piece_depth = product_blocks.depth;
-    const Index piece_width = product_blocks.floats / std::clamp<Index>(p.k, 1, piece_depth);
-    const auto even = [](Index size, Index most) {
-        const Index pieces = std::max<Index>(1, round_up(size, most) / most);
-        return (size + pieces - 1) / pieces;
-    };
     const ProductKernels& kernel = product_kernels(p.precision);
-    const Index depth = round_up(even(p.k, piece_depth), kernel.depth_unit);
-    const Index width = round_up(even(p.n, piece_width), kernel.panel);
+    const Index depth = round_up(slice_depth(p.k), kernel.depth_unit);
+    const Index width = block_width(p.n, depth, kernel.panel);
     Scratch scratch;
     float* packed = scratch.array<float>(packed_size(depth, width, p.precision));
     for (Index left = 0; left < p.n; left += width) {
@@ -60,7 +38,7 @@ void pack_and_run_kernel(const Product& p) {
         do {
             piece.k = std::min(depth, rest);
             kernel.pack(piece.b, piece.k, piece.n, packed);
-            run_kernel(piece, packed);
+            run_kernel(piece, packed, kernel);
             piece.a.data += piece.k * p.a.column_stride;
             piece.b.data += piece.k * p.b.row_stride;
             piece.start = piece.c;
@@ -68,28 +46,6 @@ void pack_and_run_kernel(const Product& p) {
             if (p.m >= 16 * row_unit) poll();
         } while ((rest -= piece.k) > 0);
     }
-}
-
-// Calls `run(piece, its first column)` for each thread's piece of the product.
-template <class Run>
-void share_out(const Product& p, Run run) {
-    const auto run_unless_empty = [&](const Product& piece, Index left) {
-        if (piece.m && piece.n) run(piece, left);
-    };
-    const int tasks = tasks_for(double(p.m) * double(p.n) * double(p.k));
-    if (tasks == 1) return run_unless_empty(p, 0);
-    // Each thread reads all of one operand, so cut the larger; but columns come in coarse panels.
-    const Index panel = product_kernels(p.precision).panel;
-    const bool by_columns = p.n > p.m && (p.n >= 4 * tasks * panel || p.m < 2 * tasks * row_unit);
-    in_parallel(tasks, [&](int task) {
-        if (by_columns) {
-            const auto [begin, end] = share_of(p.n, panel, task, tasks);
-            run_unless_empty(columns_of(p, begin, end), begin);
-        } else {
-            const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
-            run_unless_empty(rows_of(p, begin, end), 0);
-        }
-    });
 }
 
 }  // namespace
@@ -127,9 +83,14 @@ void multiply(const Product& p) {
 }
 
 void multiply_packed(const Product& p, const float* packed) {
-    const Index depth = product_kernels(p.precision).column_floats(p.k);
-    share_out(p,
-              [&](const Product& piece, Index left) { run_kernel(piece, packed ? packed + left * depth : nullptr); });
+    multiply_packed(p, packed, product_kernels(p.precision));
+}
+
+void multiply_packed(const Product& p, const float* packed, const ProductKernels& kernel) {
+    const Index depth = kernel.column_floats(p.k);
+    share_out(p, [&](const Product& piece, Index left) {
+        run_kernel(piece, packed ? packed + left * depth : nullptr, kernel);
+    });
 }
 
 void add_into(float* to, const float* from, Index count) {

@@ -13,6 +13,7 @@ bool is_as_good_as_packed(const Product& p);
 void multiply(const Product& product);
 // `packed` is as Kernels::multiply takes it.
 void multiply_packed(const Product& product, const float* packed);
+void multiply_packed(const Product& product, const float* packed, const ProductKernels& kernel);
 // Whether `a` is so nearly all zeros that it pays to pass over them.
 bool is_sparse(const Product& product);
 // This does so. It is for gradients only: zero times an infinity in `b` is then zero, and not NaN.

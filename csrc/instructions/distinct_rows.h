@@ -1,4 +1,5 @@
-// A few words make up much of any text, so the rows that are looked up for a batch are often equal.
+// A few words make up much of any text, so the rows that are looked up for a batch are often equal. So are the rows of
+// a causal network, as far as two texts start alike.
 #pragma once
 
 #include "weights/weights.h"

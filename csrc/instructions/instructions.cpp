@@ -38,20 +38,25 @@ void map(const Instruction& instruction, const Space& space, const Context& cont
     });
 }
 
+bool reads_frozen(const Context& context) { return context.matrix && context.matrix->frozen && !context.target; }
+
 // The loops are (k, n, m), and the operands c, a, b and perhaps a start. `start` is the operand that c starts from,
 // or -1 for zero.
 void multiply_each(const Instruction& instruction, const Space& whole, const Context& context, int start) {
+    const bool is_frozen = reads_frozen(context);
+    Precision precision = Precision(instruction.arguments[1].scale);
+    if (precision == Precision::int8 && (!is_frozen || instruction.sources)) precision = Precision::float32;
     each_iteration(whole, start == 3 ? 4 : 3, 3, [&](const Space& s) {
         const Matrix a{s.data[1], s.stride[2][1], s.stride[0][1]}, b{s.data[2], s.stride[0][2], s.stride[1][2]};
         Product p{s.size[2], s.size[1], s.size[0], a, b, s.data[0], s.stride[2][0], nullptr, 0};
-        p.precision = Precision(instruction.arguments[1].scale);
+        p.precision = precision;
         if (start >= 0) {
             p.start = s.data[start];
             p.start_stride = s.stride[2][start];
         }
         if (context.target) return context.target->add_product(context.shard, p);
-        if (instruction.sources && is_sparse(p)) return multiply_sparse(p);
-        const bool keeps_packed = context.matrix && instruction.arguments[0].scale;
+        if (instruction.sources && !is_frozen && is_sparse(p)) return multiply_sparse(p);
+        const bool keeps_packed = is_frozen || (context.matrix && instruction.arguments[0].scale);
         if (!keeps_packed) return multiply(p);
         instruction.sources ? context.matrix->multiply_by(p) : multiply_distinct_rows(p, *context.matrix);
     });
@@ -60,7 +65,11 @@ void multiply_each(const Instruction& instruction, const Space& whole, const Con
 void product(const Instruction& instruction, const Space& space, const Context& context) {
     int start = instruction.write == Write::add ? 0 : -1;
     if (instruction.operands.size() == 4) start = 3;
-    if (terms_of(space) <= longest_product_chain) return multiply_each(instruction, space, context, start);
+    if (!reads_frozen(context)) catch_up(context.matrix);
+    // Frozen weights are quick to multiply only in whole rows.
+    const Index most_terms =
+        reads_frozen(context) ? std::max(longest_product_chain, space.size[0]) : longest_product_chain;
+    if (terms_of(space) <= most_terms) return multiply_each(instruction, space, context, start);
     if (start == 3) write_operand(space, 3);
     if (start == -1) write_zeros(space);
     const auto add = [&](const Space& block) { multiply_each(instruction, block, context, 0); };
@@ -89,13 +98,15 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
         const float id = s.data[2][ahead * s.stride[1][2]];
         if (id >= 0 && id < float(ids)) prefetch(s.data[putting ? 0 : 1] + Index(id) * id_stride, s.size[0]);
     };
+    Frozen* frozen = context.matrix ? context.matrix->frozen.get() : nullptr;
     Subtotals subtotals;
     const bool is_long = putting && terms_of(whole) > longest_chain;
     each_iteration(whole, 3, 1, [&](const Space& s) {
         const Index* stride = s.stride[0];
         const bool whole_rows = stride[0] == 1 && stride[1] == 1 && stride[2] == 0;
         const Index run = whole_rows ? s.size[0] : 1;
-        if (whole_rows) prefetch_later_row(s);
+        if (whole_rows && !frozen) prefetch_later_row(s);
+        if (!whole_rows && frozen) frozen->thaw();
         for (Index i = 0; i < s.size[0]; i += run) {
             const Index id = checked_id(s.data[2][i * stride[2]], ids);
             float* to = s.data[0] + i * stride[0] + (putting ? id * id_stride : 0);
@@ -105,7 +116,9 @@ void index(const Instruction& instruction, const Space& whole, const Context& co
             else if (is_long && subtotals.is_due())
                 subtotals.set_aside(to, run);
             if (context.matrix && context.matrix->lazy_updates) context.matrix->lazy_updates->catch_up(from, run);
-            if (run == 1)
+            if (frozen && whole_rows)
+                frozen->read(from, run, to);
+            else if (run == 1)
                 *to = putting ? *to + *from : *from;
             else if (putting)
                 add_into(to, from, run);
@@ -154,6 +167,8 @@ void execute(const Instruction& instruction, const Space& space, const Context& 
             return kernels->dropout_mask(space.data[0], space.size[0], mix(argument(0), argument(1)), argument(2));
         case Instruction::uniform: return kernels->uniform(space.data[0], space.size[0], mix(argument(0), argument(1)));
         case Instruction::window_product:
+        case Instruction::attention:
+        case Instruction::attention_slopes:
         case Instruction::callback:
         case Instruction::loop: return;  // the frame runs these itself
     }

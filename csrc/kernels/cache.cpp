@@ -49,8 +49,22 @@ struct Queue {
 
 }  // namespace
 
-const ProductBlocks product_blocks = {floats_in(cache_bytes().first, 32, 48) / 16,
+const ProductBlocks product_blocks = {floats_in(cache_bytes().first, 32, deepest_slice / 16) / 16,
                                       floats_in(cache_bytes().second, 512, 2048) / 2};
+
+Index slice_depth(Index k) {
+    if (k <= product_blocks.depth) return k + k % 2;
+    const Index slices = (k + product_blocks.depth - 1) / product_blocks.depth;
+    return (k + 2 * slices - 1) / (2 * slices) * 2;
+}
+
+// Each block costs a pass over the other operand, so a matrix that nearly fits is not cut.
+Index block_width(Index n, Index depth, Index panel) {
+    const Index panels = (n + panel - 1) / panel;
+    if (n * depth <= product_blocks.floats + product_blocks.floats / 4) return panels * panel;
+    const Index most = std::max<Index>(1, product_blocks.floats / depth / panel), blocks = (panels + most - 1) / most;
+    return (panels + blocks - 1) / blocks * panel;
+}
 
 Prefetches& queued_prefetches() { return this_threads_queue().waiting; }
 

@@ -23,7 +23,8 @@ std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> tables;
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512bw"))
             tables.push_back(&isa::avx512::table);
         tables.push_back(&isa::avx2::table);
     }

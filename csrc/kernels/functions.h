@@ -136,6 +136,19 @@ PLAIT_INLINE Floats gelu_slope(Floats x) {
     return fused(x * 0.39894228f, bell, normal_below(x, bell));
 }
 
+// GELU's approximation with tanh, as a sigmoid: (1 + tanh(u)) / 2 is sigmoid(2 u).
+constexpr float gelu_linear = 1.59576912f, gelu_cubic = 0.044715f * gelu_linear;
+
+PLAIT_INLINE Floats gelu_tanh(Floats x) {
+    return at_least(x, -128) * sigmoid(x * polynomial(x * x, gelu_linear, gelu_cubic));
+}
+
+PLAIT_INLINE Floats gelu_tanh_slope(Floats x) {
+    x = at_most(at_least(x, -128), 128);
+    const Floats s = sigmoid(x * polynomial(x * x, gelu_linear, gelu_cubic));
+    return s * fused(x * polynomial(x * x, gelu_linear, 3 * gelu_cubic), 1 - s, splat(1));
+}
+
 PLAIT_INLINE Floats power(Floats x, Floats y) {
     for (int lane = 0; lane < lanes; ++lane) x[lane] = __builtin_powf(x[lane], y[lane]);
     return x;

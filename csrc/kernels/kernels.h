@@ -21,8 +21,8 @@ struct Matrix {
     bool operator==(const Matrix&) const = default;
 };
 
-// What the operands of a product are rounded to. Its sums are always float32.
-enum class Precision { float32, bfloat16 };
+// What the operands of a product are rounded to. Its sums are float32. Only frozen weights are multiplied in int8.
+enum class Precision { float32, bfloat16, int8 };
 
 // c[m, n] = start + a[m, k] b[k, n]. Rows of `c` and `start` are contiguous; no `start` means zero.
 struct Product {
@@ -33,6 +33,41 @@ struct Product {
     const float* start;
     Index start_stride;
     Precision precision = Precision::float32;
+};
+
+// The kernels of one kind of matrix product.
+struct ProductKernels {
+    const char* isa;
+    Index panel;
+    // A packed column is padded with zeros to a multiple of `depth_unit` values, which take `unit_floats` floats.
+    // A product that is cut along k at `slice_depth`, rounded up to such a multiple, has the bits of the whole.
+    Index depth_unit, unit_floats;
+    // As in `Kernels`, but only float32 can read a `b` that is not packed.
+    void (*pack)(Matrix b, Index k, Index n, float* packed);
+    void (*multiply)(const Product& product, const float* packed);
+
+    Index column_floats(Index k) const { return (k + depth_unit - 1) / depth_unit * unit_floats; }
+};
+
+// What frozen weights are kept in.
+enum class Format { float32, bfloat16, float16, int8 };
+
+// A matrix in any format has the panels of `Kernels::pack`, but a lane of 32 bits may hold several values of its
+// column. So `product` has no `pack`: a panel of floats is encoded, a vector of columns at a time.
+struct FormatKernels {
+    ProductKernels product;
+    void (*encode)(const float* from, Index k, Index panel_width, float* to);
+    void (*decode)(const float* from, Index k, Index panel_width, float* to, Index to_stride);
+    // From a plain array of such numbers, which need not be aligned. There are none in int8.
+    void (*widen)(const char* from, Index count, float* to);
+    // The product in int8 takes each row of its `a` as the groups that this writes. It may read `spare_rows` more.
+    void (*quantise)(Matrix row, Index k, float* to);
+};
+constexpr Index group_size = 64, quantised_group_floats = group_size / 4 + 5, spare_rows = 16;
+
+// The softmax of a row that comes a piece at a time.
+struct RunningSoftmax {
+    float largest, total;  // of the exponentials of the scores less the largest
 };
 
 // A matrix whose rows lie anywhere, and may overlap.
@@ -103,6 +138,7 @@ struct Kernels {
     // Reads `packed` for `product.b`. If that is null it reads the rows of `b` where they lie, in whole
     // vectors: they must be contiguous, and it must be safe to read a cache line past their ends.
     void (*multiply)(const Product& product, const float* packed);
+    const FormatKernels* formats;  // but for int8, which has instruction sets of its own
     // Passes over the zeros of `a`. Its rows or columns must be contiguous, as must the rows of `b`; `k` is not zero.
     void (*multiply_sparse)(const Product& product);
     void (*multiply_indexed)(const IndexedProduct& product);
@@ -113,6 +149,9 @@ struct Kernels {
     void (*to_points)(TileOf, const Tiles&);
     // The transpose of that. Results start from `start`, or from zero if it is null; other tiles are added to.
     void (*from_points)(TileOf, const Tiles&, const float* start);
+    // Replaces the next scores, a multiple of `widest_vector`, by their exponentials. Returns what the earlier ones
+    // must be multiplied by, now that the largest may have grown.
+    float (*exponentiate)(RunningSoftmax&, float* scores, Index count);
     // Also zeroes the gradient. `first` and `second` are the optimiser's moments.
     void (*update)(const Update&, float* weights, float* gradient, float* first, float* second, Index count);
     // A moment that is null is zero.

@@ -1,30 +1,19 @@
-// The kernels of the matrix product, for each precision.
+// The kernels of the matrix product, for each precision and for each format of frozen weights.
 #pragma once
 
 #include "kernels.h"
 
 namespace plait {
 
-struct ProductKernels {
-    const char* isa;
-    Index panel;
-    // A packed column is padded with zeros to a multiple of `depth_unit` values, which take `unit_floats` floats.
-    // A product that is cut along k at such multiples has the bits of the whole.
-    Index depth_unit, unit_floats;
-    // As in `Kernels`, but only float32 can read a `b` that is not packed.
-    void (*pack)(Matrix b, Index k, Index n, float* packed);
-    void (*multiply)(const Product& product, const float* packed);
-
-    Index column_floats(Index k) const { return (k + depth_unit - 1) / depth_unit * unit_floats; }
-};
-
-// Where the processor has no bfloat16, both precisions have the kernels of float32.
+// Those of float32, unless the precision is bfloat16 and the processor has that.
 const ProductKernels& product_kernels(Precision precision);
+const FormatKernels& format_kernels(Format format);
 
-// Call after `choose_kernels`. It takes the fastest for bfloat16, or those that PLAIT_BFLOAT16 names.
+// Call after `choose_kernels`. It takes the fastest, or those that PLAIT_BFLOAT16 and PLAIT_INT8 name.
 void choose_product_kernels();
 
-// Those for bfloat16 that go with the chosen `kernels` on this processor, fastest first.
+// Those that go with the chosen `kernels` on this processor, fastest first.
 std::vector<const ProductKernels*> supported_bfloat16_kernels();
+std::vector<const FormatKernels*> supported_int8_kernels();
 
 }  // namespace plait

@@ -17,6 +17,8 @@
 
 #define PLAIT_INLINE inline __attribute__((always_inline))
 #define PLAIT_UNROLL _Pragma("GCC unroll 16")
+#define PLAIT_TEXT(name) #name
+#define PLAIT_NAME(name) PLAIT_TEXT(name)
 
 namespace plait {
 namespace {

@@ -104,6 +104,13 @@ Value& value_of(nb::handle tensor) {
     return *value;
 }
 
+PyTypeObject* tensor_subclass(nb::handle cls) {
+    auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
+    if (!PyType_Check(cls.ptr()) || !PyType_IsSubtype(type, handle_class))
+        throw nb::type_error("expected a kind of tensor");
+    return type;
+}
+
 nb::object wrap(Value& value, PyTypeObject* cls) {
     Handle* handle = allocate(cls);
     handle->value = &value;

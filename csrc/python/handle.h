@@ -48,6 +48,7 @@ inline bool is_handle(PyObject* object) {
     return cls;
 }
 Value& value_of(nb::handle tensor);
+PyTypeObject* tensor_subclass(nb::handle cls);  // throws if it is none
 
 nb::object wrap(Value& value, PyTypeObject* cls = handle_class);
 nb::object wrap_stand_in(nb::handle stand_in);

@@ -22,13 +22,6 @@
 namespace plait::python {
 namespace {
 
-PyTypeObject* tensor_subclass(nb::handle cls) {
-    auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
-    if (!PyType_Check(cls.ptr()) || !PyType_IsSubtype(type, handle_class))
-        throw nb::type_error("expected a kind of tensor");
-    return type;
-}
-
 void configure(nb::handle modes, nb::handle coerce) { configuration = {modes.inc_ref().ptr(), coerce.inc_ref().ptr()}; }
 
 nb::object leaf(nb::handle cls, Input array, int kind, int role, int lengths, bool requires_grad) {
@@ -42,7 +35,7 @@ nb::object leaf(nb::handle cls, Input array, int kind, int role, int lengths, bo
     return wrap(value, cls.is_none() ? handle_class : tensor_subclass(cls));
 }
 
-nb::object join(nb::tuple parts, bool new_axis) {
+nb::object join(nb::tuple parts, Joining joining) {
     const Modes modes;
     ShortVector<Value*> values;
     for (nb::handle part : parts) {
@@ -51,13 +44,14 @@ nb::object join(nb::tuple parts, bool new_axis) {
         values.push_back(value);
     }
     const NodeRef node =
-        values.size() && modes.native() ? record_join(values.span(), new_axis, modes.recording()) : nullptr;
+        values.size() && modes.native() ? record_join(values.span(), joining, modes.recording()) : nullptr;
     return node ? wrap(node->outputs[0]) : nb::none();
 }
 
 void read(nb::handle tensor, Output out) {
     const Value& value = computed(tensor);
     check_size(out.size(), value);
+    if (value.weights && value.weights->frozen) return value.weights->frozen->read(value.data, value.size, out.data());
     catch_up(value.weights);
     std::copy_n(value.data, value.size, out.data());
 }
@@ -101,6 +95,7 @@ NB_MODULE(_core, m) {
 
     m.attr("ISA") = kernels->isa;
     m.attr("BFLOAT16_ISA") = product_kernels(Precision::bfloat16).isa;
+    m.attr("INT8_ISA") = format_kernels(Format::int8).product.isa;
     m.attr("LARGEST_ID") = largest_id;
     m.attr("MAX_RANK") = max_rank;
     m.attr("MAX_NESTING") = max_nesting;
@@ -115,10 +110,17 @@ NB_MODULE(_core, m) {
         for (const ProductKernels* table : supported_bfloat16_kernels()) names.push_back(table->isa);
         return names;
     });
+    m.def("supported_int8_isas", [] {
+        std::vector<std::string> names;
+        for (const FormatKernels* table : supported_int8_kernels()) names.push_back(table->product.isa);
+        return names;
+    });
     m.def("configure", configure);
     m.def("leaf", leaf, "cls"_a.none(), "array"_a, "kind"_a, "role"_a, "lengths"_a, "requires_grad"_a);
     m.def("wrap", wrap_stand_in);
-    m.def("join", join);
+    m.def("join",
+          [](nb::tuple parts, bool new_axis) { return join(parts, new_axis ? Joining::stack : Joining::concatenate); });
+    m.def("append", [](nb::tuple parts) { return join(parts, Joining::append); });
     m.def("evaluate", [] { evaluate(); });
     m.def("read", python::read, "tensor"_a, "out"_a.noconvert());
     m.def("item", item);
@@ -128,6 +130,7 @@ NB_MODULE(_core, m) {
     m.def("set_threads", set_threads);
     m.def("thread_count", thread_count);
     m.def("memory_use", [] { return std::pair(memory_use().in_use, memory_use().pooled); });
+    m.def("floats_recorded", floats_recorded);
     m.def("spin", [](Index count) { return kernels->spin(count, 0.5f); });
     m.def("before_fork", [] { Exclusive exclusive; });
     m.def("after_fork_in_child", after_fork_in_child);

@@ -44,6 +44,27 @@ void set_requires_grad(nb::handle tensor, bool requires_grad) {
     value.requires_grad = requires_grad;
 }
 
+nb::object frozen(nb::handle cls, Index rows, Index columns, int format) {
+    if (rows < 1 || columns < 1 || format < 0 || format > int(Format::int8)) throw nb::value_error("no such matrix");
+    return wrap(make_frozen_leaf(rows, columns, Format(format))->outputs[0], tensor_subclass(cls));
+}
+
+void standardise_frozen(nb::handle tensor, Input centres, Input spreads) {
+    const Value& value = parameter_of(tensor);
+    if (!value.weights->frozen || Index(centres.size()) != value.type.shape[1] || spreads.size() != centres.size())
+        throw nb::value_error("expected frozen weights, and two numbers for each of their columns");
+    value.weights->frozen->standardise(centres.data(), spreads.data());
+}
+
+void fill_frozen(nb::handle tensor, nb::ndarray<const std::uint8_t, nb::c_contig> bytes, int format, bool transposed) {
+    const Value& value = parameter_of(tensor);
+    const Index row_bytes = value.type.shape[1] * (Format(format) == Format::float32 ? 4 : 2);
+    if (!value.weights->frozen || format < 0 || format >= int(Format::int8) || bytes.size() % row_bytes)
+        throw nb::value_error("these are no rows for frozen weights");
+    const char* data = reinterpret_cast<const char*>(bytes.data());
+    compute([&] { value.weights->frozen->fill({data, Format(format), Index(bytes.size()) / row_bytes, transposed}); });
+}
+
 std::size_t moment_count(int rule) {
     if (rule == Update::sgd) return 0;
     return rule == Update::adam ? 2 : 1;
@@ -81,6 +102,9 @@ void add_parameter_functions(nb::module_& module) {
     module.def("flush_updates", [](nb::handle tensor) { flush_updates(parameter_of(tensor)); });
     module.def("assign", assign);
     module.def("set_requires_grad", set_requires_grad);
+    module.def("frozen", frozen);
+    module.def("standardise_frozen", standardise_frozen);
+    module.def("fill_frozen", fill_frozen);
     module.def("update", update, "updates"_a.noconvert());
 }
 

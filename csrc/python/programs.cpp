@@ -100,10 +100,27 @@ Pass pass(nb::handle p);
 
 Instruction instruction(nb::handle i) {
     Instruction result{};
-    result.kind = named<Instruction::Kind>(
-        i.attr("kind"), {"map", "product", "window_product", "take", "put", "top", "running_sum", "running_logsumexp",
-                         "running_rescaled_sum", "log_determinant", "invert", "sum_over_trees", "check", "number",
-                         "count_up", "dropout_mask", "uniform", "callback", "loop"});
+    result.kind = named<Instruction::Kind>(i.attr("kind"), {"map",
+                                                            "product",
+                                                            "window_product",
+                                                            "attention",
+                                                            "attention_slopes",
+                                                            "take",
+                                                            "put",
+                                                            "top",
+                                                            "running_sum",
+                                                            "running_logsumexp",
+                                                            "running_rescaled_sum",
+                                                            "log_determinant",
+                                                            "invert",
+                                                            "sum_over_trees",
+                                                            "check",
+                                                            "number",
+                                                            "count_up",
+                                                            "dropout_mask",
+                                                            "uniform",
+                                                            "callback",
+                                                            "loop"});
     result.write = named<Write>(i.attr("write"), {"assign", "add", "max"});
     result.sizes = each(i.attr("sizes"), term);
     result.operands = each(i.attr("operands"), operand);

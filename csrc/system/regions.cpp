@@ -88,4 +88,12 @@ void to_system(void* memory, std::size_t bytes) {
     if (first_unused < last_unused) madvise(pointer(first_unused), last_unused - first_unused, MADV_DONTNEED);
 }
 
+void* reserve_addresses(std::size_t bytes) {
+    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    return start;
+}
+
+void release_addresses(void* start, std::size_t bytes) { munmap(start, bytes); }
+
 }  // namespace plait

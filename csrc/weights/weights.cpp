@@ -15,6 +15,7 @@ constexpr Index work_of_a_call = 256;  // however little it adds
 }  // namespace
 
 void Weights::multiply_by(const Product& p) {
+    if (frozen) return frozen->multiply_by(p);
     if (Packed* matrix = packed(p)) return multiply_packed(p, matrix->panels());
     if (can_read_in_place(p)) return multiply_packed(p, nullptr);
     multiply(p);

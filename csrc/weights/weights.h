@@ -10,6 +10,7 @@
 #include "instructions/sums.h"
 #include "system/threads.h"
 #include "weights/arrangements.h"
+#include "weights/frozen.h"
 #include "weights/lazy_updates.h"
 #include "weights/packing.h"
 #include "weights/waiting_products.h"
@@ -68,6 +69,7 @@ class Weights {
 
     // The steps that a table's rows have yet to take, if there are any. Catch up before reading the weights.
     std::unique_ptr<LazyUpdates> lazy_updates;
+    std::unique_ptr<Frozen> frozen;
 
   private:
     struct Shard {
@@ -96,8 +98,10 @@ class Weights {
     std::vector<bool> is_touched_;
 };
 
+// Call before reading a value's floats where they lie.
 inline void catch_up(const Weights* weights) {
     if (weights && weights->lazy_updates) weights->lazy_updates->catch_up_all();
+    if (weights && weights->frozen) weights->frozen->thaw();
 }
 
 }  // namespace plait

@@ -13,6 +13,7 @@ from plait._engine.runtime.checking import check_gradients
 from plait._engine.runtime.mapping import map
 from plait._engine.runtime.profiling import profile
 from plait._errors import InputError
+from plait._ops.attention import attention
 from plait._ops.custom import custom_op
 from plait._ops.einsum import einsum
 from plait._ops.elementwise import (
@@ -38,6 +39,7 @@ from plait._ops.elementwise import (
     tanh,
     where,
 )
+from plait._ops.frozen import FrozenWeights
 from plait._ops.gathering import one_hot, scatter_add, take_along_axis
 from plait._ops.gradients import grad
 from plait._ops.losses import (
@@ -68,7 +70,7 @@ from plait._ops.reductions import (
     var,
 )
 from plait._ops.scanning import scan
-from plait._ops.shapes import add_n, arange, chunk, concat, flip, ones, pad, stack, transpose, zeros
+from plait._ops.shapes import add_n, append, arange, chunk, concat, flip, ones, pad, stack, transpose, zeros
 from plait._ops.sorting import argsort, sort, topk
 from plait._ops.tensor import Parameter, Tensor, tensor
 from plait._ops.windows import avg_pool2d, max_pool2d
@@ -82,16 +84,16 @@ if TYPE_CHECKING:
     from plait.tasks import compare, load, train
 
 __all__ = [
-    "InputError", "Parameter", "Tensor", "abs", "add_n", "arange", "argmax", "argsort", "avg_pool2d", "bernoulli",
-    "binary_cross_entropy_with_logits", "block", "categorical", "check_gradients", "chunk", "clip", "compare", "concat",
-    "cos", "cosine_similarity", "cross_entropy", "ctc_loss", "cumsum", "custom_op", "diagonal", "dropout", "einsum",
-    "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss", "inv", "kl_div", "layer_norm", "leaky_relu", "load",
-    "load_weights", "log", "log1p", "log_sigmoid", "log_softmax", "logcumsumexp", "logdet", "logsumexp", "map", "max",
-    "max_pool2d", "maximum", "mean", "min", "minimum", "nn", "no_grad", "norm", "one_hot", "ones", "optim", "pad",
-    "precision", "profile", "rand", "randn", "reference", "relu", "save_weights", "scan", "scatter_add", "seed",
-    "set_threads", "sigmoid", "silu", "sin", "softmax", "softplus", "sort", "sqrt", "squared_error", "stack", "std",
-    "sum", "take_along_axis", "tanh", "tensor", "topk", "train", "transpose", "tril", "triu", "unbatched", "var",
-    "where", "zeros",
+    "FrozenWeights", "InputError", "Parameter", "Tensor", "abs", "add_n", "append", "arange", "argmax", "argsort",
+    "attention", "avg_pool2d", "bernoulli", "binary_cross_entropy_with_logits", "block", "categorical",
+    "check_gradients", "chunk", "clip", "compare", "concat", "cos", "cosine_similarity", "cross_entropy", "ctc_loss",
+    "cumsum", "custom_op", "diagonal", "dropout", "einsum", "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss",
+    "inv", "kl_div", "layer_norm", "leaky_relu", "load", "load_weights", "log", "log1p", "log_sigmoid", "log_softmax",
+    "logcumsumexp", "logdet", "logsumexp", "map", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "nn",
+    "no_grad", "norm", "one_hot", "ones", "optim", "pad", "precision", "profile", "rand", "randn", "reference", "relu",
+    "save_weights", "scan", "scatter_add", "seed", "set_threads", "sigmoid", "silu", "sin", "softmax", "softplus",
+    "sort", "sqrt", "squared_error", "stack", "std", "sum", "take_along_axis", "tanh", "tensor", "topk", "train",
+    "transpose", "tril", "triu", "unbatched", "var", "where", "zeros",
 ]  # fmt: skip
 
 # What to write for PyTorch's and NumPy's other names.
@@ -100,6 +102,7 @@ _OTHER_NAMES = {
     "index_add": "scatter_add", "inverse": "inv", "logsigmoid": "log_sigmoid", "multinomial": "categorical(logits)",
     "permute": "transpose(x, axes)", "ones_like": "ones(x.shape)", "zeros_like": "zeros(x.shape)",
     "rand_like": "rand(x.shape)", "randn_like": "randn(x.shape)", "manual_seed": "seed",
+    "scaled_dot_product_attention": "attention(queries, keys, values)",
 }  # fmt: skip
 
 if not TYPE_CHECKING:

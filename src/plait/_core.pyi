@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 BFLOAT16_ISA: str  # the instruction set for products in bfloat16, or "none"
+INT8_ISA: str
 ISA: str  # the instruction set in use
 LARGEST_ID: int
 MAX_NESTING: int
@@ -63,12 +64,21 @@ def is_list_of_numbers(argument: Any, /) -> bool: ...
 def configure(modes: ContextVar[Any], coerce: Callable[[Any], Any], /) -> None: ...
 def supported_isas() -> list[str]: ...
 def supported_bfloat16_isas() -> list[str]: ...
+def supported_int8_isas() -> list[str]: ...
 def leaf(
     cls: type[Handle] | None, array: NDArray[Any], kind: int, role: int, lengths: int, requires_grad: bool
 ) -> Any: ...
+def frozen(cls: type[Handle], rows: int, columns: int, format: int, /) -> Any: ...
+def standardise_frozen(tensor: Handle, centres: NDArray[Any], spreads: NDArray[Any], /) -> None: ...
+def fill_frozen(tensor: Handle, bytes: NDArray[Any], format: int, transposed: bool, /) -> None:
+    """Give frozen weights their next rows. All but the last come in multiples of 64."""
+
 def wrap(stand_in: object, /) -> Any: ...
 def join(parts: tuple[Any, ...], new_axis: bool, /) -> Any:
     """The parts end to end, as one node however many they are; None where an op must do it, or say why not."""
+
+def append(parts: tuple[Any, ...], /) -> Any:
+    """Likewise, but written on after the first part, if that has room and nothing else has taken it."""
 
 def evaluate() -> None:
     """Compute this thread's pending tensors."""
@@ -144,6 +154,9 @@ def set_threads(count: int, /) -> None: ...
 def thread_count() -> int: ...
 def memory_use() -> tuple[int, int]:
     """The bytes in use, and those that wait in the pool."""
+
+def floats_recorded() -> int:
+    """The sizes of all the outputs that have been recorded so far, summed."""
 
 def spin(count: int, /) -> float:
     """Do about so many multiply-adds in registers, as fast as the instruction set in use can."""

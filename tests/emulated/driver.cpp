@@ -5,8 +5,8 @@
 
 #include "kernels/precision.h"
 
-namespace plait::isa {
-extern const ProductKernels PLAIT_ISA;
+namespace plait::isa::PLAIT_ISA {
+extern const ProductKernels bfloat16;
 }
 
 using plait::Index;
@@ -21,7 +21,7 @@ struct Header {
 };
 
 int main() {
-    const plait::ProductKernels& kernels = plait::isa::PLAIT_ISA;
+    const plait::ProductKernels& kernels = plait::isa::PLAIT_ISA::bfloat16;
     for (Header header; std::fread(&header, sizeof header, 1, stdin) == 1;) {
         const auto [floats, m, n, k, a, b, c, start] = header;
         std::vector<float> memory(floats);

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import plait
-from plait import nn
+from plait import _core, nn
 
 
 def halvings(start):
@@ -324,3 +324,14 @@ def test_unbatched_nodes_never_share_a_group():
     with plait.profile() as taken, plait.unbatched():
         _alive = [op(x) for op in (plait.tanh, plait.exp, plait.relu, plait.gelu) for x in [*xs, xs[1], *xs]]
     assert taken.steps == taken.nodes
+
+
+def test_under_no_grad_calls_wait_to_start_while_others_hold_much_memory():
+    def call(seed):
+        large = plait.zeros(2**23) + seed  # Its two tensors take 64 MB.
+        return large[0].item(), _core.memory_use()[0]
+
+    start = _core.memory_use()[0]
+    with plait.no_grad():
+        values, held = zip(*plait.map(call, range(24)), strict=True)
+    assert values == tuple(range(24)) and 2 * 2**25 < max(held) - start < 12 * 2**25

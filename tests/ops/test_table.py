@@ -111,9 +111,23 @@ def test_gradients_agree_with_finite_differences(case):
     plait.check_gradients(lambda: loss_of(case.op(*inputs)), learners([inputs]))
 
 
-@pytest.mark.parametrize("isa", [isa for isa in _core.supported_isas() if isa != _core.ISA])
-def test_the_other_instruction_sets_agree_too(isa):
+OTHERS = [("PLAIT_ISA", isa, "core_agrees or kernel") for isa in _core.supported_isas() if isa != _core.ISA]
+OTHERS += [("PLAIT_INT8", isa, "kernels and int8") for isa in _core.supported_int8_isas() if isa != _core.INT8_ISA]
+
+
+@pytest.mark.parametrize(("variable", "isa", "chosen"), OTHERS)
+def test_the_other_instruction_sets_agree_too(variable, isa, chosen):
     folder = os.path.dirname(__file__)
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", folder, "-k", "core_agrees or kernel"]
-    done = subprocess.run(command, env={**os.environ, "PLAIT_ISA": isa}, capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        folder,
+        "-k",
+        f"({chosen}) and not other_instruction",
+    ]
+    done = subprocess.run(command, env={**os.environ, variable: isa}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]

@@ -1,33 +1,18 @@
-// A tile of the product in AMX's eight registers, each a square of 16 x 16 lanes. Four hold sums, two hold pairs of
-// `a`, and two pairs of `b`. The intrinsics take a register's number only as a literal.
+// A tile of the product in AMX. Four registers hold sums, two hold pairs of `a`, and two pairs of `b`.
 #pragma once
 
+#include "../amx.h"
 #include "pairs.h"
 
 namespace plait {
 namespace {
 
-constexpr char isa_name[] = "amx";
-constexpr Index side = 16;
 constexpr Index depth_unit = 2 * side;
 constexpr int tile_rows = 2 * side;
 constexpr Index tile_columns = 2 * side;
 constexpr Index strip_rows = tile_rows;
 constexpr Index most_block = 256 * 1024;  // pairs of `b` at a time: they stay in the second cache
 constexpr bool reads_any_strides = false;
-
-struct alignas(64) TileShapes {
-    std::uint8_t palette, start_row, reserved[14];
-    std::uint16_t row_bytes[16];
-    std::uint8_t rows[16];
-};
-constexpr TileShapes whole_squares{1, 0, {}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-
-// Another library may use the registers between two products, so each product sets their shapes.
-struct TileRegisters {
-    TileRegisters() { _tile_loadconfig(&whole_squares); }
-    ~TileRegisters() { _tile_release(); }
-};
 
 // Of one or two squares each way. Every square is read and written whole.
 template <bool tall, bool wide>

@@ -7,11 +7,6 @@
 namespace plait {
 namespace {
 
-#if defined(__aarch64__)
-constexpr char isa_name[] = "arm_bf16";
-#else
-constexpr char isa_name[] = "avx512_bf16";
-#endif
 constexpr Index depth_unit = 2;
 constexpr int tile_rows = 6;  // 24 sums in 32 registers
 constexpr Index tile_columns = panel;

@@ -3,8 +3,6 @@
 //
 // `b` is rounded as it is packed, and `a` a strip of rows at a time. Each element is summed in order of k, in units
 // that start at the same k whatever the tiling, so a row's bits do not depend on how many rows there are.
-#include "../precision.h"
-
 #if defined(PLAIT_AMX)
 #include "amx_tiles.h"
 #else
@@ -86,9 +84,9 @@ void multiply(const Product& product, const float* packed) {
 
 }  // namespace
 
-namespace isa {
-extern const ProductKernels PLAIT_ISA;
-const ProductKernels PLAIT_ISA = {isa_name, panel, depth_unit, depth_unit / 2, pack, multiply};
-}  // namespace isa
+namespace isa::PLAIT_ISA {
+extern const ProductKernels bfloat16;
+const ProductKernels bfloat16 = {PLAIT_NAME(PLAIT_ISA), panel, depth_unit, depth_unit / 2, pack, multiply};
+}  // namespace isa::PLAIT_ISA
 
 }  // namespace plait

@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 PRECISIONS = {
     "float32": Precision.FLOAT32,
     "bfloat16": Precision.FLOAT32 if _core.BFLOAT16_ISA == "none" else Precision.BFLOAT16,
+    "int8": Precision.INT8,
 }
 
 
@@ -24,11 +25,14 @@ class precision:
     Sums, tensors, weights and optimisers stay in float32, and a gradient has the precision at which its op was written.
     As a context or a decorator it restores the earlier precision at the end. Called by itself, it holds for the rest of
     the thread. Where the processor cannot multiply bfloat16, products stay in float32.
+
+    `"int8"` is for `FrozenWeights` that are kept in int8: the rows that they multiply are rounded to int8 too. Other
+    products, and all gradients, are then in float32.
     """
 
     def __init__(self, name: str) -> None:
         if name not in PRECISIONS:
-            raise ValueError(f"the precision must be {' or '.join(map(repr, PRECISIONS))}, not {name!r}")
+            raise ValueError(f"the precision must be one of {', '.join(map(repr, PRECISIONS))}, not {name!r}")
         self._wanted = PRECISIONS[name]
         self._earlier = [_exchange(self._wanted)]
         self._is_unused = True

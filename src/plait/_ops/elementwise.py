@@ -47,9 +47,11 @@ def relu(x: Operand) -> Tensor:
 
 
 @block
-def gelu(x: Operand) -> Tensor:
-    """x P(N < x), for a standard normal N: the exact form, not the one with tanh."""
-    return result(apply("gelu", x))
+def gelu(x: Operand, approximate: str = "none") -> Tensor:
+    """x P(N < x), for a standard normal N. With `approximate="tanh"` it is the formula that GPT-2 uses."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}')
+    return result(apply("gelu" if approximate == "none" else "gelu_tanh", x))
 
 
 @block

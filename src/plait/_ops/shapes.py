@@ -168,6 +168,16 @@ def concat(tensors: Iterable[Operand], axis: int = 0) -> Tensor:
     return _concat(_as_tensors(parts, "concat"), axis) if whole is None else whole
 
 
+def append(x: Operand, rows: Operand) -> Tensor:
+    """`concat([x, rows])` for a tensor that keeps growing, such as a cache of keys and values.
+
+    The result shares the memory of `x`, so only the new rows are copied. `x` keeps its value, and appending to it a
+    second time copies it.
+    """
+    whole: Tensor | None = _core.append((x, rows))
+    return concat([x, rows]) if whole is None else whole
+
+
 def stack(tensors: Iterable[Operand], axis: int = 0) -> Tensor:
     """Join along a new axis."""
     parts = tuple(tensors)

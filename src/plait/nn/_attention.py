@@ -11,6 +11,7 @@ from plait._engine.blocks import block
 from plait._engine.ir.views import Kind
 from plait._engine.tracing.primitives import count_up, view_of
 from plait._ops import reductions
+from plait._ops.attention import attention
 from plait._ops.common import result
 from plait._ops.elementwise import gelu, relu, tanh, where
 from plait._ops.products import linear
@@ -64,6 +65,28 @@ def _masked(scores: Tensor, attn_mask: Tensor | None, is_causal: bool) -> Tensor
     return scores
 
 
+def attention_weights(q: Tensor, k: Tensor, attn_mask: Tensor | None = None, is_causal: bool = False) -> Tensor:
+    """`[heads, n, m]`, from queries `[n, heads, size]` and keys `[m, groups, size]`."""
+    (n, heads, size), (m, groups, _) = q.shape, k.shape
+    q = transpose(q.reshape(n, groups, heads // groups, size), (1, 2, 0, 3))
+    scores = (q @ transpose(k, (1, 2, 0))[:, None]).reshape(heads, n, m) * size**-0.5
+    return reductions.softmax(_masked(scores, attn_mask, is_causal))
+
+
+def _mixed(weights: Tensor, v: Tensor) -> Tensor:
+    """The heads side by side, from their weights and values `[m, groups, size]`."""
+    (heads, n, m), (_, groups, size) = weights.shape, v.shape
+    mixed = weights.reshape(groups, heads // groups, n, m) @ transpose(v, (1, 0, 2))[:, None]
+    return transpose(mixed, (2, 0, 1, 3)).reshape(n, heads * size)
+
+
+def _attended(q: Tensor, k: Tensor, v: Tensor, attn_mask: Tensor | None, is_causal: bool, dropout: Dropout) -> Tensor:
+    """The same. The weights exist only if a mask or dropout must change them."""
+    if attn_mask is not None or (dropout.training and dropout.p) or (is_causal and q.shape[0] != k.shape[0]):
+        return _mixed(dropout(attention_weights(q, k, attn_mask, is_causal)), v)
+    return attention(q, k, v, causal=is_causal).reshape(q.shape[0], q.shape[1] * v.shape[2])
+
+
 class MultiheadAttention(WithDropoutRate):
     """For each head, softmax(Q K' / sqrt(d)) V; the heads are then joined and projected.
 
@@ -100,27 +123,17 @@ class MultiheadAttention(WithDropoutRate):
         if any(x.ndim != 2 for x in inputs):
             raise ValueError(f"expected sequences, [length, {self.embed_dim}], but found {[x.shape for x in inputs]}")
         q, k, v = map(self._projected, inputs, range(3))
-        output, weights = self._attend(q, k, v, attn_mask, is_causal)
         if not need_weights:
-            return output, None
+            return self.out_proj(_attended(q, k, v, attn_mask, is_causal, self._dropout)), None
+        weights = self._dropout(attention_weights(q, k, attn_mask, is_causal))
+        output = self.out_proj(_mixed(weights, v))
         return output, reductions.mean(weights, axis=0) if average_attn_weights else weights
 
     def _projected(self, x: Tensor, role: int) -> Tensor:
-        """As queries (0), keys (1) or values (2)."""
+        """As queries (0), keys (1) or values (2): `[length, heads, head size]`."""
         bias = None if self.in_proj_bias is None else chunk(self.in_proj_bias, 3)[role]
-        return linear(x, chunk(self.in_proj_weight, 3)[role], bias)
-
-    def _attend(
-        self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, is_causal: bool
-    ) -> tuple[Tensor, Tensor]:
-        q, k, v = map(self._heads, (query, key, value))
-        scores = q @ transpose(k, (0, 2, 1)) * (self.embed_dim // self.num_heads) ** -0.5  # [heads, n, m]
-        weights = self._dropout(reductions.softmax(_masked(scores, attn_mask, is_causal)))
-        return self.out_proj(transpose(weights @ v, (1, 0, 2)).reshape(query.shape[0], self.embed_dim)), weights
-
-    def _heads(self, x: Tensor) -> Tensor:
-        """`[length, embed_dim]` as `[heads, length, head size]`."""
-        return transpose(x.reshape(x.shape[0], self.num_heads, self.embed_dim // self.num_heads), (1, 0, 2))
+        projected = linear(x, chunk(self.in_proj_weight, 3)[role], bias)
+        return projected.reshape(x.shape[0], self.num_heads, self.embed_dim // self.num_heads)
 
 
 class GroupedQueryAttention(WithDropoutRate):
@@ -163,18 +176,12 @@ class GroupedQueryAttention(WithDropoutRate):
         if x.ndim != 2 or context.ndim != 2:
             raise ValueError(f"expected sequences, [length, {self.embed_dim}], but found {[x.shape, context.shape]}")
         n, m, groups, size = x.shape[0], context.shape[0], self.num_kv_heads, self.head_dim
-        shared = self.num_heads // groups
         q = self.q_proj(x).reshape(n, self.num_heads, size)
         k = self.k_proj(context).reshape(m, groups, size)
         v = self.v_proj(context).reshape(m, groups, size)
         if self.rotary is not None:
             q, k = self.rotary(q), self.rotary(k)
-        q = transpose(q.reshape(n, groups, shared, size), (1, 2, 0, 3))  # [groups, shared, n, size]
-        k, v = transpose(k, (1, 2, 0))[:, None], transpose(v, (1, 0, 2))[:, None]  # broadcast over those that share
-        scores = (q @ k).reshape(self.num_heads, n, m) * size**-0.5
-        weights = self._dropout(reductions.softmax(_masked(scores, attn_mask, is_causal)))
-        heads = weights.reshape(groups, shared, n, m) @ v
-        return self.o_proj(transpose(heads, (2, 0, 1, 3)).reshape(n, self.num_heads * size))
+        return self.o_proj(_attended(q, k, v, attn_mask, is_causal, self._dropout))
 
 
 class TransformerEncoderLayer(Module):

@@ -11,6 +11,7 @@ from plait import _core
 from plait._arrays import Array
 from plait._engine.runtime.interleaving import note_use
 from plait._ops.common import Operand
+from plait._ops.frozen import FrozenWeights
 from plait._ops.tensor import Parameter, Tensor
 
 
@@ -55,7 +56,7 @@ class Module:
         """Each parameter once, with its key in `state_dict()`."""
         first: dict[int, tuple[str, Parameter]] = {}
         for key, parameter in self._keyed_parameters().items():
-            if not isinstance(parameter, Buffer):
+            if not isinstance(parameter, Buffer | FrozenWeights):
                 first.setdefault(id(parameter), (key, parameter))
         return list(first.values())
 

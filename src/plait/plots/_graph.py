@@ -67,7 +67,7 @@ def _sources(node: Node, nodes: dict[int, Node]) -> list[int]:
 
 
 def _kind(node: Node) -> str:
-    return legible(node.op) or ("parameter" if node.tensor._role == Role.PARAMETER else "input")
+    return legible(node.op) or ("parameter" if Role(node.tensor._role).is_stored else "input")
 
 
 def _fill(node: Node) -> str:

@@ -186,7 +186,7 @@ def _captures(
             results.append(source.number)
         elif id(source) in tensors:
             operands.append(numbers[tensors[id(source)]])
-        elif source._role == Role.PARAMETER:
+        elif Role(source._role).is_stored:
             operands.append(len(places))
             places.append(Place(Read.CONSTANT, None, source, "", "", source, Check.TENSOR, source))
         else:

@@ -18,6 +18,10 @@ CallKind: TypeAlias = Literal[
     # Likewise, where the last axes are (row, column, filter, row in the window, column in it, channel). The function
     # says what the operands are: "results" (y, x, f, perhaps a start), "windows" (x, y, f) or "filters" (f, y, x).
     "window_product",
+    # These two are given where their arrays start; attention.py lists the arguments. The operands are the result, the
+    # queries, keys and values, and perhaps a bias.
+    "attention",
+    "attention_slopes",  # the gradients of those, end to end; a last operand is the gradient of the result
     "take",  # out = table[ids]; the arguments are the stride and size of the indexed axis
     "put",  # table[ids] += values; the same arguments
     "pool",  # find_winners, take_winners or put_winners; the arguments are the window's (size, stride), twice
@@ -43,6 +47,7 @@ class Precision(IntEnum):
 
     FLOAT32 = 0
     BFLOAT16 = 1
+    INT8 = 2  # if one of them is frozen weights in int8; otherwise as float32
 
 
 class Callback(NamedTuple):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from plait._engine.ir.attention import Attention
 from plait._engine.ir.calls import Call, Callback, copying, matrix_starts, running
 from plait._engine.ir.functions import FUNCTIONS
-from plait._engine.ir.sizes import Size, same
+from plait._engine.ir.sizes import Size, product, same
 from plait._engine.ir.views import Shape, View, constant, fresh, fresh_like
 
 GradientOf: TypeAlias = Callable[[View], View]  # the same view, on the register's gradient
@@ -65,6 +66,17 @@ def _product(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
     if start and start[0].requires_grad:
         summed = [axis for axis, stride in enumerate(g.strides) if same(stride, 0) and not same(g.shape[axis], 1)]
         yield copying(gradient_of(start[0]).without(summed), g.without(summed), accumulate=True)
+
+
+def _attention(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
+    """The weights were never kept, so they are computed again."""
+    attention = Attention.of(call)
+    slopes = fresh((*g.shape, sum(map(product, attention.slope_shapes())))).select(g.rank, 0)
+    strides = attention.heads * attention.value_size, attention.value_size
+    yield Call("attention_slopes", (slopes, *call.inputs, g), arguments=(*call.arguments, *strides))
+    for view, slope in zip(attention.inputs(call), attention.slopes(slopes), strict=False):
+        if view.requires_grad:
+            yield copying(gradient_of(view), slope, accumulate=True)
 
 
 def _take(call: Call, g: View, gradient_of: GradientOf) -> Iterator[Call]:
@@ -171,6 +183,7 @@ _RULES = {
     "max": _max,
     "product": _product,
     "window_product": _product,
+    "attention": _attention,
     "take": _take,
     "put": _put,
     "running_sum": _running_sum,

@@ -35,6 +35,15 @@ def _normal_density(x: Array) -> Array:
     return np.asarray(np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
 
 
+def _gelu_logit(x: Array, cubic: float = 0.044715) -> Array:
+    """(1 + tanh(u)) / 2 is the sigmoid of 2 u."""
+    return np.asarray(2 * math.sqrt(2 / math.pi) * (x + cubic * x**3))
+
+
+def _gelu_tanh_slope(x: Array) -> Array:
+    return np.asarray(_sigmoid(_gelu_logit(x)) * (1 + _sigmoid(-_gelu_logit(x)) * _gelu_logit(x, 3 * 0.044715)))
+
+
 def to_bfloat16(x: Array) -> Array:
     """The nearest float32 whose lower 16 bits are zero. A tie goes to the even one."""
     bits = x.astype(np.float32).view(np.uint32)
@@ -57,6 +66,9 @@ FUNCTIONS = {
     "sigmoid": _define(_sigmoid, lambda g, a, y: ("sigmoid_slope", g, y)),
     "relu": _define(lambda a: np.maximum(a, 0), lambda g, a, y: ("relu_slope", g, y)),
     "gelu": _define(lambda a: a * _normal_below(a), lambda g, a, y: ("gelu_slope", g, a)),
+    "gelu_tanh": _define(
+        lambda a: np.maximum(a, -1000) * _sigmoid(_gelu_logit(a)), lambda g, a, y: ("gelu_tanh_slope", g, a)
+    ),
     "softplus": _define(lambda a: np.logaddexp(0, a), lambda g, a, y: ("multiply", g, ("sigmoid", a))),
     "silu": _define(lambda a: np.maximum(a, -1000) * _sigmoid(a), lambda g, a, y: ("silu_slope", g, a)),
     "sin": _define(np.sin, lambda g, a, y: ("multiply", g, ("cos", a))),
@@ -110,6 +122,7 @@ FUNCTIONS = {
     "sigmoid_slope": _define(lambda g, y: g * y * (1 - y), None, None),
     "relu_slope": _define(lambda g, y: np.where(y <= 0, 0, g), None, None),
     "gelu_slope": _define(lambda g, x: g * (_normal_below(x) + x * _normal_density(x)), None, None),
+    "gelu_tanh_slope": _define(lambda g, x: g * _gelu_tanh_slope(np.clip(x, -1000, 1000)), None, None),
     "silu_slope": _define(lambda g, x: g * _sigmoid(x) * (1 + np.clip(x, -1000, 1000) * _sigmoid(-x)), None, None),
     "exp_shifted_slope": _define(lambda g, x, shift: g * np.exp(x - shift), None, None, None),
     "maximum_slope": _define(lambda g, a, b: np.where(a < b, 0, np.where(a == b, g / 2, g)), None, None, None),

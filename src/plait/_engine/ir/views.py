@@ -33,6 +33,12 @@ class Role(IntEnum):
     ORDINARY = 0
     DERIVED_WEIGHTS = 1  # computed from parameters alone
     PARAMETER = 2
+    FROZEN = 3
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is weights that a model holds."""
+        return self >= Role.PARAMETER
 
 
 @dataclass(eq=False, slots=True)

@@ -68,7 +68,7 @@ def _lower(call: Call, depth: int) -> Iterator[Instruction]:
     elif call.kind == "pool":
         write = "add" if call.accumulate else "assign"
         yield Instruction("map", call.operands, _ordered_axes(call, depth), write, call.arguments, call.function)
-    elif call.inputs and call.kind != "callback":
+    elif call.inputs and call.kind not in ("callback", "attention", "attention_slopes"):
         axes = _ordered_axes(call, depth)
         yield Instruction(call.kind, call.operands, axes, arguments=call.arguments, detail=call.error)
     else:

@@ -20,6 +20,9 @@ def work_of(code: list[Instruction]) -> Size:
 def _work_of_an_iteration(instruction: Instruction) -> Size:
     if instruction.kind in ("log_determinant", "invert"):
         return _WORK_OF_AN_ELEMENT * product(instruction.arguments[:1] * 3)
+    if instruction.kind.startswith("attention"):
+        queries, keys, heads, _, size, value_size = instruction.arguments[:6]
+        return queries * keys * heads * (size + value_size)
     if instruction.kind.startswith("running"):
         return _WORK_OF_AN_ELEMENT * instruction.arguments[0]
     return 1 if instruction.kind in ("product", "window_product") else _WORK_OF_AN_ELEMENT

@@ -79,7 +79,7 @@ class Reference(Interpreter):
         source = Source(values.size, requires_grad=tensor._requires_grad, data=values.astype(np.float64).reshape(-1))
         source.tensor, source.version = tensor, _version(tensor)
         view = View(source, values.shape, dense_strides(values.shape), kind=Kind(tensor._kind))
-        if tensor._role == Role.PARAMETER:
+        if Role(tensor._role).is_stored:
             self.sources[id(tensor)] = view
         return view
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from plait._arrays import Array
+from plait._engine.ir.attention import NO_BIAS, Attention
 from plait._engine.ir.calls import Call, Precision
 from plait._engine.ir.functions import FUNCTIONS, to_bfloat16
 from plait._engine.ir.sizes import fix
@@ -66,6 +67,32 @@ def _product(call: Call) -> None:
     axes, reduced = list(range(a.ndim)), _reduced_axes(call)
     sums = np.einsum(a, axes, b, axes, [axis for axis in axes if axis not in reduced])
     _write(call, np.expand_dims(sums, reduced) + start)
+
+
+def _attention(call: Call) -> None:
+    """Or its slopes. The axes are i for queries, j for keys, and h for heads."""
+    attention = Attention.of(call)
+    queries, keys, heads, key_heads, _, value_size, causal, window, bias = map(fix, attention)
+    q, k, v, *rest = map(array_of, attention.inputs(call))
+    k, v = (x.repeat(heads // key_heads, axis=1) for x in (k, v))
+    distances = (keys - queries + np.arange(queries))[:, None, None] - np.arange(keys)
+    is_seen = ((distances >= 0) | (not causal)) & ((abs(distances) < window) | (not window))
+    scores = np.where(is_seen, np.einsum("ihd,jhd->ihj", q, k) + (0 if bias == NO_BIAS else rest[0]), -np.inf)
+    log_total = np.logaddexp.reduce(scores, -1, keepdims=True, initial=-np.inf)
+    weights = np.exp(scores - np.where(log_total == -np.inf, 0, log_total))
+    if call.kind == "attention":
+        out = call.out.append(queries, heads * value_size).append(heads, value_size).append(value_size, 1)
+        array_of(out)[...] = np.einsum("ihj,jhd->ihd", weights, v)
+        return
+    of_weights = np.einsum("ihd,jhd->ihj", rest[-1], v)
+    of_scores = weights * (of_weights - (weights * of_weights).sum(-1, keepdims=True))
+    of_keys, of_values = (
+        np.einsum("ihj,ihd->jhd", a, b).reshape(keys, key_heads, heads // key_heads, b.shape[-1]).sum(2)
+        for a, b in [(of_scores, q), (weights, rest[-1])]
+    )
+    slopes = np.einsum("ihj,jhd->ihd", of_scores, k), of_keys, of_values, of_scores
+    for view, slope in zip(attention.slopes(call.out), slopes, strict=False):
+        array_of(view)[...] = slope
 
 
 def _indexed(table: View, call: Call) -> Array:
@@ -197,6 +224,8 @@ _KERNELS = {
     "max": _map,
     "product": _product,
     "window_product": _product,
+    "attention": _attention,
+    "attention_slopes": _attention,
     "take": _take,
     "put": _put,
     "pool": _pool,

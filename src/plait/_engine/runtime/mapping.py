@@ -18,6 +18,7 @@ Example = TypeVar("Example")
 Result = TypeVar("Result")
 
 _MOST_IN_FLIGHT = 256
+_MOST_BYTES = 256 << 20
 
 
 def yield_to_other_calls() -> bool:
@@ -33,11 +34,27 @@ def yield_to_other_calls() -> bool:
     return True
 
 
+class _Memory:
+    """What the calls in flight hold, and what their pending tensors will add."""
+
+    def __init__(self) -> None:
+        self._start = self._in_use = _core.memory_use()[0]
+        self._recorded = _core.floats_recorded()
+
+    def note_evaluation(self) -> None:
+        self._in_use, self._recorded = _core.memory_use()[0], _core.floats_recorded()
+
+    @property
+    def is_full(self) -> bool:
+        return self._in_use - self._start + 4 * (_core.floats_recorded() - self._recorded) > _MOST_BYTES
+
+
 def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> list[Result]:
     """`[function(e) for e in examples]`, batched even though `function` asks for values as it goes.
 
-    A call that asks for a value waits until the others have asked for theirs. Up to 256 are in flight. Each has its
-    own random stream and its own copy of the modes. If several raise, the earliest example's exception comes out.
+    A call that asks for a value waits until the others have asked for theirs. Up to 256 are in flight, and new ones
+    start as others finish; under `no_grad()`, none starts while those in flight hold 256 MB. Each has its own random
+    stream and its own copy of the modes. If several raise, the earliest example's exception comes out.
     Calls that change what they share, such as `self.cache`, a parameter or NumPy's generator, run one at a time if the
     first is seen to do so. If that shows only later, it is an error.
     """
@@ -71,12 +88,16 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
             interleaving.check(by_name_only=True)
 
     waiting: Iterator[tuple[int, Example]] = enumerate(examples)
+    memory = _Memory()
     previous: Any = None
     start: tuple[int, Example] | None = None  # the next example, if it has been held back
     try:
         while True:
+            memory = memory if in_flight else _Memory()
             most = 1 if interleaving.is_serial else _MOST_IN_FLIGHT
             while failure is None and len(in_flight) < most:
+                if in_flight and not outer.gradients and memory.is_full:
+                    break
                 start = start or next(waiting, None)
                 if start is None:
                     break
@@ -95,6 +116,7 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
                 break
             if not yield_to_other_calls():  # of nested maps, the outermost evaluates
                 _core.evaluate()
+            memory.note_evaluation()
             states = interleaving.generator_states()
             for index in list(in_flight):
                 if index in in_flight:

@@ -55,8 +55,8 @@ class Tracer(Interpreter):
         view = fresh(shape, kind, (variable(low), variable(high)) if kind == Kind.INTEGER else None)
         view.register.storage = "input"
         view.register.index = len(self.inputs)
-        view.register.requires_grad = kind == Kind.REAL
-        view.register.shared = role == Role.PARAMETER
+        view.register.requires_grad = kind == Kind.REAL and role != Role.FROZEN
+        view.register.shared = role.is_stored
         self.inputs.append(view)
         self.roles[view.register] = role
         return view
@@ -79,7 +79,7 @@ class Tracer(Interpreter):
         self.statements.append(call)
 
     def is_table(self, view: View) -> bool:
-        return self.roles.get(view.register) == Role.PARAMETER and view.rank == 2 and view.is_whole
+        return self.roles.get(view.register, Role.ORDINARY).is_stored and view.rank == 2 and view.is_whole
 
     def bounds(self, ids: View) -> tuple[Size, Size] | None:
         return ids.bounds

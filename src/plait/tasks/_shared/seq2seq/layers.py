@@ -12,6 +12,7 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import DescentSettings
 from plait._training.settings import setting
+from plait.nn._attention import attention_weights
 
 RECURRENT = {"lstm": nn.LSTM, "gru": nn.GRU}
 
@@ -76,11 +77,11 @@ class Attention(nn.MultiheadAttention):
     def remember(self, xs: Tensor) -> Memory:
         return self._projected(xs, 1), self._projected(xs, 2)
 
-    def recall(self, xs: Tensor, memory: Memory, is_causal: bool = False) -> Tensor:
-        return self._attend(self._projected(xs, 0), *memory, None, is_causal)[0]
+    def recall(self, xs: Tensor, memory: Memory, causal: bool = False) -> Tensor:
+        return self.out_proj(plait.attention(self._projected(xs, 0), *memory, causal=causal).reshape(xs.shape))
 
     def weights(self, xs: Tensor, memory: Memory) -> Tensor:
-        return self._attend(self._projected(xs, 0), *memory, None, False)[1]
+        return attention_weights(self._projected(xs, 0), memory[0])
 
 
 class SelfAttention(nn.Module):
@@ -93,7 +94,7 @@ class SelfAttention(nn.Module):
         keys, values = self.attention.remember(xs)
         if state is not None:
             keys, values = plait.concat([state[0], keys]), plait.concat([state[1], values])
-        return self.attention.recall(xs, (keys, values), is_causal=state is None), (keys, values)
+        return self.attention.recall(xs, (keys, values), causal=True), (keys, values)
 
 
 class DecoderLayer(nn.Module):

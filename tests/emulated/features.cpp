@@ -1,0 +1,6 @@
+// In place of csrc/kernels/features.cpp: a processor that has all that intrinsics.h models.
+#include "kernels/features.h"
+
+plait::Features plait::processor_features() {
+    return {.avx_vnni = true, .avx512_vnni = true, .avx512_bf16 = true, .amx = true};
+}
