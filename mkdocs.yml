@@ -45,6 +45,7 @@ nav:
       - caption: caption.md
       - handwriting: handwriting.md
       - scores.md
+      - hub.md
       - pretrained.md
       - plots.md
       - cluster.md

@@ -28,8 +28,8 @@ PUBLIC = {id(getattr(module, name)) for module in MODULES for name in module.__a
 
 # Users get these from plait or subclass them, so their arguments are not shown.
 NOT_MADE_BY_USERS = {
-    "Comparison", "DescentSettings", "Distribution", "Encoder", "Fitted", "InputError", "Metric", "Model", "Optimizer",
-    "Reader", "Settings", "Stack", "TaskContract", "Tensor",
+    "Comparison", "Decoder", "DescentSettings", "Distribution", "Encoder", "Fitted", "InputError", "Metric", "Model",
+    "Optimizer", "Reader", "Settings", "Stack", "TaskContract", "Tensor",
 }  # fmt: skip
 
 # The other methods of these classes serve plait's training loop, and are not for the author of a task.

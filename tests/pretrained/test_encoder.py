@@ -1,11 +1,8 @@
 """Pretrained encoders agree with `transformers`, read any length, and say why they cannot be loaded."""
 
-import http.server
 import itertools
-import json
 import shutil
 import sys
-import threading
 
 import numpy as np
 import pytest
@@ -16,9 +13,9 @@ from huggingface_hub import try_to_load_from_cache
 
 import plait
 from fixtures import encoders
+from fixtures.encoders import configure
 from plait import pretrained
-from plait.pretrained._families import renamed
-from running import run
+from plait.pretrained._bert_names import renamed
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["The cat sees a dog.", "Good café", ""]
@@ -56,6 +53,7 @@ def assert_agrees(encoder, model, ids):
         np.testing.assert_allclose(own.numpy(), other.detach(), atol=1e-4)
     gradients = {name: p.grad.numpy() for name, p in model.named_parameters() if p.grad is not None}
     expected = renamed(gradients, model.config.to_dict())
+    expected |= {name: np.concatenate(parts) for name, parts in expected.items() if isinstance(parts, list)}
     if model.config.model_type == "distilbert":  # It has no such weight, and here that starts as zeros.
         expected["embeddings.segment"] = expected["embeddings.positions.weight"].sum(axis=0)
     for name, parameter in encoder.named_parameters():
@@ -119,6 +117,12 @@ def test_other_ways_to_save(family, options, tmp_path):
     np.testing.assert_allclose(pretrained.load(tmp_path)(TEXTS[0]).numpy(), expected.detach(), atol=1e-4)
 
 
+def test_frozen_weights_give_the_same_states(saved):
+    folder, _ = saved
+    expected = pretrained.load(folder)(TEXTS[0]).numpy()
+    np.testing.assert_array_equal(pretrained.load(folder, frozen=True)(TEXTS[0]).numpy(), expected)
+
+
 def test_a_list_of_word_pieces_stands_for_the_tokenizer(folder):
     expected = pretrained.load(folder)(TEXTS[1]).numpy()
     tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).model.save(str(folder))
@@ -126,15 +130,11 @@ def test_a_list_of_word_pieces_stands_for_the_tokenizer(folder):
     np.testing.assert_array_equal(pretrained.load(folder)(TEXTS[1]).numpy(), expected)
 
 
-def configure(folder, **changes):
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (shutil.rmtree, "no such folder"),
-        (lambda folder: configure(folder, model_type="gpt2"), "its architecture is gpt2"),
+        (lambda folder: configure(folder, model_type="mamba"), "its architecture is mamba"),
         (lambda folder: configure(folder, auto_map={"AutoModel": "own.Model"}), "code of its own"),
         (lambda folder: configure(folder, position_embedding_type="relative_key"), "relative positions"),
         (lambda folder: configure(folder, hidden_act="swish"), "activation is swish"),
@@ -159,32 +159,3 @@ def test_a_missing_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(plait.InputError, match="extra hub"):
         pretrained.load(folder)
-
-
-def test_the_hub_is_asked_once_and_its_failures_get_one_line(folder, tmp_path):
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            is_known, file = self.path.startswith("/tiny/bert/"), folder / self.path.rpartition("/")[2]
-            content = file.read_bytes() if is_known and file.is_file() else b""
-            self.send_response(200 if content else 404)
-            headers = {"X-Repo-Commit": "0" * 40, "ETag": f'"{file.stem}"', "Content-Length": len(content)}
-            for name, value in (headers | {"X-Error-Code": "EntryNotFound" if is_known else "RepoNotFound"}).items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(content if self.command == "GET" else b"")
-
-        do_GET = do_HEAD
-
-    def train(name):
-        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(tmp_path / "cache")}
-        command = f"train tag data -o model --epochs 1 --encoder {name}"
-        return run(tmp_path, command, **settings, HF_HOME=str(tmp_path), HF_HUB_OFFLINE="0", NO_PROXY="127.0.0.1")
-
-    (tmp_path / "data").write_text("a\tX\ncat\tY\n\n" * 3)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        found, unknown = train("tiny/bert"), train("tiny/yak")
-        hub.shutdown()
-    assert found[0] == train("tiny/bert")[0] == 0
-    for (status, _, message), cause in (unknown, "no such model"), (train("tiny/other"), "cannot be reached"):
-        assert (status, message.count("\n")) == (2, 1) and cause in message

@@ -13,6 +13,7 @@ import plait
 from fixtures import corpus
 from plait.tasks._builtin.lm import adaptive
 from plait.tasks._builtin.lm.network import Network, NetworkSettings
+from plait.tasks._builtin.lm.sampling import LineSampling
 from plait.tasks._builtin.lm.windows import batches_of
 
 TRAIN, DEV = corpus.sentences(600, 1), corpus.sentences(40, 2)
@@ -265,3 +266,12 @@ def test_the_adaptive_softmax_over_many_bands(monkeypatch):
 
 def test_a_vocabulary_of_200_000_words_makes_a_small_model():
     assert sum(math.prod(p.shape) for p in Network(200_000, NetworkSettings(arch="lstm")).parameters()) < 17_000_000
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"), [({}, 4), ({"top_k": 2}, 2), ({"top_p": 0.75}, 3), ({"top_k": 3, "top_p": 0.75}, 2)]
+)
+def test_a_token_is_drawn_from_the_likeliest_in_proportion(options, kept):
+    shares, random = np.array([0.4, 0.3, 0.2, 0.1]), np.random.default_rng(0)
+    drawn = [LineSampling(temperature=2, **options).draw(2 * np.log(shares), random) for _ in range(3000)]
+    np.testing.assert_allclose(np.bincount(drawn) / 3000, shares[:kept] / shares[:kept].sum(), atol=0.03)

@@ -1,5 +1,6 @@
 """The command `plait`: the only place that prints."""
 
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -15,6 +16,7 @@ from plait._ranks import ECHO
 def main() -> NoReturn:
     """Runs a command. Typer ends an interrupt with 130, and a closed pipe quietly."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(50_000)  # By default, importing and tracing would set off collections that find nothing.
     show_warnings()
     try:
         arguments = sys.argv[1:] or ["--help"]

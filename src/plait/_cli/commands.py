@@ -1,20 +1,24 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick. `options` are the tasks' flags."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from plait._cli.streams import check_apart_from, write
+from plait._cli.streams import check_apart_from, write, write_pieces
 from plait._errors import InputError
 
 if TYPE_CHECKING:
     from plait.tasks import Model
 
 ModelFile = Annotated[
-    Path, Argument(metavar="MODEL", help="A file that plait train wrote, an ARPA file or word vectors.")
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A file from plait train, an ARPA file, word vectors, or a language model's folder or name on the hub.",
+    ),
 ]
 LabelledFile = Annotated[str, Argument(metavar="FILE", help="Labelled data, in the form of the training data.")]
 Targets = Annotated[
@@ -91,7 +95,7 @@ def evaluate(
     from plait._training.scores import flat
 
     check_apart_from([model, file, target])
-    loaded = _load(model, threads)
+    loaded = _load(model, threads, options)
     scores = evaluated(loaded, _with_targets(file, target, loaded.task), options)
     write(json.dumps(flat(scores)) if as_json else score_tables(scores))
 
@@ -108,13 +112,13 @@ def report(
     """Write a web page of a model's scores, pictures and mistakes."""
     from plait.plots._report import write_report
 
-    loaded = _load(model, threads)
-    write_report(loaded, model, _with_targets(file, target, loaded.task), output, overwrite, options)
+    loaded = _load(model, threads, options)
+    write_report(loaded, Path(model), _with_targets(file, target, loaded.task), output, overwrite, options)
 
 
 def compare(
-    a: Annotated[Path, Argument(metavar="A", help="A model.")],
-    b: Annotated[Path, Argument(metavar="B", help="Another model of the same task.")],
+    a: Annotated[str, Argument(metavar="A", help="A model.")],
+    b: Annotated[str, Argument(metavar="B", help="Another model of the same task.")],
     file: LabelledFile,
     target: Targets = None,
     as_json: Json = False,
@@ -126,9 +130,9 @@ def compare(
     from plait._cli.tables import comparison_table
 
     check_apart_from([a, b, file, target])
-    first = _load(a, threads)
-    comparison = tasks.compare(first, _load(b), _with_targets(file, target, first.task), **options)
-    write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, str(a), str(b)))
+    first = _load(a, threads, options)
+    comparison = tasks.compare(first, _load(b, None, options), _with_targets(file, target, first.task), **options)
+    write(json.dumps(comparison._asdict()) if as_json else comparison_table(comparison, a, b))
 
 
 def predict(
@@ -139,33 +143,48 @@ def predict(
 ) -> None:
     """Write a model's answer for each input, in order."""
     check_apart_from([model, file])
-    for answer in printed_answers(_load(model, threads), file, options):
+    for answer in printed_answers(_load(model, threads, options), file, options):
         write(answer)
 
 
 def generate(
     model: ModelFile,
-    prompt: Annotated[str, Option(metavar="TEXT", help="lm: the start of each line. handwriting: what to write.")] = "",
+    prompt: Annotated[str, Option(metavar="TEXT", help="lm: the start of each text. handwriting: what to write.")] = "",
+    prompts: Annotated[
+        str | None, Option(metavar="FILE", help="A prompt on each line, or in a table's column.")
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. A name in .svg draws handwriting.")
     ] = None,
+    as_json: Annotated[
+        bool, Option("--json", help="lm: a JSON object on a line for each sample, with its prompt.")
+    ] = False,
     overwrite: Overwrite = False,
     threads: Threads = None,
     **options: Any,
 ) -> None:
     """Sample text from a language model, or handwriting."""
+    from plait._cli.chat import converse
     from plait._cli.files import write_samples, writing_to
     from plait._training.model import generated
 
-    loaded = _load(model, threads)
-    samples = generated(loaded, prompt, options)
-    if output is None or output == Path("-"):
-        check_apart_from([model])
-        for sample in samples:
+    loaded, output = _load(model, threads, options), None if output == Path("-") else output
+    samples = generated(loaded, prompt, prompts, options)
+    shown = (
+        json.dumps({"prompt": own, "text": text}) if as_json and isinstance(text, str) else text
+        for own, text in samples
+    )
+    if output:
+        with writing_to(output, [model, prompts], overwrite):
+            return write_samples(output, loaded.task, shown)
+    check_apart_from([model, prompts])
+    if prompts is not None or as_json or "count" in options:
+        for sample in shown:
             write(str(sample))
+    elif options.get("chat") and not prompt:
+        converse(loaded, options)
     else:
-        with writing_to(output, [model], overwrite):
-            write_samples(output, loaded.task, samples)
+        write_pieces(loaded.stream(prompt, **options))
 
 
 def export(
@@ -210,12 +229,12 @@ def printed_answers(model: "Model", inputs: Any, given: dict[str, Any]) -> Itera
     return model._task.printed(model._task.answered(inputs, options), options)
 
 
-def _load(model: Path, threads: int | None = None) -> "Model":
+def _load(model: str, threads: int | None = None, options: Mapping[str, Any] = {}) -> "Model":
     from plait._training.train import use_threads
     from plait.tasks import load
 
     use_threads(threads)
-    return load(model)
+    return load(model, precision=options.get("precision"))
 
 
 def _with_targets(file: str, targets: str | None, task: str) -> str | tuple[str, str]:

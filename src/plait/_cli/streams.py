@@ -10,15 +10,25 @@ from plait._errors import InputError
 from plait._ranks import training_ranks
 
 
-def write(text: str) -> None:
+def write(text: str, end: str = "\n") -> None:
     """A line of a command's result, in UTF-8 whatever the locale. It is exact, unless a terminal is to show it."""
     from plait.formats._messages import printable
     from plait.formats._writing import naming
 
     with naming("standard output"):
         shown = printable(text) if sys.stdout.isatty() else text
-        sys.stdout.buffer.write(f"{shown}\n".encode(errors="backslashreplace"))
+        sys.stdout.buffer.write(f"{shown}{end}".encode(errors="backslashreplace"))
         sys.stdout.buffer.flush()
+
+
+def write_pieces(pieces: Iterable[str]) -> str:
+    """A line that is shown as it is made. It also gives the whole."""
+    written = []
+    for piece in pieces:
+        write(piece, end="")
+        written.append(piece)
+    write("")
+    return "".join(written)
 
 
 def say(line: str) -> None:

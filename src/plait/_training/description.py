@@ -9,8 +9,8 @@ def summary(model: Model) -> dict[str, str]:
     lines = {"task": model.task, "vocabularies": task.describe()}
     if columns := columns_read(task).describe():
         lines["reads"] = columns
-    lines["weights"] = f"{sum(array.size for array in task.arrays().values()):,}"
-    if not model.history:  # It came from an ARPA file or a file of vectors.
+    lines["weights"] = f"{task.weight_count():,}"
+    if not model.history:  # It came from the hub, an ARPA file or a file of vectors.
         return lines
     best, last, idle = best_epoch(model.history), model.history[-1], task.settings.idle()
     return lines | {

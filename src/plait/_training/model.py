@@ -15,6 +15,7 @@ from plait._training import storage
 from plait._training.exporting import export_format
 from plait._training.metric import Scores, score
 from plait._training.reader import Data, Reader
+from plait._training.sampling import Sampling, read_prompts
 from plait._training.scores import flat
 from plait._training.settings import Settings
 from plait._training.task import Task
@@ -67,13 +68,19 @@ class Model:
         """Writes the model as one file. A file that is already there is replaced only by a whole new one."""
         storage.write(Path(path), self._task.arrays(), facts_of(self._task, self._history, self._digests))
 
-    def generate(self, prompt: str = "", **options: Any) -> list[Any]:
-        """Lines that a language model samples, each starting with `prompt`; or, for `handwriting`, `prompt` as `Ink`.
+    def generate(self, prompt: Any = "", *, prompts: Data | None = None, **options: Any) -> list[Any]:
+        """Texts that a language model samples, each starting with `prompt`; or, for `handwriting`, `prompt` as `Ink`.
 
-        The options are `count` and `seed`; for `lm`, `temperature` and `max_length`; for `handwriting`, `neatness`.
+        `prompts` is a list or a file of several, which are batched. The options are `count` and `seed`; for `lm`,
+        `temperature`, `top_k`, `top_p`, `max_length` and `chat`; for `handwriting`, `neatness`. With `chat`, a sample
+        is a reply, and a prompt may be a conversation: a list of dicts, each with a `role` and a `content`.
         """
-        with self._for_call({}).at_precision():
-            return list(generated(self, prompt, options))
+        return [sample for _, sample in generated(self, prompt, prompts, options)]
+
+    def stream(self, prompt: Any = "", **options: Any) -> Iterator[str]:
+        """The text of `generate`'s first sample, in pieces as a model from the hub writes them."""
+        sampling = _sampling(self, options)
+        return _at_precision(self, sampling, self._task.stream(prompt, sampling))
 
     def word_vectors(self) -> WordVectors:
         """A copy of its embeddings. Raises `plait.InputError` if it has none."""
@@ -148,8 +155,30 @@ def model_from(task_type: type[Task[Any]], arrays: Arrays, facts: Mapping[str, A
     return Model(task, facts["history"], facts.get("digests", {}))
 
 
-def generated(model: Model, prompt: str, given: Mapping[str, Any]) -> Iterator[Any]:
-    """`Model.generate` as a stream."""
+def generated(model: Model, prompt: Any, prompts: Data | None, given: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """`Model.generate` as a stream, with each sample's prompt."""
+    if prompt and prompts is not None:
+        raise InputError("give one prompt or a file of prompts, but not both")
+    sampling = _sampling(model, given)
+    each, again = itertools.tee(
+        [prompt] if prompts is None else read_prompts(prompts, sampling.encoding, sampling.text)
+    )
+    samples = _at_precision(model, sampling, model._task.generate(each, sampling))
+    return zip((prompt for prompt in again for _ in range(sampling.count)), samples, strict=True)
+
+
+def _sampling(model: Model, given: Mapping[str, Any]) -> Sampling:
     if (sampling_type := model._task.sampling_type) is None:
         raise InputError(f"a model for {model.task} cannot generate; train one for lm or handwriting")
-    return model._task.generate(prompt, sampling_type.parse(given))
+    return sampling_type.parse({**given, "precision": given.get("precision") or model._precision})
+
+
+def _at_precision(model: Model, sampling: Sampling, items: Iterator[Any]) -> Iterator[Any]:
+    """The precision holds while each is made, and not while the caller has it."""
+    options = model._for_call({"precision": sampling.precision})
+    while True:
+        with options.at_precision():
+            made = list(itertools.islice(items, 1))
+        if not made:
+            return
+        yield from made

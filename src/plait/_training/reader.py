@@ -14,6 +14,8 @@ from plait.formats._texts import TEXT_NAMES, TextColumn, open_texts
 
 Example = TypeVar("Example")
 
+_ROLES = "text", "label", "good", "bad", "by"  # The options that name a column.
+
 Data = FilePath | Iterable[Any]
 Source = Any  # A path, `-` for standard input, or a data frame.
 
@@ -96,7 +98,7 @@ class Reader(ABC, Generic[Example]):
     def hints(self) -> Hints:
         """What is known of a table before it is read."""
         options = vars(self.options)
-        given = {role: options[role] for role in ("text", "label") if options.get(role)}
+        given = {role: options[role] for role in _ROLES if options.get(role)}
         said = {name: options[name] for name in ("encoding", "header", "sheet", "input") if name in options}
         return Hints(**said, given=given, trained=self.columns)
 

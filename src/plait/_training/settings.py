@@ -62,6 +62,11 @@ def option(default: Any, help: str, commands: Collection[str], **rest: Any) -> A
     return setting(default, help, commands=commands, saved=False, **rest)
 
 
+def precision_option(commands: Collection[str]) -> Any:
+    help = "Of matrix products: float32; or for speed bfloat16 or, with a model from the hub, int8"
+    return option(None, help, commands, choices=tuple(PRECISIONS), metavar="P")
+
+
 def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
     synonym = _SYNONYMS.get(name.lower())
     nearest = [synonym] if synonym in known else difflib.get_close_matches(name, known, n=1)
@@ -137,6 +142,7 @@ class Settings(Choices):
     takes_vectors: ClassVar[bool] = False
     with_encoder: ClassVar[Mapping[str, Any]] = {}  # The defaults that differ with a pretrained encoder.
     on_ranks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # Those of an `--arch` on several ranks, for each rank.
+    takes_int8: ClassVar[bool] = False  # Only frozen weights can be kept so.
     inferred: ClassVar[Collection[str]] = ()  # Those that `create` chooses; a resumed run keeps its own.
     fewest_steps: ClassVar[int] = 0  # Little data gets more epochs by default, to make about this many steps.
 
@@ -149,9 +155,7 @@ class Settings(Choices):
     )
     patience: int = setting(5, "Stop after this many epochs with no better score on dev", least=1)
     encoding: str = option("utf-8", "The encoding of the data, such as cp1252", READING)
-    precision: str | None = option(
-        None, "Of matrix products: float32, or bfloat16 for speed", READING, choices=tuple(PRECISIONS), metavar="P"
-    )
+    precision: str | None = precision_option(READING)
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], amount: int | None = None) -> Self:
@@ -183,6 +187,8 @@ class Settings(Choices):
 
     def at_precision(self) -> AbstractContextManager[None]:
         """If none was chosen, that of the caller's `plait.precision` holds."""
+        if self.precision == "int8" and not self.takes_int8:
+            raise InputError("only a model from the hub, or in a folder of transformers, runs in int8; try bfloat16")
         return plait.precision(self.precision) if self.precision else nullcontext()
 
     def saved(self) -> dict[str, Any]:

@@ -90,9 +90,13 @@ class Task(nn.Module, ABC, Generic[Example]):
         """The lines of `plait predict`, from each input with its answer. Both are None for an empty row."""
         return ("" if input is None else str(answer) for input, answer in answered)
 
-    def generate(self, prompt: str, sampling: Any) -> Iterator[Any]:
-        """Samples, for a task that has a `sampling_type`."""
+    def generate(self, prompts: Iterable[Any], sampling: Any) -> Iterator[Any]:
+        """The samples of each prompt in turn, for a task that has a `sampling_type`."""
         return iter(())
+
+    def stream(self, prompt: Any, sampling: Any) -> Iterator[str]:
+        """The text of a first sample, in pieces as they are made."""
+        return map(str, itertools.islice(self.generate([prompt], sampling), 1))
 
     def word_vectors(self) -> WordVectors | None:
         """Its embeddings, if it has any to export."""
@@ -133,6 +137,9 @@ class Task(nn.Module, ABC, Generic[Example]):
         """All that the model file holds of the network, with no copies: the arrays change as it learns."""
         parts = self._fitted().items()
         return self._views() | {f"{name}.{key}": array for name, part in parts for key, array in part.arrays().items()}
+
+    def weight_count(self) -> int:
+        return sum(array.size for array in self.arrays().values())
 
     def state_dict(self) -> Arrays:
         """What training never changes is not copied: pretrained vectors can be most of a model."""

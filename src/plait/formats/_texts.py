@@ -29,17 +29,24 @@ class TextColumn(NamedTuple):
     columns: Columns
 
 
+class TextInRow(str):
+    """A table's text, with the other cells of its row by their columns' names."""
+
+    others: dict[str, str]
+
+
 def open_texts(
     data: Any,
     hints: Hints,
     names: Collection[str] = TEXT_NAMES,
     known_labels: Collection[str] = (),
     is_header: Recogniser | None = None,
+    with_others: bool = False,
 ) -> TextColumn | TextFile:
     """From a path or a data frame: its column of texts if it is a table, and otherwise the file.
 
     A header that passed for a text would put every answer on the wrong row. So if the model knows its column by name,
-    the first row is a header unless it is plainly data.
+    the first row is a header unless it is plainly data. `with_others` makes a table's texts `TextInRow`.
     """
     data = opened(data, hints)
     if isinstance(data, TextFile) and (not is_table(data, hints, names) or _holds_lines(data, hints, names)):
@@ -59,7 +66,16 @@ def open_texts(
     if column is None:
         advice = "name the texts' column with --text" + ", or say --input lines" * isinstance(data, TextFile)
         raise sheet.refusal(f"there is no column {quoted(hints.name('text') or next(iter(names), 'text'))}", advice)
-    rows = (row and (row[0], row[1][0]) for row in sheet.rows_to_answer([column]))
+    others = [other for other in sheet.named_columns() if other != column and with_others]
+
+    def text_in(cells: list[str]) -> str:
+        if not others:
+            return cells[0]
+        text = TextInRow(cells[0])
+        text.others = {sheet.names[other]: cell for other, cell in zip(others, cells[1:], strict=True)}
+        return text
+
+    rows = (row and (row[0], text_in(row[1])) for row in sheet.rows_to_answer([column, *others]))
     return TextColumn(sheet.source, rows, sheet.columns(text=column))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._errors import InputError
-from plait.pretrained._network import Embeddings, Layer, Shape
+from plait.pretrained._bert import Embeddings, Layer, Shape
 from plait.pretrained._subwords import subwords_of
 
 _MOST_SUBWORDS = 250_000

@@ -1,134 +1,106 @@
-"""An encoder's files, from a folder or from the Hugging Face hub. Only JSON, text and safetensors are ever read."""
+"""From a model's files to its network."""
 
-import json
-import os
-import re
+import functools
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from plait._arrays import Arrays
-from plait._errors import InputError, needs
+from plait import nn
+from plait._errors import InputError
+from plait._ops.frozen import FORMATS
 from plait.formats._paths import FilePath
-from plait.formats._tensors import read_tensors
+from plait.nn._initial import leaving_blanks
+from plait.pretrained import _bert_names, _gpt2, _llama, _neox, _qwen
+from plait.pretrained._config import Config
+from plait.pretrained._decoder import Decoder, Family
 from plait.pretrained._encoder import Encoder
-from plait.pretrained._families import renamed, shape_of
-from plait.pretrained._subwords import library
+from plait.pretrained._files import Files
+from plait.pretrained._masked import MaskedModel
+from plait.pretrained._subwords import Subwords, library, read_tokenizer, subwords_of
+from plait.pretrained._tokenizer import Tokenizer
+from plait.pretrained._weights import Renaming, fill_blanks
 
-Finder = Callable[[str], Path | None]  # A file of the encoder, if it has one of that name.
+Network = TypeVar("Network", bound=nn.Module)
 
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_DECODERS: dict[str, Family] = _gpt2.FAMILIES | _neox.FAMILIES | _llama.FAMILIES | _qwen.FAMILIES
 
 
-def load(name: FilePath) -> Encoder:
-    """The encoder in a folder that `transformers` saved or, if there is no such folder, that of this name on the hub.
+def load(name: FilePath, *, frozen: bool | str = False) -> Encoder | Decoder:
+    """The model in a folder that `transformers` saved or, if there is no such folder, that of this name on the hub.
 
-    It may be a BERT, MiniLM, DistilBERT, RoBERTa or XLM-R. A download is kept in the hub's own cache, and nothing in it
-    is executed. The encoder comes in `eval()` mode, so call `train()` to fine-tune it with dropout.
+    BERT, MiniLM, DistilBERT, RoBERTa and XLM-R give an `Encoder`. GPT-2, GPT-NeoX, Llama, Mistral, Qwen2 and Qwen3 give
+    a `Decoder`. A download is kept in the hub's own cache, and nothing in it is executed. The model comes in `eval()`
+    mode, so call `train()` to fine-tune an encoder with dropout.
+
+    Args:
+        name: A folder, `OWNER/MODEL` or `OWNER/MODEL@REVISION`.
+        frozen: Makes its matrices `plait.FrozenWeights`, which cannot learn but are faster and smaller. True keeps the
+            format of the files, and `"bfloat16"` or `"int8"` rounds them to that.
 
     Raises:
-        plait.InputError: It cannot be had, or is of another architecture, or has only pickled weights.
+        plait.InputError: It cannot be had, is of another architecture, has only pickled weights, or is too large.
     """
+    if not isinstance(frozen, bool) and frozen not in FORMATS.keys() - {"float16"}:
+        raise ValueError(f'frozen must be True, False, "float32", "bfloat16" or "int8", not {frozen!r}')
+    files = open_files(name)
+    return _decoder(files, frozen) if files.config["model_type"] in _DECODERS else _encoder(files, frozen)
+
+
+def load_encoder(name: FilePath) -> Encoder:
+    if (family := (files := open_files(name)).config["model_type"]) in _DECODERS:
+        raise InputError(f"{files.name}: its architecture is {family}, which is no encoder; name one such as a BERT")
+    return _encoder(files, False)
+
+
+def language_model(files: Files, frozen: bool | str) -> Decoder | MaskedModel:
+    if files.config["model_type"] in _DECODERS:
+        return _decoder(files, frozen)
+    renamed = functools.partial(_bert_names.renamed_with_head, config=files.config)
+    return _filled(lambda: MaskedModel(_blank_encoder(files), files.config), files, renamed, frozen)
+
+
+def open_files(name: FilePath) -> Files:
+    """Those of a model of a family that plait knows."""
     library()
-    try:
-        find = _in_folder(Path(name).expanduser()) if os.path.isdir(os.path.expanduser(name)) else _on_hub(name)
-        if not (config := _json(find("config.json"))):
-            raise InputError("it has no config.json; name an encoder, as save_pretrained writes one")
-        shape = shape_of(config)
-        weights = renamed(_weights(find), config)
-        encoder = Encoder({"shape": shape._asdict(), "tokenizer": _tokenizer(find)})
-        if len(encoder._subwords) > shape.subwords:
-            raise InputError(
-                f"its tokenizer has {len(encoder._subwords):,} subwords, but its weights {shape.subwords:,}"
-            )
-        encoder.load_state_dict(weights)
-    except InputError as error:
-        raise InputError(f"{os.fspath(name)}: {error}") from None
-    except KeyError as error:
-        raise InputError(f"{os.fspath(name)}: its files lack {error}, so it is not a whole encoder") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # The tokenizers library raises nothing more particular.
-        raise InputError(f"{os.fspath(name)}: its files are damaged or do not agree ({_first_line(error)})") from None
-    return encoder.eval()
+    files, families = Files(name), [*_bert_names.FAMILIES, *_DECODERS]
+    if (family := files.config.get("model_type")) not in families or files.config.get("auto_map"):
+        found = "has code of its own" if family in families else f"is {family or 'not named'}"
+        raise InputError(f"{files.name}: its architecture {found}, and plait reads only {', '.join(families)}")
+    with files.explaining():
+        Config(files.config).require(quantization_config=None, pruned_heads={}, add_cross_attention=False)
+    return files
 
 
-def _in_folder(folder: Path) -> Finder:
-    return lambda file: folder / file if (folder / file).is_file() else None
+def _blank_encoder(files: Files) -> Encoder:
+    shape = _bert_names.shape_of(files.config)
+    subwords = _subwords(files, shape.subwords)
+    return Encoder({"shape": shape._asdict(), "tokenizer": subwords.description})
 
 
-def _on_hub(name: FilePath) -> Finder:
-    if not isinstance(name, str) or not _HUB_NAME.fullmatch(name) or os.path.exists(name):
-        raise InputError("there is no such folder; name an encoder's folder, or one on the hub such as OWNER/MODEL")
-    with needs("huggingface_hub", "hub", "downloading an encoder"):
-        import huggingface_hub as hub
-        from huggingface_hub import errors
-
-    def find(file: str) -> Path | None:
-        """A file that is in the cache is not asked for again, so a second run needs no network and is the same."""
-        try:
-            if known := hub.try_to_load_from_cache(name, file):
-                return Path(known) if isinstance(known, str) else None
-            if file == "config.json":  # This fails at once with no network, where a download tries again and again.
-                hub.get_hf_file_metadata(hub.hf_hub_url(name, file))
-            return Path(hub.hf_hub_download(name, file))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except Exception as error:  # Those of a connection are not the hub's own, and differ between its versions.
-            status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
-            if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
-                raise InputError(
-                    "it is no folder, and the hub gives no such model; check the name, or log in"
-                ) from None
-            cause = f"it is no folder, and the hub cannot be reached ({_first_line(error)})"
-            raise InputError(f"{cause}; connect, or name a folder") from None
-
-    return find
+def _subwords(files: Files, rows: int) -> Subwords:
+    if len(subwords := subwords_of(read_tokenizer(files))) > rows:
+        raise InputError(f"its tokenizer has {len(subwords):,} subwords, but its weights {rows:,}")
+    return subwords
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:150]
+def _encoder(files: Files, frozen: bool | str) -> Encoder:
+    renamed = functools.partial(_bert_names.renamed, config=files.config)
+    return _filled(lambda: _blank_encoder(files), files, renamed, frozen)
 
 
-def _json(path: Path | None) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path else {}
-    except (TypeError, ValueError) as error:
-        raise InputError(f"its {path and path.name} is damaged, and is no JSON object ({_first_line(error)})") from None
+def _decoder(files: Files, frozen: bool | str) -> Decoder:
+    family = _DECODERS[files.config["model_type"]]
+    config = Config(family.defaults | files.config)
+
+    def blank() -> Decoder:
+        config.require(is_causal=True)
+        return Decoder(family, config, Tokenizer(_subwords(files, config["vocab_size"]), config, files))
+
+    return _filled(blank, files, family.renamed, frozen)
 
 
-def _weights(find: Finder) -> Arrays:
-    if whole := find("model.safetensors"):
-        return _tensors(whole)
-    if not (index := _json(find("model.safetensors.index.json"))):
-        advice = "pickled ones, such as pytorch_model.bin, can run code and are never opened"
-        raise InputError(
-            f"it has no weights in model.safetensors; {advice}; transformers' save_pretrained converts them"
-        )
-    arrays: Arrays = {}
-    for shard in dict.fromkeys(index["weight_map"].values()):
-        if not (path := find(Path(shard).name)):
-            raise KeyError(shard)
-        arrays |= _tensors(path)
-    return arrays
-
-
-def _tensors(path: Path) -> Arrays:
-    """Weights that are not floats count as missing."""
-    return {name: array for name, array in read_tensors(path)[0].items() if array.dtype.kind == "f"}
-
-
-def _tokenizer(find: Finder) -> str:
-    """The text of a `tokenizer.json`. Older BERTs have only their list of word pieces."""
-    if whole := find("tokenizer.json"):
-        return whole.read_text(encoding="utf-8-sig")
-    if not (pieces := find("vocab.txt")):
-        raise InputError("it has no tokenizer.json and no vocab.txt; save its tokenizer there with save_pretrained")
-    config = _json(find("tokenizer_config.json"))
-    tokenizer = library().BertWordPieceTokenizer(
-        os.fspath(pieces),
-        lowercase=config.get("do_lower_case", True),
-        strip_accents=config.get("strip_accents"),
-        handle_chinese_chars=config.get("tokenize_chinese_chars", True),
-    )
-    return str(tokenizer.to_str())
+def _filled(blank: Callable[[], Network], files: Files, renamed: Renaming, frozen: bool | str) -> Network:
+    with files.explaining():
+        with leaving_blanks():
+            network = blank()
+        fill_blanks(network, files, renamed, frozen)
+    return network.eval()

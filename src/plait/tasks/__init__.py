@@ -77,5 +77,6 @@ def train(
 
 def compare(a: Model | FilePath, b: Model | FilePath, data: Data, **options: Any) -> Comparison:
     """Scores two models of one task on the same labelled data, and tests the difference by a paired bootstrap."""
-    first, second = (model if isinstance(model, Model) else load(model) for model in (a, b))
+    precision = options.get("precision")
+    first, second = (model if isinstance(model, Model) else load(model, precision=precision) for model in (a, b))
     return compare_models(first, second, data, options)

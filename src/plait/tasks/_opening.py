@@ -11,6 +11,8 @@ from plait.formats._messages import quoted
 from plait.formats._paths import FilePath, suffix_of
 from plait.formats._vectors import WordVectors, read_vectors, starts_like_vectors
 from plait.formats._writing import start_of
+from plait.pretrained._files import is_pretrained
+from plait.tasks._builtin.lm.pretrained import PretrainedModel
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.vectors.task import Vectors
 from plait.tasks._registry import task_named
@@ -19,11 +21,12 @@ from plait.tasks._registry import task_named
 def load(path: FilePath, *, precision: str | None = None) -> Model:
     """Opens a model file, or the best epoch of a checkpoint. Raises `plait.InputError` if it is not whole.
 
-    An ARPA file opens as a model for `lm`, and a file of word vectors as one for `vectors`. `precision`, such as
-    `"bfloat16"`, is that of the model's matrix products, wherever a call names no other.
+    A file of word vectors opens as a model for `vectors`. An ARPA file opens as one for `lm`, and so does a pretrained
+    language model: a folder of `transformers`, or `"OWNER/MODEL"` or `"OWNER/MODEL@REVISION"` on the hub. `precision`,
+    such as `"bfloat16"`, is that of the model's matrix products, wherever a call names no other.
     """
     checked = Settings.parse({"precision": precision})
-    model = _open(path)
+    model = Model(PretrainedModel(path, checked.precision), []) if is_pretrained(path) else _open(path)
     model._precision = checked.precision
     return model
 

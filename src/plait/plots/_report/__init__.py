@@ -28,7 +28,9 @@ def report(model: Model | FilePath, data: Data, output: FilePath, *, overwrite: 
     """
     if isinstance(model, Model):
         return write_report(model, None, data, output, overwrite, options)
-    return write_report(plait.load(model), Path(model), data, output, overwrite, options)
+    return write_report(
+        plait.load(model, precision=options.get("precision")), Path(model), data, output, overwrite, options
+    )
 
 
 def write_report(

@@ -12,22 +12,27 @@ from plait._training.metric import Scores
 from plait._training.model import Model
 from plait.formats._arpa import END, MARKS
 from plait.formats._corpus import LINE_END, Passage
+from plait.formats._pairs import Pair
 from plait.formats._questions import Question
-from plait.plots._figure import COLOURS, Figure, chart, shown, task_of
-from plait.plots._report import markup
+from plait.plots._figure import COLOURS, Figure, chart, task_of
+from plait.plots._report import markup, surprisals
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._words import word_map
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.vectors.task import Vectors
 
-_MOST_GUESSES, _LONGEST_LINE, _TYPICAL_LINE, _WORDS_MAPPED = 3_000, 60, 14, 60
+_WORDS_MAPPED = 60
 
 
-def of_lm(model: Model, passages: list[Passage], scores: Scores, options: Any) -> Findings:
+def of_lm(model: Model, passages: list[Any], scores: Scores, options: Any) -> Findings:
     """Each line is read on its own, since a guess at every word needs the whole distribution there."""
+    if isinstance(passages[0], Pair):
+        return surprisals.of_pairs(model, passages, scores, options)
+    if isinstance(passages[0], str):
+        return surprisals.of_lines(model, passages, options)
     task, joiner = task_of(model, LanguageModel), "" if model.options["tokens"] == "characters" else " "
-    lines = [passage[:_LONGEST_LINE] for passage in passages]
-    lines = sampled(lines, max(1, _MOST_GUESSES * len(lines) // sum(map(len, lines))))
+    lines = [passage[: surprisals.LONGEST_LINE] for passage in passages]
+    lines = sampled(lines, max(1, surprisals.MOST_WORDS * len(lines) // sum(map(len, lines))))
 
     def guesses(line: Passage) -> list[tuple[float, int, float]]:
         """For each token: the probability of the likeliest one, that one, and the true one's surprisal."""
@@ -51,11 +56,9 @@ def of_lm(model: Model, passages: list[Passage], scores: Scores, options: Any) -
         )
         for sure, (before, true, best) in top_mistakes(wrong)
     ]
-    line, each = min(zip(lines, guessed, strict=True), key=lambda pair: abs(len(pair[0]) - _TYPICAL_LINE))
-    figure, axes = chart("The surprisal of each token of a line", "token", "bits", (max(5.6, 0.2 * len(line)), 3.4))
-    surprisals = [bits for _, _, bits in each] - task.spellings(line) / math.log(2)
-    axes.bar(range(len(line)), surprisals, color=COLOURS[0])
-    axes.set_xticks(range(len(line)), [shown(_spelt(token), 16) for token in line], rotation=60 * len(joiner))
+    line, each = min(zip(lines, guessed, strict=True), key=lambda pair: abs(len(pair[0]) - surprisals.TYPICAL_LINE))
+    bits = [bits for _, _, bits in each] - task.spellings(line) / math.log(2)
+    figure = surprisals.bars(list(map(_spelt, line)), bits, "token", rotation=60 * len(joiner))
     figures = [figure, word_map(model)] if task.network else [figure]
     order = "These have the highest probability for another token than the one that came."
     return Findings(

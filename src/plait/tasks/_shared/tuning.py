@@ -11,6 +11,7 @@ from plait._errors import InputError
 from plait._training.descent import Descent, DescentSettings
 from plait._training.settings import TRAINING, setting
 from plait.formats import WordVectors
+from plait.pretrained._loading import load_encoder
 
 Start = WordVectors | pretrained.Encoder | None
 
@@ -37,7 +38,7 @@ class TuningSettings(DescentSettings):
 def starting_point(settings: TuningSettings, vectors: WordVectors | None) -> Start:
     if settings.encoder and vectors is not None:
         raise InputError("a pretrained encoder takes the place of word vectors, so give one or the other")
-    return pretrained.load(settings.encoder) if settings.encoder else vectors
+    return load_encoder(settings.encoder) if settings.encoder else vectors
 
 
 def encoder_for(settings: TuningSettings, description: dict[str, Any]) -> pretrained.Encoder:

@@ -164,13 +164,17 @@ class Handwriting(Task[Ink]):
         """A text seeds its own sample, so it is always written alike."""
         return self._written(input, HandSampling.neatness, np.random.default_rng(zlib.crc32(ascii(input).encode())))
 
-    def generate(self, prompt: str, sampling: HandSampling) -> Iterator[Ink]:
+    def generate(self, prompts: Iterable[str], sampling: HandSampling) -> Iterator[Ink]:
+        texts = map(self._writable, prompts)
+        return sampling.samples(texts, lambda text, random: self._written(text, sampling.neatness, random))
+
+    def _writable(self, prompt: str) -> str:
         if not (text := _checked(as_line(prompt))):
             raise InputError("a model for handwriting needs a text to write; give it with --prompt")
         if unseen := "".join(character for character in dict.fromkeys(text) if not self.alphabet(character)):
             known = quoted(self.config["alphabet"].strip())
             raise InputError(f"the model has never seen {quoted(unseen)} written; it knows {known}")
-        return sampling.samples(lambda random: self._written(text, sampling.neatness, random))
+        return text
 
 
 @plait.block

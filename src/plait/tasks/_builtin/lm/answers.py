@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from plait.formats._arpa import SPACE_MARK
-from plait.formats._tables.cells import guarded
-from plait.tasks._builtin.lm.settings import LanguageSettings
+from plait.formats._tables.cells import guarded, name_key
+from plait.tasks._builtin.lm.settings import LineOptions
+
+_HEADING = "line", "position", "word", "surprisal", "unknown"
 
 
 class Surprisal(NamedTuple):
@@ -15,14 +17,12 @@ class Surprisal(NamedTuple):
     unknown: bool
 
 
-def printed_lines(answered: Iterable[tuple[str | None, Any]], options: LanguageSettings) -> Iterator[str]:
-    for number, (line, answer) in enumerate(answered, 1):
-        if options.words:
-            if number == 1:
-                yield "line\tposition\tword\tsurprisal\tunknown"
-            if answer:
-                yield "\n".join(_row(number, position, word) for position, word in enumerate(answer, 1))
-        elif line is None:
+def printed_lines(answered: Iterable[tuple[str | None, Any]], options: LineOptions) -> Iterator[str]:
+    if options.words:
+        yield from _table_of_words(answered)
+        return
+    for line, answer in answered:
+        if line is None:
             yield ""
         elif options.next:
             yield "\t".join(f"{_cell(word)}\t{probability:.6g}" for word, probability in answer.items())
@@ -30,9 +30,24 @@ def printed_lines(answered: Iterable[tuple[str | None, Any]], options: LanguageS
             yield f"{answer:.6f}\t" + guarded(re.sub(r"\s+", " ", line, flags=re.ASCII).strip(" "))
 
 
+def _table_of_words(answered: Iterable[tuple[str | None, Any]]) -> Iterator[str]:
+    """The other columns of a table of stimuli come after the model's own."""
+    has_heading = False
+    for number, (line, words) in enumerate(answered, 1):
+        others: dict[str, str] = getattr(line, "others", {})
+        if line is not None and not has_heading:
+            yield "\t".join([*_HEADING, *(guarded("input_" * (name_key(name) in _HEADING) + name) for name in others)])
+            has_heading = True
+        if words:
+            carried = "".join(f"\t{guarded(cell)}" for cell in others.values())
+            yield "\n".join(_row(number, position, word) + carried for position, word in enumerate(words, 1))
+    if not has_heading:
+        yield "\t".join(_HEADING)
+
+
 def _row(line: int, position: int, word: Surprisal) -> str:
     return f"{line}\t{position}\t{_cell(word.word)}\t{word.surprisal:.4f}\t{word.unknown:d}"
 
 
 def _cell(token: str) -> str:
-    return SPACE_MARK if token == " " else guarded(token)
+    return SPACE_MARK if token == " " else guarded(token.replace("\n", "\\n").replace("\t", "\\t"))

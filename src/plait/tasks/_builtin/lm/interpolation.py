@@ -1,6 +1,6 @@
 """Scoring and sampling, with one model or with a weighted mean of the probabilities of two."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -59,13 +59,12 @@ class Interpolation(Fitted):
         logs = [member.distribution(state) for member, state in zip(members, states, strict=True)]
         return self(np.array(logs)), states
 
-    def sample(self, prompt: Array, temperature: float, most: int, random: np.random.Generator) -> list[int]:
+    def sample(self, prompt: Array, most: int, draw: Callable[[Array], int]) -> list[int]:
         """The rest of a line. The unknown word is never drawn, since it stands for no word in particular."""
         (logs, states), drawn = self.after(prompt), list[int]()
         while len(drawn) < most:
             logs[UNKNOWN] = -np.inf
-            token = int(np.argmax(logs + temperature * random.gumbel(size=len(logs))))  # A draw from softmax(logs / T).
-            if token == END:
+            if (token := draw(logs)) == END:
                 break
             drawn.append(token)
             logs, states = self.after(np.array([token]), states)

@@ -1,4 +1,4 @@
-"""What `lm` reads: a sentence a line, or a table's column of texts."""
+"""What `lm` reads: a sentence a line, a table's column of texts or, to be scored on, minimal pairs."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -6,27 +6,47 @@ from typing import Any
 
 from plait._training.reader import Reader, Source
 from plait.formats._corpus import LINE_END, Passage, as_line, corpus_of, read_corpus
+from plait.formats._pairs import read_pairs
+from plait.formats._prose import each_text
+from plait.formats._tables.opening import opened
+from plait.formats._texts import open_texts
 from plait.tasks._builtin.lm.settings import LanguageSettings
 
 
-class LineReader(Reader[Passage]):
-    options: LanguageSettings
-    held_together = 100
+class LineReader(Reader[Any]):
+    """Its examples are whole lines, or pairs."""
 
-    def read(self, source: Source) -> Iterable[Passage]:
-        return map(_interned, read_corpus(self.open_texts(source), self.options.by_characters))
+    def read(self, source: Source) -> Iterable[Any]:
+        source = opened(source, self.hints)
+        return (self.task and read_pairs(source, self.hints)) or self.read_text(source)
 
-    def convert(self, items: Iterable[Any]) -> Iterable[Passage]:
-        return map(_interned, corpus_of(items, self.options.by_characters))
+    def read_text(self, source: Source) -> Iterable[Any]:
+        return (row[1] for row in self.texts(source) if row)
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Any]:
+        return map(as_line, items)
 
     def read_inputs(self, source: Source) -> Iterable[str | None]:
-        return (row and row[1] for row in self.texts(source))
+        return (row and row[1] for row in each_text(open_texts(source, self.hints, with_others=self.options.words)))
 
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
         return map(as_line, items)
 
-    def flaw(self, example: Passage) -> str | None:
-        return "with no words" if example == [LINE_END] else None
+    def flaw(self, example: Any) -> str | None:
+        return "with no words" if example == [LINE_END] or (isinstance(example, str) and not example.strip()) else None
+
+
+class PassageReader(LineReader):
+    """Its examples are passages of tokens, or pairs."""
+
+    options: LanguageSettings
+    held_together = 100
+
+    def read_text(self, source: Source) -> Iterable[Passage]:
+        return map(_interned, read_corpus(self.open_texts(source), self.options.by_characters))
+
+    def convert(self, items: Iterable[Any]) -> Iterable[Passage]:
+        return map(_interned, corpus_of(items, self.options.by_characters))
 
     def needs_dev(self) -> bool:
         return self.options.arch != "ngram"

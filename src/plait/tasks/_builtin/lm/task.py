@@ -11,8 +11,9 @@ import numpy as np
 
 import plait
 from plait._arrays import Array
+from plait._errors import InputError
 from plait._training.learner import Learner
-from plait._training.metric import Counts, Metric, Scores
+from plait._training.metric import Counts, Scores
 from plait._training.task import Task
 from plait.formats import WordVectors
 from plait.formats._arpa import END, MARKS, UNKNOWN, Arpa
@@ -25,15 +26,15 @@ from plait.tasks._builtin.lm.kneser_ney import estimate
 from plait.tasks._builtin.lm.lexicon import Lexicon
 from plait.tasks._builtin.lm.network import RECURRENT, Network
 from plait.tasks._builtin.lm.ngrams import NgramModel
-from plait.tasks._builtin.lm.reader import LineReader
-from plait.tasks._builtin.lm.settings import LanguageSettings, LineSampling
+from plait.tasks._builtin.lm.pairs import TextOrPairs
+from plait.tasks._builtin.lm.reader import PassageReader
+from plait.tasks._builtin.lm.sampling import LineSampling
+from plait.tasks._builtin.lm.settings import LanguageSettings
 from plait.tasks._builtin.lm.spellings import Spellings
 
 
-class Perplexity(Metric[Passage]):
-    lower_is_better = True
-
-    def count_each(self, examples: Iterable[Passage]) -> Iterator[Counts]:
+class Perplexity(TextOrPairs):
+    def count_text(self, examples: Iterable[Passage]) -> Iterator[Counts]:
         """A network's state may go on from each passage to the next."""
         blend: Interpolation = self.task.blend
         for ids, logs in self.task.scored(examples, self.options.carry):
@@ -41,7 +42,7 @@ class Perplexity(Metric[Passage]):
             words, unknown = int(np.count_nonzero(ids != END)), int(np.count_nonzero(ids == UNKNOWN))
             yield own | {"log": float(blend(logs).sum()), "tokens": len(ids), "words": words, "unknown": unknown}
 
-    def scores(self, counts: Counter[Any]) -> Scores:
+    def text_scores(self, counts: Counter[Any]) -> Scores:
         def perplexity(key: str) -> float:
             return math.exp(min(-counts[key] / counts["tokens"], math.log(sys.float_info.max) - 1))
 
@@ -57,7 +58,7 @@ class Perplexity(Metric[Passage]):
             "state_carried": self.options.carry and self.task.network is not None,
         }
 
-    def basis(self, counts: Counter[Any]) -> str:
+    def text_basis(self, counts: Counter[Any]) -> str:
         return f"{counts['unknown']:,} unknown of {counts['tokens']:,} tokens"
 
 
@@ -65,7 +66,7 @@ class LanguageModel(Task[Passage]):
     """Score and generate text."""
 
     name = "lm"
-    reader_type = LineReader
+    reader_type = PassageReader
     metric_type = Perplexity
     sampling_type = LineSampling
     settings_type = LanguageSettings
@@ -153,15 +154,17 @@ class LanguageModel(Task[Passage]):
     def printed(self, answered: Iterable[tuple[str, Any]], options: LanguageSettings) -> Iterator[str]:
         return printed_lines(answered, options)
 
-    def generate(self, prompt: str, sampling: LineSampling) -> Iterator[str]:
-        start = tokens_of(as_line(prompt), self.settings.by_characters, ends=False)
-        ids = self.lexicon(map(composed, start))
+    def generate(self, prompts: Iterable[str], sampling: LineSampling) -> Iterator[str]:
+        if sampling.chat:
+            raise InputError("this model has no template for a chat; leave out --chat, or name an instruct model")
 
-        def line(random: np.random.Generator) -> str:
-            drawn = self.blend.sample(ids, sampling.temperature, sampling.max_length, random)
+        def line(prompt: str, random: np.random.Generator) -> str:
+            start = tokens_of(as_line(prompt), self.settings.by_characters, ends=False)
+            ids = self.lexicon(map(composed, start))
+            drawn = self.blend.sample(ids, sampling.max_length, lambda logs: sampling.draw(logs, random))
             return ("" if self.settings.by_characters else " ").join([*start, *(self.lexicon.words[i] for i in drawn)])
 
-        return sampling.samples(line)
+        return sampling.samples(prompts, line)
 
     def word_vectors(self) -> WordVectors | None:
         if not self.network:

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 import plait
 from plait import Tensor, nn
+from plait.nn._initial import filled
 
 ACTIVATIONS = {"gelu": plait.gelu, "relu": plait.relu}
 
@@ -23,15 +22,19 @@ class Shape(NamedTuple):
     attention_dropout: float
 
 
+def _table_of_zeros(rows: int, size: int) -> nn.Embedding:
+    """Drawing so many weights would take seconds, and a file replaces them."""
+    table = nn.Embedding.from_pretrained([[0.0]])
+    table.num_embeddings, table.embedding_dim, table.weight = rows, size, filled(rows, size, value=0)
+    return table
+
+
 class Embeddings(nn.Module):
     """`segment` is the vector that BERT adds to every subword of a first sentence."""
 
     def __init__(self, shape: Shape) -> None:
-        self.subwords, self.positions = (
-            nn.Embedding.from_pretrained(np.zeros((rows, shape.size), np.float32), freeze=False)
-            for rows in (shape.subwords, shape.window)
-        )
-        self.segment = plait.Parameter(np.zeros(shape.size))
+        self.subwords, self.positions = (_table_of_zeros(rows, shape.size) for rows in (shape.subwords, shape.window))
+        self.segment = filled(shape.size, value=0)
         self.norm, self.dropout = nn.LayerNorm(shape.size, shape.eps), nn.Dropout(shape.dropout)
 
     @plait.block
