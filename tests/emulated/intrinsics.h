@@ -176,7 +176,7 @@ inline __m512 dpbf16(__m512 sum, __m512bh a, __m512bh b) {
 #define _mm512_set1_epi16 model::set1_epi16
 #define _tile_dpbf16ps model::dpbf16ps
 #define _tile_dpbsud model::dpbsud
-#define _tile_loadconfig(shapes) void(shapes)
+#define _tile_loadconfig(shapes) static_cast<void>(shapes)
 #define _tile_loadd model::loadd
 #define _tile_release() void()
 #define _tile_stored model::stored

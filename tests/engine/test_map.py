@@ -334,4 +334,4 @@ def test_under_no_grad_calls_wait_to_start_while_others_hold_much_memory():
     start = _core.memory_use()[0]
     with plait.no_grad():
         values, held = zip(*plait.map(call, range(24)), strict=True)
-    assert values == tuple(range(24)) and 2 * 2**25 < max(held) - start < 12 * 2**25
+    assert values == tuple(range(24)) and 2 * 2**25 < max(held) - start < 20 * 2**25

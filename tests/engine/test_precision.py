@@ -180,7 +180,7 @@ def test_it_is_a_context_a_decorator_and_a_plain_call():
     apart = contextvars.copy_context()
     apart.run(plait.precision, "bfloat16")
     assert (apart.run(is_rounding), is_rounding()) == (ROUNDS, False)
-    with pytest.raises(ValueError, match="must be 'float32' or 'bfloat16', not 'float16'"):
+    with pytest.raises(ValueError, match="must be one of 'float32', 'bfloat16', 'int8', not 'float16'"):
         plait.precision("float16")
 
 

@@ -179,7 +179,7 @@ def test_evaluation_releases_the_gil():
     code = """
         import sys, threading, numpy as np, plait
         w, x = plait.Parameter(np.eye(500)), plait.ones(500, 500)
-        for _ in range(20):
+        for _ in range(200):
             x = x @ w
         sys.setswitchinterval(1000)  # so the other thread runs only if this one lets go
         go, seen = threading.Event(), []

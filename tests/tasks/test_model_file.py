@@ -67,7 +67,7 @@ def test_a_newer_task_or_setting_says_to_upgrade(tmp_path, change):
 
 def test_a_missing_extra_is_not_taken_for_a_newer_model(monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(plait.InputError, match=r"^a pretrained encoder needs tokenizers"):
+    with pytest.raises(plait.InputError, match=r"^a pretrained model needs tokenizers"):
         plait.load(MODEL.with_name("tag-encoder-1.plait"))
 
 

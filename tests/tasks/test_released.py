@@ -22,9 +22,11 @@ def test_a_released_model_opens_and_predicts_as_it_did(task):
         expected = path.with_suffix(".answers").read_text(encoding="utf-8")
         if task == "handwriting":  # A sample turns on the last bits of each number, and those on the processor.
             assert model.evaluate(inputs) == pytest.approx(json.loads(expected), rel=1e-3)
+        elif task == "lm":  # So does a score's seventh digit.
+            scores = [float(line.partition("\t")[0]) for line in expected.splitlines()]
+            assert model.predict(inputs, kenlm=True) == pytest.approx(scores, abs=1e-5)
         else:
-            options = {"kenlm": True} if task == "lm" else {}
-            assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, options)) == expected
+            assert "".join(f"{answer}\n" for answer in printed_answers(model, inputs, {})) == expected
 
 
 @pytest.mark.parametrize("task", ["trees", "table", "classify", "translate"])
