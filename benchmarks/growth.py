@@ -19,6 +19,7 @@ from xopen import xopen
 
 from peak import peak_megabytes
 from plait._training.reporter import Reporter
+from plait._training.start import afresh
 from plait._training.train import train_model
 from plait.tasks._registry import find_task
 from public_data import prepare
@@ -77,7 +78,7 @@ class Stopwatch(Reporter):
 def figures(task: str, path: Path) -> tuple[str, str, str]:
     watch, choices = Stopwatch(), USUAL[task][1]
     with contextlib.suppress(TimeoutError):
-        train_model(find_task(task), path, None, choices=choices, reporter=watch)
+        train_model(afresh(find_task(task)), path, None, choices=choices, reporter=watch)
     return f"{watch.times[1] - watch.times[0]:.1f}", f"{watch.speed:,.0f}", f"{peak_megabytes():,.0f}"
 
 

@@ -6,12 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import plait
-from plait import pretrained
+from plait import nn, optim, pretrained
 
 GPT2, SMOLLM = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+MINILM, T5, WHISPER = "sentence-transformers/all-MiniLM-L6-v2", "google-t5/t5-small", "openai/whisper-tiny"
 NEW_TOKENS = 64
 
-Run = Callable[[Sequence[str]], list[Any]]
+Run = Callable[[Sequence[Any]], Any]
+
+
+def embed(precision: str) -> Run:
+    return plait.load(MINILM, precision=precision).embed
 
 
 def score(precision: str) -> Run:
@@ -38,8 +43,42 @@ def generate(precision: str, together: bool) -> Run:
     return run
 
 
+def translate(precision: str) -> Run:
+    return functools.partial(plait.load(T5, precision=precision).predict, beam=4, max_length=95)
+
+
+def transcribe(precision: str) -> Run:
+    """From samples at 16 kHz."""
+    model = plait.load(WHISPER, precision=precision)
+    return lambda clips: model.predict([(samples, 16_000) for samples in clips], language="en")
+
+
+def lora(precision: str) -> Run:
+    """A step of Adam for each batch of texts. It gives each adapter's A and B, by its layer's name in transformers."""
+    decoder, adapters = pretrained.load(SMOLLM, frozen=True if precision == "float32" else precision), {}
+    for number, layer in enumerate(decoder.layers):
+        for name in "q_proj", "v_proj":
+            setattr(layer, name, adapter := nn.LoRA(getattr(layer, name), rank=8, alpha=16))
+            adapters[f"model.layers.{number}.self_attn.{name}"] = adapter
+    optimizer = optim.Adam([weights for own in adapters.values() for weights in (own.a, own.b)], lr=1e-3)
+
+    @plait.precision(precision)
+    def run(batches: Sequence[Sequence[str]]) -> dict[str, Any]:
+        for texts in batches:
+            rows = [decoder.tokenize(text, marks=True) for text in texts]
+            (plait.add_n(list(map(decoder.loss, rows))) / sum(len(ids) - 1 for ids in rows)).backward()
+            optimizer.step()
+        return {name: (own.a.numpy(), own.b.numpy()) for name, own in adapters.items()}
+
+    return run
+
+
 WORKLOADS: dict[str, Callable[[str], Run]] = {
+    "embed": embed,
     "score": score,
     "generate": functools.partial(generate, together=False),
     "generate16": functools.partial(generate, together=True),
+    "translate": translate,
+    "transcribe": transcribe,
+    "lora": lora,
 }

@@ -81,12 +81,13 @@ if TYPE_CHECKING:
     from plait import pretrained as pretrained
     from plait import structured as structured
     from plait._training.weights import load_weights, save_weights
-    from plait.tasks import compare, load, train
+    from plait.tasks import compare, crossvalidate, load, train
 
 __all__ = [
     "FrozenWeights", "InputError", "Parameter", "Tensor", "abs", "add_n", "append", "arange", "argmax", "argsort",
     "attention", "avg_pool2d", "bernoulli", "binary_cross_entropy_with_logits", "block", "categorical",
-    "check_gradients", "chunk", "clip", "compare", "concat", "cos", "cosine_similarity", "cross_entropy", "ctc_loss",
+    "check_gradients", "chunk", "clip", "compare", "concat", "cos", "cosine_similarity", "cross_entropy",
+    "crossvalidate", "ctc_loss",
     "cumsum", "custom_op", "diagonal", "dropout", "einsum", "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss",
     "inv", "kl_div", "layer_norm", "leaky_relu", "load", "load_weights", "log", "log1p", "log_sigmoid", "log_softmax",
     "logcumsumexp", "logdet", "logsumexp", "map", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "nn",
@@ -111,7 +112,7 @@ if not TYPE_CHECKING:
         """The larger parts are imported when they are first used."""
         if name in ("nn", "optim", "plots", "pretrained", "structured"):
             return importlib.import_module(f"plait.{name}")
-        if name in ("compare", "load", "train"):
+        if name in ("compare", "crossvalidate", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)
         if name in ("load_weights", "save_weights"):
             return getattr(importlib.import_module("plait._training.weights"), name)

@@ -111,7 +111,7 @@ def test_help_lists_the_commands_the_tasks_and_their_settings(folder):
         ("train trees train.txt", "--output"),
         ("evaluate damaged dev.txt", "damaged: this is not a plait model, or it is damaged"),
         ("evaluate dev.txt model", "dev.txt: this is not a plait model"),
-        ("evaluate model .", ".: this is a folder"),
+        ("evaluate model dev.txt --labels a,b", "--labels needs a model from the hub"),
         ("predict model", "standard input: it is empty"),
         ("info '[red]missing[/x]'", "[red]missing[/x]: No such file"),
     ],

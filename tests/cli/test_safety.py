@@ -114,7 +114,7 @@ def test_a_full_disk_names_the_file(folder, command):
 
 
 @pytest.mark.parametrize(
-    "twice", ["--text a --text b", "--header --no-header", "--set cost=1 --set cost=2", "--seed 1 --set seed=2"]
+    "twice", ["--label a --label b", "--header --no-header", "--set cost=1 --set cost=2", "--seed 1 --set seed=2"]
 )
 def test_an_option_given_twice_is_refused(folder, twice):
     assert "is given twice" in refused(folder, [*TRAIN, "-o", "model", *twice.split()])

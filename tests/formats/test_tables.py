@@ -116,7 +116,6 @@ def test_columns_are_named_or_numbered(tmp_path):
         ('label,text\nP,one\nQ,"two\nP,three\n', 'line 3: a cell that starts with " does not end with one'),
         ("label,text,text\nP,a,b\n", "two columns are named 'text'"),
         ("one sentence\nand another\n", "only one column"),
-        ("__label__a __label__b both\n", "line 1: the line has 2 labels"),
         ('{"label": "P", "text": "a"}\n{"label": \n', "line 2: expected one JSON object"),
         ('[{"label": "P", "text": "a"}]', "save it as JSON Lines"),
         ("# text = Hi\n1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n", "line 2: this is CoNLL-U"),

@@ -13,7 +13,7 @@ from comparing import assert_close
 from fixtures import decoders
 from fixtures.encoders import configure
 from plait import pretrained
-from plait.pretrained._loading import _DECODERS
+from plait.pretrained._loading import DECODERS
 
 TEXTS = ["The cat sees a dog, and the dog sees a café.", "Good", "The cat sees 2 birds"]
 REAL = "EleutherAI/pythia-70m"
@@ -45,9 +45,7 @@ def test_logits_and_gradients_are_those_of_transformers(saved):
     sum(map(torch.nn.functional.cross_entropy, theirs, map(torch.tensor, texts))).backward()
     for own, other in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(own.numpy(), other.detach(), atol=1e-4)
-    expected = _DECODERS[model.config.model_type].renamed(
-        {name: p.grad.numpy() for name, p in model.named_parameters()}
-    )
+    expected = DECODERS[model.config.model_type].renamed({name: p.grad.numpy() for name, p in model.named_parameters()})
     assert expected.keys() == dict(decoder.named_parameters()).keys()
     for name, parameter in decoder.named_parameters():
         np.testing.assert_allclose(parameter.grad, expected[name], atol=1e-4, err_msg=name)

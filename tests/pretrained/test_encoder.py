@@ -1,6 +1,7 @@
 """Pretrained encoders agree with `transformers`, read any length, and say why they cannot be loaded."""
 
 import itertools
+import json
 import shutil
 import sys
 
@@ -15,7 +16,8 @@ import plait
 from fixtures import encoders
 from fixtures.encoders import configure
 from plait import pretrained
-from plait.pretrained._bert_names import renamed
+from plait.pretrained._config import Config
+from plait.pretrained._encoders import ENCODERS
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["The cat sees a dog.", "Good café", ""]
@@ -52,13 +54,14 @@ def assert_agrees(encoder, model, ids):
     for own, other in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(own.numpy(), other.detach(), atol=1e-4)
     gradients = {name: p.grad.numpy() for name, p in model.named_parameters() if p.grad is not None}
-    expected = renamed(gradients, model.config.to_dict())
+    family = ENCODERS[model.config.model_type]
+    expected = dict(family.renamed(gradients, Config(family.defaults | model.config.to_dict())))
     expected |= {name: np.concatenate(parts) for name, parts in expected.items() if isinstance(parts, list)}
-    if model.config.model_type == "distilbert":  # It has no such weight, and here that starts as zeros.
+    if model.config.model_type in ("distilbert", "mpnet"):  # It has no such weight, and here that starts as zeros.
         expected["embeddings.segment"] = expected["embeddings.positions.weight"].sum(axis=0)
     for name, parameter in encoder.named_parameters():
         np.testing.assert_allclose(parameter.grad, expected[name], atol=1e-4, err_msg=name)
-    assert all(np.abs(expected[name]).max() > 1e-3 for name in expected if name.endswith("weight"))
+    assert all(np.abs(expected[name]).max() > 1e-3 for name, _ in encoder.named_parameters() if name.endswith("weight"))
 
 
 def test_outputs_and_gradients_are_those_of_transformers(saved):
@@ -92,8 +95,9 @@ def test_a_long_text_is_read_in_windows_that_leave_nothing_out(saved):
 def test_a_word_is_the_mean_of_its_subwords(saved):
     folder, _ = saved
     encoder, words = pretrained.load(folder), ["Thecats", "see", "zq", "dogs", "."] * 30
-    states, ends = encoder(words).numpy(), [len(ids_of(folder, " ".join(words[:n]))) - 1 for n in range(len(words) + 1)]
-    np.testing.assert_array_equal(states, encoder(" ".join(words)).numpy())
+    texts = ["".join(f" {word}" for word in words[:n]) for n in range(len(words) + 1)]  # The first has a space too.
+    states, ends = encoder(words).numpy(), [len(ids_of(folder, text)) - 1 for text in texts]
+    np.testing.assert_array_equal(states, encoder(texts[-1]).numpy())
     means = [states[start:end].mean(axis=0) for start, end in itertools.pairwise(ends)]
     np.testing.assert_allclose(encoder.words(words).numpy(), means, atol=1e-5)
     np.testing.assert_allclose(encoder.pooled(words).numpy(), states.mean(axis=0), atol=1e-5)
@@ -123,6 +127,50 @@ def test_frozen_weights_give_the_same_states(saved):
     np.testing.assert_array_equal(pretrained.load(folder, frozen=True)(TEXTS[0]).numpy(), expected)
 
 
+def test_a_list_of_texts_is_not_taken_for_one_text(folder):
+    with pytest.raises(plait.InputError, match="call pooled for each"):
+        pretrained.load(folder).pooled(TEXTS[:2])
+
+
+def without_marks(folder):
+    description = json.loads((folder / "tokenizer.json").read_text())
+    (folder / "tokenizer.json").write_text(json.dumps(description | {"post_processor": None}))
+
+
+def with_added_token(folder):
+    size = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab_size()
+    (folder / "added_tokens.json").write_text(json.dumps({"sees a": size}))
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "change"),
+    [
+        ("bert", {"do_lower_case": False}, None),
+        ("bert", {"strip_accents": False}, None),
+        ("bert", {}, without_marks),
+        ("bert", {}, with_added_token),
+        ("roberta", {"add_prefix_space": True}, None),
+        ("roberta", {}, without_marks),
+    ],
+)
+def test_the_tokenizer_is_the_one_that_transformers_makes_of_the_files(family, settings, change, tmp_path):
+    encoders.save(family, tmp_path, config={"vocab_size": 400})
+    before = [pretrained.load(tmp_path).subwords(text) for text in TEXTS]
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    if change:
+        change(tmp_path)
+    theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    expected = [theirs.convert_ids_to_tokens(theirs.encode(text, truncation=False)) for text in TEXTS]
+    assert [pretrained.load(tmp_path).subwords(text) for text in TEXTS] == expected
+    assert expected != before or change is without_marks
+
+
+def test_a_tokenizer_that_needs_code_of_its_own_is_refused(folder):
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertJapaneseTokenizer"}')
+    with pytest.raises(plait.InputError, match="its tokenizer is BertJapaneseTokenizer"):
+        pretrained.load(folder)
+
+
 def test_a_list_of_word_pieces_stands_for_the_tokenizer(folder):
     expected = pretrained.load(folder)(TEXTS[1]).numpy()
     tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).model.save(str(folder))
@@ -136,8 +184,8 @@ def test_a_list_of_word_pieces_stands_for_the_tokenizer(folder):
         (shutil.rmtree, "no such folder"),
         (lambda folder: configure(folder, model_type="mamba"), "its architecture is mamba"),
         (lambda folder: configure(folder, auto_map={"AutoModel": "own.Model"}), "code of its own"),
-        (lambda folder: configure(folder, position_embedding_type="relative_key"), "relative positions"),
-        (lambda folder: configure(folder, hidden_act="swish"), "activation is swish"),
+        (lambda folder: configure(folder, position_embedding_type="relative_key"), "position_embedding_type"),
+        (lambda folder: configure(folder, hidden_act="mish"), "hidden_act to .mish"),
         (lambda folder: configure(folder, num_hidden_layers=3), "lack 'encoder.layer.2"),
         (lambda folder: configure(folder, intermediate_size=3), "do not agree"),
         (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "pickled"),

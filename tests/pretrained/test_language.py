@@ -12,7 +12,7 @@ import transformers
 
 import plait
 from fixtures import decoders, encoders
-from running import printed, run
+from running import printed
 
 LINES = ["The cat sees a dog.", "Good", f"The cat sees 2 cafés {decoders.END}"]
 PAIRS = [
@@ -94,7 +94,7 @@ def test_the_next_subwords(saved):
     np.testing.assert_allclose(list(found.values()), np.exp(np.sort(logs)[:-6:-1]), atol=1e-5)
 
 
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "mpnet", "electra", "modernbert"])
 def test_a_masked_model_hides_the_rest_of_the_word_too(family, tmp_path):
     model, line = encoders.save(family, tmp_path, transformers.AutoModelForMaskedLM), "Thecats see, too"
     tokenizer = encoders.tokenizer_of(family)
@@ -115,8 +115,9 @@ def test_a_masked_model_hides_the_rest_of_the_word_too(family, tmp_path):
 
 def test_an_encoder_with_no_head_is_no_language_model(tmp_path):
     encoders.save("bert", tmp_path)
+    assert plait.load(tmp_path).task == "embed"
     with pytest.raises(plait.InputError, match="no head"):
-        plait.load(tmp_path)
+        plait.train("lm", LINES, base=tmp_path)
 
 
 def test_surprisal_carries_the_other_columns_along(gpt2, tmp_path):
@@ -209,6 +210,3 @@ def test_a_precision_holds_for_the_model_or_for_one_call(gpt2, tmp_path):
     assert exact != rounded == plait.load(gpt2).predict(LINES, precision="int8") and rounded == pytest.approx(
         exact, 0.02
     )
-    plait.train("lm", LINES, arch="ngram").save(tmp_path / "own.plait")
-    status, _, message = run(tmp_path, "predict own.plait --precision int8", b"a\n")
-    assert status == 2 and "runs in int8" in message

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 import plait
 from comparing import python
-from fixtures import encoders
+from fixtures import encoders, labelled
 from fixtures.samples import SAMPLES
 from plait import plots, pretrained
+from plait.tasks._shared import probe
 
 CASES = [("classify", "auto"), ("classify", "mlp"), ("classify", "cnn"), ("tag", "crf"), ("parse", "biaffine")]
 
@@ -85,6 +88,27 @@ def test_a_resumed_run_ends_as_the_unbroken_one(task, encoder, tmp_path, caplog)
     resumed, _ = train(task, tmp_path, encoder, share=0.25, epochs=2, output=tmp_path / "model", resume=True)
     np.testing.assert_equal(resumed._task.state_dict(), whole._task.state_dict())
     assert resumed.history[1]["loss"] == whole.history[1]["loss"]
+
+
+def test_a_few_examples_are_all_learnt_from_and_a_frozen_encoder_is_logistic_regression(encoder):
+    texts, labels = zip(*(few := labelled.remarks(40, 1)), strict=True)
+    model = plait.train("classify", [(text, f"z{len(label)}") for text, label in few], encoder=encoder, freeze=True)
+    assert [epoch["dev"] for epoch in model.history] == [{}]
+    xs = normalize(plait.load(encoder).embed(texts))
+    xs = (xs - xs.mean(axis=0)) / max(np.sqrt(xs.var(axis=0).sum()), np.linalg.norm(xs.mean(axis=0)) / 4)
+    found = [list(own.values()) for _, own in model.predict(texts, probabilities=True)]
+    fits = (LogisticRegression(C=cost, tol=1e-8, max_iter=9_999).fit(xs, labels) for cost in probe._COSTS)
+    assert min(np.abs(fit.predict_proba(xs) - found).max() for fit in fits) < 0.03
+
+
+@pytest.mark.parametrize(("task", "options"), [("classify", {"arch": "cnn"}), ("tag", {}), ("parse", {})])
+def test_a_frozen_encoder_reads_each_text_once(task, options, encoder, tmp_path, monkeypatch):
+    read, counts = pretrained.Encoder._read, []
+    monkeypatch.setattr(pretrained.Encoder, "_read", lambda *arguments: counts.append(1) or read(*arguments))
+    train(task, tmp_path, encoder, 0.2, freeze=True, epochs=1, **options)
+    once = len(counts)
+    train(task, tmp_path, encoder, 0.2, freeze=True, epochs=3, **options)
+    assert len(counts) == 2 * once > 0
 
 
 def test_prediction_reads_the_middle_of_a_long_text(encoder, tmp_path):

@@ -66,7 +66,7 @@ def test_ngrams_are_weighted_as_by_scikit_learn():
         for f in (of_words, of_characters)
     ]
     expected = sparse.hstack([half.fit_transform(texts) for half in halves]).toarray()
-    (weighting := Weighting()).fit(bags := bags_of(texts, 2, 5), [0] * len(texts), outputs=3)
+    (weighting := Weighting()).fit(bags := bags_of(texts, 2, 5), outputs=3)
     found = matrix(weighting(bags), len(weighting.buckets))
     np.testing.assert_allclose(2 * found @ found.T, expected @ expected.T, atol=1e-5)
 

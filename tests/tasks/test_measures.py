@@ -53,6 +53,7 @@ def test_regression_scores():
     model = plait.train("table", TRAIN, label="height", epochs=3)
     pair = column(TEST, "height"), model.predict(TEST)
     measures = {"rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error, "r2": metrics.r2_score}
+    measures |= {"pearson": lambda *xy: stats.pearsonr(*xy)[0], "spearman": lambda *xy: stats.spearmanr(*xy)[0]}
     assert model.evaluate(TEST) == pytest.approx({name: f(*pair) for name, f in measures.items()} | {"examples": 400})
     with pytest.raises(plait.InputError, match="no probabilities"):
         model.predict(TEST, probabilities=True)

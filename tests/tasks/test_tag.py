@@ -13,7 +13,7 @@ from fixtures.samples import SAMPLES
 from plait._training.metric import total
 from plait._training.scores import flat
 from plait.formats._spans import SCHEMES, Span, find_scheme, spans_of, tags_of
-from plait.tasks._builtin.tag import valid_transitions
+from plait.tasks._builtin.tag.task import valid_transitions
 from plait.tasks._shared.measures import span_counts, span_scores
 from running import printed
 

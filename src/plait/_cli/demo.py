@@ -8,6 +8,7 @@ from pathlib import Path
 import plait
 from plait._cli.progress import progress
 from plait._training.loop import reseed
+from plait._training.start import afresh
 from plait._training.train import train_model
 from plait.formats import Tree, read_trees
 from plait.tasks._builtin.trees import Trees, TreeSettings
@@ -25,7 +26,7 @@ def run_demo() -> None:
     print("1. Training a Tree-LSTM to grade the sentiment of every phrase of a review.")
     print("   The sample is model-written, from a small grammar, so it is far easier than real text.\n", flush=True)
     with progress() as reporter:
-        model = train_model(Trees, train, None, choices={}, reporter=reporter)
+        model = train_model(afresh(Trees), train, None, choices={}, reporter=reporter)
 
     print(f"\n2. Scores on {len(test)} reviews that were held out:\n")
     for name, score in model.evaluate(test).items():

@@ -17,13 +17,16 @@ def with_flags(command: Command, arguments: Sequence[str]) -> Command:
     Only those that were used are passed, so that a task refuses one that is not its own. Other packages' tasks are
     imported only if the arguments call for more than plait's own have.
     """
-    from plait.tasks._registry import BUILT_IN, all_tasks
+    from plait.tasks._registry import BUILT_IN, PRETRAINED, all_tasks
 
     *own, _ = inspect.signature(command).parameters.values()
-    flags = _flags(command.__name__, BUILT_IN.values())
+    name = "train" if command.__name__ == "crossvalidate" else command.__name__
+    flags = _flags(
+        name, [PRETRAINED["embed"]] if name in ("embed", "search") else [*BUILT_IN.values(), *PRETRAINED.values()]
+    )
     used = {word[2:].partition("=")[0].removeprefix("no-").replace("-", "_") for word in arguments if word[:2] == "--"}
-    if used - {*flags, *(parameter.name for parameter in own), "set", "json"}:
-        flags = _flags(command.__name__, all_tasks().values())
+    if used - {*flags, *(parameter.name for parameter in own), "set", "json"} and name not in ("embed", "search"):
+        flags = _flags(name, [*all_tasks().values(), *PRETRAINED.values()])
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
@@ -38,9 +41,9 @@ def _flags(command: str, tasks: Iterable[Any]) -> dict[str, inspect.Parameter]:
     for task in (tasks := list(tasks)):
         record = task.sampling_type if command == "generate" else task.settings_type
         for field in dataclasses.fields(record) if record else ():
-            if command in field.metadata["commands"]:
-                found.setdefault(field.name, {})[task.name] = field
-    return {name: _parameter(name, fields, len(tasks)) for name, fields in found.items()}
+            if command in field.metadata["commands"] and field.metadata["help"]:
+                found.setdefault(field.name, {}).setdefault(task.name, field)
+    return {name: _parameter(name, fields, len({task.name for task in tasks})) for name, fields in found.items()}
 
 
 def _parameter(name: str, fields: dict[str, dataclasses.Field[Any]], task_count: int) -> inspect.Parameter:
@@ -50,7 +53,8 @@ def _parameter(name: str, fields: dict[str, dataclasses.Field[Any]], task_count:
         names = flag if first.default is False else f"{flag}/--no-{flag[2:]}"
         annotation: Any = Annotated[bool | None, Option(names, help=_help(fields, task_count))]
     else:
-        annotation = Annotated[str | None, Option(flag, metavar=_metavar(first), help=_help(fields, task_count))]
+        kind = list[str] if name == "text" else str  # A pair has two.
+        annotation = Annotated[kind | None, Option(flag, metavar=_metavar(first), help=_help(fields, task_count))]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

@@ -54,3 +54,10 @@ class _Saying(logging.Handler):
 def show_warnings() -> None:
     """What a reader has to say of a file, such as that it left a row out."""
     logging.getLogger("plait").handlers = [_Saying(logging.WARNING)]
+
+
+def show_progress(name: str) -> None:
+    """All that this logger says."""
+    logger = logging.getLogger(name)
+    logger.handlers, logger.propagate = [_Saying()], False
+    logger.setLevel(logging.INFO)

@@ -1,6 +1,7 @@
 """Scores and facts as plain tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rich.cells import cell_len
 
@@ -8,6 +9,7 @@ from plait._training.comparison import Comparison
 from plait._training.metric import Scores
 from plait._training.scores import confusions, figure_of, label_rows, overall_rows
 from plait.formats._messages import on_one_line
+from plait.formats._tables.cells import guarded
 
 _MOST_CLASSES_IN_MATRIX, _CONFUSIONS_LISTED = 30, 20
 
@@ -43,6 +45,25 @@ def _confusion_table(labels: list[str], counts: Mapping[tuple[str, str], float])
     matrix = [[true, *(figure_of(counts.get((true, found), 0)) for found in labels)] for true in labels]
     title = "The confusion matrix (rows are true labels, and columns predicted ones):\n"
     return title + table([["", *labels], *matrix], numeric=True)
+
+
+def interval_table(scores: Mapping[str, float]) -> str:
+    """Each mean over the folds, with the ends of its interval."""
+    names = [name for name in scores if f"{name}_low" in scores]
+    rows = ([name, *(figure_of(scores[name + end]) for end in ("", "_low", "_high"))] for name in names)
+    return table([["", "mean", "95% from", "to"], *rows], numeric=True)
+
+
+def hit_lines(hits: Iterable[Mapping[str, Any]]) -> str:
+    """Those of one query, and a blank one."""
+    places = ((hit, f"{hit['file']}:{hit['line']}" if "file" in hit else str(hit["line"])) for hit in hits)
+    return "".join(f"{hit['score']:.4f}\t{guarded(place)}\t{guarded(hit['text'])}\n" for hit, place in places)
+
+
+def word_times(record: Mapping[str, Any]) -> str:
+    words = (word for segment in record["segments"] for word in segment["words"])
+    rows = (f"{own['start']:.2f}\t{own['end']:.2f}\t{guarded(own['word'])}\t{own['confidence']:.3f}" for own in words)
+    return "\n".join(["start\tend\tword\tconfidence", *rows])
 
 
 def comparison_table(comparison: Comparison, a: str, b: str) -> str:

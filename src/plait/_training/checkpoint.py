@@ -93,7 +93,7 @@ def checkpoint_path(model: Path) -> Path:
 
 def _is_within(old: Any, new: Any) -> bool:
     if isinstance(old, dict) and isinstance(new, dict):
-        return all(key in new and _is_within(value, new[key]) for key, value in old.items())
+        return all(key in new and _is_within(old[key], new[key]) for key in old.keys() - {"pretrained"})
     return bool(old == new)
 
 

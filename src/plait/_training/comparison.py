@@ -39,7 +39,7 @@ class _Counted:
     """A model's counts of each example, as a sparse matrix from which any resample can be scored."""
 
     def __init__(self, model: Model, data: Data, given: Mapping[str, Any]) -> None:
-        task, options = model._task, model._for_call(given)
+        task, options = model._for_call(given)
         self.metric = task.metric_type(task, options)
         with plait.no_grad(), options.at_precision():
             each = list(self.metric.count_each(labelled(task, data, options)))
@@ -58,7 +58,7 @@ class _Counted:
 
 
 def compare_models(a: Model, b: Model, data: Data, options: Mapping[str, Any]) -> Comparison:
-    if a.task != b.task:
+    if a.task != b.task and not options.get("labels"):
         raise InputError(f"one model is for {a.task} and the other for {b.task}; compare two models of one task")
     if "-" in paths_in(data):
         raise InputError("each model reads the data for itself, so name a file and not standard input")

@@ -1,7 +1,7 @@
 """Reading the data of a run, holding some of it out, and making the network that suits it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,28 +13,37 @@ from plait._training.loop import reseed
 from plait._training.model import Digests, with_labels_checked
 from plait._training.reader import Data, Reader, columns_read
 from plait._training.settings import Settings
-from plait._training.task import Task
+from plait._training.start import Start
 from plait.formats import WordVectors
+from plait.formats._tables.sheet import Columns
 
 _Opener = Callable[[], WordVectors | None]  # Vectors can take long to read, so the examples are checked first.
+
+
+class Read(list[Any]):
+    """Examples that a reader has given already, from these `columns`."""
+
+    columns = Columns()
 
 
 class RunData:
     """What is read for a run, and the untrained `task` that is made for it."""
 
     def __init__(
-        self, task_type: type[Task[Any]], train: Data, dev: Data | None, choices: Mapping[str, Any], vectors: _Opener
+        self, start: Start, train: Data, dev: Data | None, choices: Mapping[str, Any], vectors: _Opener
     ) -> None:
+        task_type = start.task_type
         settings, self.skipped = task_type.settings_type.resolve(choices), Counter[str]()
         reader, random = task_type.reader_type(settings), reseed(settings.seed, epoch=0)
+        reader.base = start.base
         self.examples = reader.collect(self._usable(reader, train, "training"))
         self.dev: list[Any] = []
-        if dev is None and reader.needs_dev():
+        if dev is None and reader.needs_dev(self.examples):
             self.examples, self.dev = _hold_out(reader, self.examples, random)
         self.is_split = bool(self.dev) and self.dev is not self.examples
         self.vectors = vectors()
         settings = _settings_for(task_type.settings_type, choices, reader.amount(self.examples))
-        self.task = task_type.create(settings, self.examples, self.vectors)
+        self.task = start.create(settings, self.examples, self.vectors)
         self.task.config["columns_read"] = reader.columns._asdict()
         if dev is not None:
             reader = task_type.reader_type(self.task.settings, self.task)
@@ -44,7 +53,9 @@ class RunData:
     def _usable(self, reader: Reader[Any], data: Data, purpose: str) -> Iterator[Any]:
         """The examples with no flaw. The others are counted in `skipped`."""
         found, flaw = False, None
-        for example in reader.examples(data):
+        if isinstance(data, Read):
+            reader.columns = data.columns
+        for example in data if isinstance(data, Read) else reader.examples(data):
             if flaw := reader.flaw(example):
                 self.skipped[flaw] += 1
             else:
@@ -64,8 +75,19 @@ class RunData:
         yield f"Read {self.tally} for training{dev}: {self.task.describe()}."
         if columns := columns_read(self.task).describe():
             yield f"It takes {columns}."
+        if self.dev is not self.examples and (count := _count_repeated(self.examples, self.dev)):
+            yield f"{count:,} of the {len(self.dev):,} dev texts are in the training data too."
         if self.skipped:
             yield f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in self.skipped.items())}."
+
+
+def _count_repeated(examples: Sequence[Any], dev: Sequence[Any]) -> int:
+    """Only examples that have a `text` can tell."""
+    texts = Counter(text.casefold() for example in dev if isinstance(text := getattr(example, "text", None), str))
+    seen = {
+        text.casefold() for example in examples if texts and isinstance(text := getattr(example, "text", None), str)
+    }
+    return sum(texts[text] for text in seen if text)
 
 
 def _settings_for(settings_type: type[Settings], given: Mapping[str, Any], amount: int) -> Settings:

@@ -59,6 +59,14 @@ class Descent(Learner):
         """A part of the network that has another learning rate, and that rate."""
         return nn.Module(), 0.0
 
+    def rate(self, progress: float) -> float:
+        """The share of the first learning rate that holds at this point of the budget."""
+        warmup = self.task.settings.warmup
+        return float((0.1 + 0.9 * progress / warmup if progress < warmup else 1) * (1 - progress))
+
+    def rate_apart(self, progress: float) -> float:
+        return self.rate(progress)
+
     def pieces(self, batch: Sequence[Any]) -> Iterator[Sequence[Any]]:
         """The parts of a batch that are in memory at one time. Their gradients add up."""
         return groups_of(batch, _LONGEST_PIECE)
@@ -71,7 +79,7 @@ class Descent(Learner):
         return share_of(batch, self.cost, self.ranks)
 
     def learn(self, batch: Sequence[Any], progress: float, random: np.random.Generator) -> float:
-        total, warmup = 0.0, self.task.settings.warmup
+        total = 0.0
         for piece in self.pieces(self.share(batch)):
             for loss in self.losses(piece, random):
                 if loss.requires_grad:  # Data with gaps can give a batch with nothing to learn from.
@@ -79,9 +87,8 @@ class Descent(Learner):
                 total += float(loss.item())
         add_up_gradients(self.parameters, self.ranks)
         total = sum(self.ranks.gather(total))  # While they are in step, so that none waits again.
-        rise = 0.1 + 0.9 * progress / warmup if progress < warmup else 1
-        for optimizer, rate in self.optimizers.values():
-            optimizer.lr = rate * rise * (1 - progress)
+        for prefix, (optimizer, rate) in self.optimizers.items():
+            optimizer.lr = rate * (self.rate_apart if prefix else self.rate)(progress)
             optimizer.step()
         return total
 

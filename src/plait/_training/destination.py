@@ -51,9 +51,10 @@ class Destination:
         """The file that a resumed run goes on from. Only the first rank finds one."""
         return next(filter(self._kind, (self.checkpoint, self.path)), None) if training_ranks.get().is_first else None
 
-    def saved_settings(self, names: Collection[str]) -> dict[str, Any]:
+    def saved_settings(self, names: Collection[str], defaults: dict[str, Any]) -> dict[str, Any]:
+        """A file may be older than a setting, and then it has the default."""
         saved = self._saved()
-        settings: Any = training_ranks.get().agree(storage.read_header(saved).get("options", {}) if saved else {})
+        settings: Any = training_ranks.get().agree(defaults | storage.read_header(saved)["options"] if saved else {})
         return {name: settings[name] for name in names if name in settings}
 
     def go_on(self, run: Run) -> Model | str:

@@ -1,4 +1,4 @@
-"""The format in which a model's n-grams or embeddings are exported."""
+"""The format in which a model, its n-grams or its embeddings are exported."""
 
 import os
 
@@ -7,7 +7,10 @@ from plait._training.settings import unknown
 from plait.formats._paths import FilePath, suffix_of
 from plait.formats._writing import FOREIGN_SUFFIXES
 
-_FORMATS, _FORMAT_OF_SUFFIX = ("arpa", "text", "binary"), {".arpa": "arpa", ".lm": "arpa", ".bin": "binary"}
+_FORMATS, _FORMAT_OF_SUFFIX = (
+    ("arpa", "text", "binary", "transformers"),
+    {".arpa": "arpa", ".lm": "arpa", ".bin": "binary"},
+)
 _NOT_EXPORTED = FOREIGN_SUFFIXES | {".csv", ".tsv", ".json", ".jsonl", ".plait", ".html", ".svg"}
 
 

@@ -56,6 +56,11 @@ class Metric(Generic[Example]):
         first = next(iter(scores.values()))
         return -first if self.lower_is_better else first
 
+    def doubt(self, counts: Counts) -> float:
+        """How likely one example's label is to be wrong, on any scale. By default, it is how bad its score is."""
+        score = self.score_of(self.main(own := total([counts])), own)
+        return score if self.lower_is_better else -score
+
     def basis(self, counts: Counter[Any]) -> str:
         """What the scores rest on, such as how many words are unknown. Two compare fairly only if it is the same."""
         return ""

@@ -3,15 +3,18 @@
 import itertools
 import logging
 import os
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import plait
-from plait._arrays import Arrays
+from plait._arrays import Array, Arrays
 from plait._errors import InputError
-from plait._training import storage
+from plait._training import answering, searching, storage
 from plait._training.exporting import export_format
 from plait._training.metric import Scores, score
 from plait._training.reader import Data, Reader
@@ -23,9 +26,12 @@ from plait.formats._arpa import write_arpa
 from plait.formats._messages import listing, quoted
 from plait.formats._paths import FilePath
 from plait.formats._vectors import WordVectors, write_vectors
+from plait.formats._writing import check_replaceable
 
 Epoch = dict[str, Any]  # epoch, steps, seconds, loss, dev (its scores) and best (whether none before it was better).
 Digests = Mapping[str, str]  # A fingerprint of each thing that training read, by which `resume` knows the same data.
+
+_making = threading.RLock()
 
 
 class Model:
@@ -38,6 +44,7 @@ class Model:
         task.eval()
         self._task, self._history, self._digests = task, history, digests or {}
         self._precision: str | None = None  # Of the calls that name none.
+        self._made: dict[Any, Task[Any]] = {}  # The task at other precisions, and as an embedder.
 
     @property
     def task(self) -> str:
@@ -54,11 +61,39 @@ class Model:
         """For each epoch: `epoch`, `steps`, `seconds`, `loss`, the scores on `dev`, and whether it was `best` yet."""
         return self._history
 
-    def predict(self, inputs: Data, **options: Any) -> list[Any]:
-        """One answer for each input, in order. A string is a path, so put a single text in a list."""
-        if isinstance(inputs, str) and inputs != "-" and not os.path.exists(inputs):
-            raise InputError(f"{quoted(inputs)}: No such file; to predict for one text, pass it in a list")
-        return [answer for _, answer in self._task.answered(inputs, self._for_call(options))]
+    @property
+    def labels(self) -> list[Any]:
+        """The classes, tags or relations that it chooses among, if it has any."""
+        return self._task.labels_known()
+
+    def predict(self, inputs: Data, *, output: FilePath | None = None, **options: Any) -> list[Any]:
+        """One answer for each input, in order. A string is a path, so put a single text in a list.
+
+        With `json=True`, each is a dict. With `output`, they are written there, as by `-o`, and not returned.
+        """
+        task, chosen = self._for_call(options)
+        if output is None:
+            return list(answering.answers(task, _not_a_text(inputs), chosen))
+        check_replaceable(output, [inputs], overwrite=True)
+        answering.write_answers(task, _not_a_text(inputs), chosen, Path(output))
+        return []
+
+    def embed(self, inputs: Data, **options: Any) -> Array:
+        """`[inputs, size]`: a pretrained model's vector for each. `prompt` is a text to put first, or its name."""
+        embedder, chosen = self._for_embedding(options)
+        rows = list(searching.vectors(embedder, _not_a_text(inputs), chosen))
+        return np.array(rows, np.float32).reshape(len(rows), embedder.width)
+
+    def search(self, corpus: Data, queries: Data, **options: Any) -> list[dict[str, Any]]:
+        """For each `query`, its `top` nearest `hits` in the corpus, each with its `line` from 1, `text` and `score`."""
+        embedder, chosen = self._for_embedding(options)
+        return list(searching.nearest(embedder, _not_a_text(corpus), _not_a_text(queries), chosen))
+
+    def align(self, sound: Any, text: str, **options: Any) -> dict[str, Any]:
+        """The `segments` of a recording's known transcript, each with its `words` and their `start` and `end`."""
+        task, chosen = self._for_call(options)
+        with plait.no_grad(), chosen.at_precision():
+            return task.aligned(sound, text)
 
     def evaluate(self, data: Data, **options: Any) -> dict[str, float]:
         """The task's scores on labelled data. Shares run from 0 to 100."""
@@ -80,7 +115,8 @@ class Model:
     def stream(self, prompt: Any = "", **options: Any) -> Iterator[str]:
         """The text of `generate`'s first sample, in pieces as a model from the hub writes them."""
         sampling = _sampling(self, options)
-        return _at_precision(self, sampling, self._task.stream(prompt, sampling))
+        task, chosen = self._for_call({"precision": sampling.precision})
+        return _at_precision(chosen, task.stream(prompt, sampling))
 
     def word_vectors(self) -> WordVectors:
         """A copy of its embeddings. Raises `plait.InputError` if it has none."""
@@ -93,24 +129,61 @@ class Model:
         """Writes its n-grams as `arpa`, or its embeddings as word2vec `text` or `binary`.
 
         Without `format`, a name in `.arpa` or `.lm` means the first, and one in `.bin` the last. A name that promises
-        another format, such as `.onnx`, is refused, and any other means `text`.
+        another format, such as `.onnx`, is refused, and any other means `text`. The format `transformers` writes a
+        folder, from a model that came from one.
         """
-        if (format := export_format(path, format)) != "arpa":
+        if (format := export_format(path, format)) == "transformers":
+            self._task.export_folder(Path(path))
+        elif format != "arpa":
             write_vectors(path, self.word_vectors(), binary=format == "binary")
         elif arpa := self._task.arpa():
             write_arpa(path, arpa)
         else:
             raise InputError("this model has no n-grams to write as ARPA; train one for lm with --arch ngram")
 
-    def _for_call(self, given: Mapping[str, Any]) -> Settings:
-        return self._task.settings.for_call({**given, "precision": given.get("precision") or self._precision})
+    def _for_call(self, given: Mapping[str, Any]) -> tuple[Task[Any], Any]:
+        """The task that serves a call, and the call's options."""
+        given = {**given, "precision": (precision := self._precision_of(given))}
+        task = self._once(precision, self._task.at)
+        if (labels := given.pop("labels", None)) is not None:
+            task = task.labeller(_listed(labels), given.pop("prompt", None)).eval()
+        return task, task.settings.for_call(given)
+
+    def _for_embedding(self, given: Mapping[str, Any]) -> tuple[Any, Any]:
+        embedder = self._once(precision := self._precision_of(given), self._task.embedder)
+        return embedder, embedder.settings.for_call({**given, "precision": precision})
+
+    def _precision_of(self, given: Mapping[str, Any]) -> str | None:
+        return Settings.parse({"precision": given.get("precision") or self._precision}).precision
+
+    def _once(self, precision: str | None, make: Callable[[str | None], Task[Any]]) -> Task[Any]:
+        with _making:
+            if (key := (make.__name__, precision)) not in self._made:
+                self._made[key] = make(precision).eval()
+            return self._made[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_made": {}}
 
     def __repr__(self) -> str:
         return f"<plait model for {self.task}: {self._task.settings.arch}, {self._task.describe()}>"
 
 
+def _not_a_text(data: Data) -> Data:
+    if isinstance(data, str) and data != "-" and not os.path.exists(data):
+        raise InputError(f"{quoted(data)}: No such file; to predict for one text, pass it in a list")
+    return data
+
+
+def _listed(labels: Any) -> list[str]:
+    listed = [str(label).strip() for label in (labels.split(",") if isinstance(labels, str) else labels)]
+    if len(set(listed)) < max(2, len(listed)) or not all(listed):
+        raise InputError(f"--labels takes two or more different labels, such as sport,politics, not {labels!r:.60}")
+    return listed
+
+
 def evaluated(model: Model, data: Data, given: Mapping[str, Any]) -> Scores:
-    task, options = model._task, model._for_call(given)
+    task, options = model._for_call(given)
     with plait.no_grad(), options.at_precision():
         return score(task.metric_type(task, options), labelled(task, data, options))
 
@@ -150,8 +223,8 @@ def best_epoch(history: list[Epoch]) -> Epoch:
 
 
 def model_from(task_type: type[Task[Any]], arrays: Arrays, facts: Mapping[str, Any]) -> Model:
-    task = task_type(task_type.settings_type.resolve(facts["options"]), facts["vocabularies"])
-    task.load_state_dict({key: array for key, array in arrays.items() if not key.startswith(storage.TRAINING_STATE)})
+    own = {key: array for key, array in arrays.items() if not key.startswith(storage.TRAINING_STATE)}
+    task = task_type.restored(task_type.settings_type.resolve(facts["options"]), facts["vocabularies"], own)
     return Model(task, facts["history"], facts.get("digests", {}))
 
 
@@ -163,7 +236,8 @@ def generated(model: Model, prompt: Any, prompts: Data | None, given: Mapping[st
     each, again = itertools.tee(
         [prompt] if prompts is None else read_prompts(prompts, sampling.encoding, sampling.text)
     )
-    samples = _at_precision(model, sampling, model._task.generate(each, sampling))
+    task, options = model._for_call({"precision": sampling.precision})
+    samples = _at_precision(options, task.generate(each, sampling))
     return zip((prompt for prompt in again for _ in range(sampling.count)), samples, strict=True)
 
 
@@ -173,9 +247,8 @@ def _sampling(model: Model, given: Mapping[str, Any]) -> Sampling:
     return sampling_type.parse({**given, "precision": given.get("precision") or model._precision})
 
 
-def _at_precision(model: Model, sampling: Sampling, items: Iterator[Any]) -> Iterator[Any]:
+def _at_precision(options: Settings, items: Iterator[Any]) -> Iterator[Any]:
     """The precision holds while each is made, and not while the caller has it."""
-    options = model._for_call({"precision": sampling.precision})
     while True:
         with options.at_precision():
             made = list(itertools.islice(items, 1))

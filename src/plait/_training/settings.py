@@ -25,7 +25,9 @@ _SYNONYMS = {
 
 
 TRAINING, PREDICTING, SCORING = ("train",), ("predict",), ("evaluate", "report", "compare")
-READING, SEARCHING = (*TRAINING, *SCORING, *PREDICTING), (*SCORING, *PREDICTING)
+EMBEDDING, SEARCHING = ("embed", "search"), (*SCORING, *PREDICTING)
+READING = (*TRAINING, *SEARCHING, *EMBEDDING)
+COLUMN_OPTIONS = "text", "second_text", "label"
 
 _MOST_DEFAULT_EPOCHS = 300
 
@@ -63,7 +65,7 @@ def option(default: Any, help: str, commands: Collection[str], **rest: Any) -> A
 
 
 def precision_option(commands: Collection[str]) -> Any:
-    help = "Of matrix products: float32; or for speed bfloat16 or, with a model from the hub, int8"
+    help = "Of matrix products: float32, or for speed bfloat16 or int8"
     return option(None, help, commands, choices=tuple(PRECISIONS), metavar="P")
 
 
@@ -92,6 +94,10 @@ class Choices:
     @classmethod
     def _checked(cls, given: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
         """Takes values as Python gives them, or as the text of a command line."""
+        if isinstance(texts := given.get("text"), list | tuple):
+            if not 0 < len(texts) <= 1 + ("second_text" in allowed):
+                raise InputError(f"--text is given {len(texts)} times; give it once, or twice for classify's pairs")
+            given = {**given, **dict(zip(("text", "second_text"), texts, strict=False))}
         if others := [name for name in given if name not in allowed]:
             raise unknown("option", others[0], sorted(allowed))
         fields, types = {field.name: field for field in dataclasses.fields(cls)}, _type_hints(cls)
@@ -142,11 +148,14 @@ class Settings(Choices):
     takes_vectors: ClassVar[bool] = False
     with_encoder: ClassVar[Mapping[str, Any]] = {}  # The defaults that differ with a pretrained encoder.
     on_ranks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # Those of an `--arch` on several ranks, for each rank.
-    takes_int8: ClassVar[bool] = False  # Only frozen weights can be kept so.
+    trains_in_int8: ClassVar[bool] = False  # Only frozen weights can be kept so.
     inferred: ClassVar[Collection[str]] = ()  # Those that `create` chooses; a resumed run keeps its own.
     fewest_steps: ClassVar[int] = 0  # Little data gets more epochs by default, to make about this many steps.
 
     arch: str = setting("", "The architecture", commands=TRAINING)
+    base: str | None = setting(
+        None, "Go on from this model: plait's own, or one on the hub", commands=TRAINING, metavar="MODEL"
+    )
     epochs: int | None = setting(None, "The most passes over the data", least=1, commands=TRAINING)
     minutes: float | None = setting(None, "The most wall time, in place of epochs", commands=TRAINING, metavar="M")
     seed: int = setting(0, "The seed of every random choice", below=2**63, commands=TRAINING)
@@ -156,6 +165,7 @@ class Settings(Choices):
     patience: int = setting(5, "Stop after this many epochs with no better score on dev", least=1)
     encoding: str = option("utf-8", "The encoding of the data, such as cp1252", READING)
     precision: str | None = precision_option(READING)
+    json: bool = option(False, "Write each answer as a JSON object on a line", (*PREDICTING, "search"))
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], amount: int | None = None) -> Self:
@@ -181,14 +191,12 @@ class Settings(Choices):
         """Those of training, but for these. The columns that training read are remembered by name, and apart."""
         fields = dataclasses.fields(self)
         allowed = {field.name for field in fields if set(field.metadata["commands"]) - {"train"}}
-        fresh = [field for field in fields if not field.metadata["saved"] or field.name in ("text", "label")]
+        fresh = [field for field in fields if not field.metadata["saved"] or field.name in COLUMN_OPTIONS]
         defaults: dict[str, Any] = {field.name: field.default for field in fresh}
         return dataclasses.replace(self, **defaults | self._checked(given, allowed))
 
     def at_precision(self) -> AbstractContextManager[None]:
         """If none was chosen, that of the caller's `plait.precision` holds."""
-        if self.precision == "int8" and not self.takes_int8:
-            raise InputError("only a model from the hub, or in a folder of transformers, runs in int8; try bfloat16")
         return plait.precision(self.precision) if self.precision else nullcontext()
 
     def saved(self) -> dict[str, Any]:
@@ -234,6 +242,13 @@ class TextOptions(TableOptions):
     input: str | None = option(
         None, "What the file holds, if that is not clear: lines or table", READING, choices=("lines", "table")
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions(TextOptions):
+    """Of a task that also takes pairs of texts. A second `--text` fills in the field."""
+
+    second_text: str | None = setting(None, "", commands=READING)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -79,7 +79,21 @@ def _upgrade_format_1(facts: dict[str, Any]) -> None:
     config["columns_read"] = {"names": names, "places": places, "width": 0}
     if facts["task"] == "table":  # It took 50% for 50, and knew no dates.
         config["layout"] |= {"dates": [], "percentages": [], "amounts": [], "notation": ["", None, None, 1]}
+    for part in config.get("committee"), config.get("encoder"):
+        if isinstance(part, dict) and "pretrained" in part:
+            part["pretrained"]["config"] = _as_bert_config(**part["pretrained"].pop("shape"))
     facts.pop("sources", None)  # These digests turned on the names of plait's own classes.
+
+
+def _as_bert_config(**shape: Any) -> dict[str, Any]:
+    """Every encoder was a BERT, and gave the first of a list of words no space."""
+    keys = {
+        "subwords": "vocab_size", "window": "max_position_embeddings", "size": "hidden_size",
+        "layers": "num_hidden_layers", "heads": "num_attention_heads", "inner_size": "intermediate_size",
+        "activation": "hidden_act", "eps": "layer_norm_eps", "dropout": "hidden_dropout_prob",
+        "attention_dropout": "attention_probs_dropout_prob",
+    }  # fmt: skip
+    return {"model_type": "bert", "space_before_first_word": False} | {keys[key]: shape[key] for key in keys}
 
 
 def _check_format(path: Path, metadata: Mapping[str, str]) -> None:

@@ -4,6 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -11,21 +12,27 @@ import numpy as np
 import plait
 from plait import nn
 from plait._arrays import Array, Arrays
+from plait._errors import InputError
 from plait._ranks import training_ranks
 from plait._training.descent import Descent, DescentSettings
 from plait._training.fitted import Fitted
 from plait._training.learner import Learner
 from plait._training.metric import Metric
+from plait._training.quantising import quantised
 from plait._training.reader import Data, Example, Reader
 from plait._training.sampling import Sampling
 from plait._training.settings import Settings
 from plait.formats import WordVectors
 from plait.formats._arpa import Arpa
 from plait.formats._arrivals import arriving_groups, groups_of
+from plait.formats._tables.cells import guarded
+from plait.formats._tables.sheet import RowCopy
+from plait.formats._words import extended
 
 Result = TypeVar("Result")
 
 _GROUP_SIZE = 10_000
+_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class Task(nn.Module, ABC, Generic[Example]):
@@ -90,6 +97,30 @@ class Task(nn.Module, ABC, Generic[Example]):
         """The lines of `plait predict`, from each input with its answer. Both are None for an empty row."""
         return ("" if input is None else str(answer) for input, answer in answered)
 
+    def records(self, inputs: Sequence[Any], options: Any) -> list[dict[str, Any]]:
+        """The objects of `predict --json`, in JSON's types. The first key holds the answer itself."""
+        return [{"answer": answer} for answer in self.predict(inputs, options)]
+
+    def cell(self, record: dict[str, Any]) -> Any:
+        """What stands for one of those in a table's column `prediction`."""
+        return next(iter(record.values()))
+
+    def labels_known(self) -> list[Any]:
+        """What `Model.labels` gives."""
+        return []
+
+    def grown_config(self, examples: Sequence[Example]) -> dict[str, Any]:
+        """The `config` with which to go on from this network. By default, its lists of texts get what is new."""
+        new = self.create(self.settings, examples, None).config
+        grows = [key for key, own in new.items() if isinstance(own, list) and all(isinstance(x, str) for x in own)]
+        return dict(self.config) | {key: extended(self.config[key], new[key]) for key in grows}
+
+    def adopt(self, base: Self) -> None:
+        """Takes the weights of the network that it has grown from; by default, into its first rows and columns."""
+        parameters = self._keyed_parameters()
+        for key, old in base._keyed_parameters().items():
+            assign_corner(parameters[key], old.numpy())
+
     def generate(self, prompts: Iterable[Any], sampling: Any) -> Iterator[Any]:
         """The samples of each prompt in turn, for a task that has a `sampling_type`."""
         return iter(())
@@ -104,6 +135,37 @@ class Task(nn.Module, ABC, Generic[Example]):
 
     def arpa(self) -> Arpa | None:
         return None
+
+    def embedder(self, precision: str | None) -> "Task[Any]":
+        """A task whose answers are vectors."""
+        raise InputError(f"this model for {self.name} gives no vectors; name one such as {_EMBEDDER}")
+
+    def labeller(self, labels: list[str], prompt: str | None) -> "Task[Any]":
+        """A task that chooses among labels that it was never trained on."""
+        kinds = "for entailment, for embedding or a language model"
+        raise InputError(f"--labels needs a model from the hub, {kinds}; try {_EMBEDDER}")
+
+    def aligned(self, sound: Any, text: str) -> dict[str, Any]:
+        raise InputError(
+            "only a pretrained model of CTC aligns a transcript; name one such as facebook/wav2vec2-base-960h"
+        )
+
+    def export_folder(self, folder: Path) -> None:
+        raise InputError("only a model from the hub, or one trained with such a --base, is one that transformers knows")
+
+    def traced(self, files: Iterable[tuple[str, Iterator[str]]], options: Any) -> Iterator[str]:
+        """What is printed for several files, from the name and the lines of each."""
+        return (f"{guarded(file)}\t{part}" for file, lines in files for line in lines for part in line.split("\n"))
+
+    def at(self, precision: str | None) -> Self:
+        """This network or, for int8, a copy with its products' weights frozen so."""
+        return quantised(self) if precision == "int8" else self
+
+    @classmethod
+    def restored(cls, settings: Any, config: dict[str, Any], arrays: Arrays) -> Self:
+        """From a model file."""
+        (task := cls(settings, config)).load_state_dict(arrays)
+        return task
 
     # The rest is the same for every task.
 
@@ -120,9 +182,10 @@ class Task(nn.Module, ABC, Generic[Example]):
         own = listed[len(listed) * ranks.rank // ranks.count : len(listed) * (ranks.rank + 1) // ranks.count]
         return itertools.chain(*ranks.gather([result for group in self.groups(own) for result in work(group)]))
 
-    def answered(self, data: Data, options: Settings) -> Iterator[tuple[Any, Any]]:
+    def answered(self, data: Data, options: Settings, copy: RowCopy | None = None) -> Iterator[tuple[Any, Any]]:
         def inputs() -> Iterator[Any]:  # Opening the data waits for it too.
-            yield from self.reader_type(options, self).inputs(data)
+            (reader := self.reader_type(options, self)).copy = copy
+            yield from reader.inputs(data)
 
         def size(item: Any) -> int:
             return 0 if item is None else self.size(item)
@@ -130,7 +193,7 @@ class Task(nn.Module, ABC, Generic[Example]):
         for group in arriving_groups(inputs(), self.group_length, size, _GROUP_SIZE):
             with plait.no_grad(), options.at_precision():
                 filled = [item for item in group if item is not None]
-                answers = iter(self.predict(filled, options) if filled else ())
+                answers = iter((self.records if options.json else self.predict)(filled, options) if filled else ())
             yield from ((item, None if item is None else next(answers)) for item in group)
 
     def arrays(self) -> Arrays:
@@ -154,6 +217,14 @@ class Task(nn.Module, ABC, Generic[Example]):
 
     def _fitted(self) -> dict[str, Fitted]:
         return {name: part for name, part in vars(self).items() if isinstance(part, Fitted)}
+
+
+def assign_corner(parameter: plait.Parameter, old: Array) -> None:
+    """Gives it another array's values, from the start of each axis."""
+    values = parameter.numpy()
+    corner = tuple(map(slice, map(min, values.shape, old.shape)))
+    values[corner] = old[corner]
+    parameter.assign(values)
 
 
 def _snapshot(array: Array) -> Array:

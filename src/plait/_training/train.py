@@ -21,6 +21,7 @@ from plait._training.model import Digests, Model, facts_of
 from plait._training.reader import Data
 from plait._training.reporter import Reporter, Silent
 from plait._training.settings import Settings
+from plait._training.start import Start
 from plait._training.task import Task
 from plait.formats import WordVectors, read_vectors
 from plait.formats._paths import FilePath, is_path, suffix_of
@@ -53,7 +54,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 def train_model(
-    task_type: type[Task[Any]],
+    start: Start,
     train: Data,
     dev: Data | None,
     *,
@@ -65,11 +66,17 @@ def train_model(
     reporter: Reporter,
     open_vectors: Callable[[FilePath], WordVectors] = read_vectors,
 ) -> Model:
-    start, ranks = time.monotonic(), training_ranks.get()
+    began, ranks, task_type = time.monotonic(), training_ranks.get(), start.task_type
+    given, choices = (
+        choices,
+        start.choices(choices),
+    )
     reporter = reporter if ranks.is_first else Silent()
     requested = task_type.settings_type.resolve(choices)
     if vectors is not None and not task_type.settings_type.takes_vectors:
         raise InputError(f"the task {task_type.name} has no use for word vectors")
+    if requested.precision == "int8" and not requested.trains_in_int8:
+        raise InputError("weights that learn cannot be in int8; train in float32 or bfloat16, and predict in int8")
     if resume and output is None:
         raise InputError("resume needs output, since the checkpoint lies beside that file")
     if ranks.count > 1 and any(os.fspath(path) == "-" for data in (train, dev, vectors) for path in paths_in(data)):
@@ -77,13 +84,13 @@ def train_model(
 
     path = None if output is None else Path(output)
     destination = path and Destination(path, task_type.name, resume, overwrite)
-    sources = [train, dev, vectors, choices.get("encoder"), choices.get("lm")]
+    sources = [train, dev, vectors, choices.get("encoder"), choices.get("lm"), choices.get("base")]
     reserved = destination.reserved(sources) if destination else nullcontext()
     with reserved, _collecting_seldom(), requested.at_precision():
         if destination and resume and not overwrite:  # A run that starts afresh makes its own choices.
             open_choices = [name for name in task_type.settings_type.inferred if choices.get(name) is None]
-            choices = {**choices, **destination.saved_settings(open_choices)}
-        data = RunData(task_type, train, dev, choices, lambda: open_vectors(vectors) if is_path(vectors) else vectors)
+            choices = {**choices, **destination.saved_settings(open_choices, task_type.settings_type().saved())}
+        data = RunData(start, train, dev, choices, lambda: open_vectors(vectors) if is_path(vectors) else vectors)
         task = data.task
         digests = data.digests() if destination or ranks.count > 1 else {}
         data.vectors = None  # They can be large, and the network has its own copy.
@@ -95,10 +102,10 @@ def train_model(
         if isinstance(beginning, Model):
             reporter.say(f"{output} is finished already, with this data and these settings.")
             return beginning
-        for line in filter(None, [*data.remarks(), *_remarks(task.settings, choices), beginning]):
+        for line in filter(None, [*data.remarks(), *_remarks(task.settings, given), beginning]):
             reporter.say(line)
 
-        run.seconds = run.seconds or ranks.agree(time.monotonic() - start)
+        run.seconds = run.seconds or ranks.agree(time.monotonic() - began)
         fit(run, examples, held_out, reporter)
         if conclusion := run.learner.conclude(run.history, [*examples, *held_out] if data.is_split else None):
             reporter.say(conclusion)

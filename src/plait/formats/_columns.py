@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from plait.formats._arrivals import sampled
 from plait.formats._conllu import is_word_line
-from plait.formats._lines import Line, read_lines
+from plait.formats._lines import Line, TextFile
 from plait.formats._messages import emptiness, mistake, quoted, too_many_words
 from plait.formats._paths import FilePath
 from plait.formats._spans import is_span_tag
@@ -66,20 +66,15 @@ def read_columns(
     Columns count from 1. Unless they are given, the token is in the first that does not number the tokens. The tag is
     in the last, unless another holds the tags of spans.
     """
-    yield from read_tagged(path, token_column, tag_column, encoding, Columns())[0]
+    yield from read_tagged(TextFile(path, encoding), token_column, tag_column, Columns())[0]
 
 
 def read_tagged(
-    path: FilePath,
-    token_column: int | None,
-    tag_column: int | None,
-    encoding: str,
-    trained: Columns,
-    seeks_spans: bool = True,
+    file: TextFile, token_column: int | None, tag_column: int | None, trained: Columns, seeks_spans: bool = True
 ) -> tuple[Iterator[Tagged], Columns]:
     """The sentences, and the columns that they come from. A file as wide as the `trained` one is read as that was."""
-    sample, blocks = sampled((block for block in _blocks(path, encoding) if block.rows), _SENTENCES_SAMPLED)
-    first = sample[0].rows[0]
+    sample, blocks = sampled((block for block in _blocks(file) if block.rows), _SENTENCES_SAMPLED)
+    path, first = file.path, sample[0].rows[0]
     width = len(first.fields)
     places = dict(trained.places) if trained.width == width else {}
     is_numbered = width > 2 and all(map(_Block.is_numbered, sample)) and any(len(block.rows) > 1 for block in sample)
@@ -140,14 +135,15 @@ def _is_nested(inner: Sequence[str], outer: Sequence[str]) -> bool:
 
 
 def read_token_lines(
-    path: FilePath, token_column: int | None, encoding: str, trained: Columns, is_tag: Callable[[str], bool] | None
+    file: TextFile, token_column: int | None, trained: Columns, is_tag: Callable[[str], bool] | None
 ) -> Iterator[TokenLines]:
     """Yields each sentence's tokens, from a file that may have no other column.
 
     With `is_tag`, it refuses what seems to be a sentence on one line, of which all but one word would be lost.
     """
     widths, sentence, at = {1}, TokenLines([]), token_column and token_column - 1
-    for block in _blocks(path, encoding):
+    path = file.path
+    for block in _blocks(file):
         if not block.rows:
             sentence.after += block.before
             break
@@ -158,17 +154,21 @@ def read_token_lines(
         for number, fields, line in block.rows:
             if "\t" not in line and len(fields) not in widths:
                 cause = f"{quoted(' '.join(fields))} is not a token and its tags"
-                raise mistake(path, number, f"{cause}; say --input tokens for a sentence a line, or --input columns")
+                raise mistake(
+                    path,
+                    number,
+                    f"{cause}; say --input lines for raw text, --input tokens, or --input columns",
+                )
             if 1 < len(fields) <= at:
                 raise mistake(path, number, f"the token should be in column {at + 1}, but there are {len(fields)}")
         tokens = (row.fields[at if len(row.fields) > 1 else 0] for row in block.rows)
         yield (sentence := TokenLines(tokens, block.before, [row.line for row in block.rows]))
 
 
-def _blocks(path: FilePath, encoding: str) -> Iterator[_Block]:
+def _blocks(file: TextFile) -> Iterator[_Block]:
     """The last has no rows, if anything but blank lines follows the last sentence."""
-    block, width, is_numbered = _Block([], []), 0, False
-    for number, line in itertools.chain(_checked_lines(path, encoding), [(0, "")]):
+    path, block, width, is_numbered = file.path, _Block([], []), 0, False
+    for number, line in itertools.chain(_checked_lines(file), [(0, "")]):
         fields = _fields(line, width)
         if fields and fields[0] != "-DOCSTART-" and (block.rows or not _is_remark(line, is_first=not width)):
             block.rows.append(_Row(number, fields, line))
@@ -193,10 +193,11 @@ def _is_remark(line: str, is_first: bool) -> bool:
     return bool(_COMMENT.fullmatch(line) or (is_first and _HEADER.fullmatch(line)))
 
 
-def _checked_lines(path: FilePath, encoding: str) -> Iterator[Line]:
-    for number, line in read_lines(path, encoding):
+def _checked_lines(file: TextFile) -> Iterator[Line]:
+    for number, line in file.lines():
         if is_word_line(line):
-            raise mistake(path, number, "this is CoNLL-U, which the task parse learns from; expected tokens and tags")
+            cause = "this is CoNLL-U, which the task parse learns from; expected tokens and tags, or --tag-column"
+            raise mistake(file.path, number, cause)
         yield number, line
 
 

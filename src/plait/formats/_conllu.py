@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from plait._errors import InputError
 from plait.formats._lines import Line, read_lines
-from plait.formats._messages import emptiness, mistake, quoted, too_many_words
+from plait.formats._messages import emptiness, mistake, on_one_line, quoted, too_many_words
 from plait.formats._paths import FilePath
 from plait.formats._syntax import MOST_WORDS_DRAWN, dependency_diagram
 from plait.formats._words import MOST_WORDS
@@ -102,6 +103,20 @@ class Sentence:
         """The place, from 0, of the text that it was found in, among the texts or the rows that a parser was given."""
         return next((int(match[1]) for match in map(_TEXT_INDEX.fullmatch, self.comments) if match), None)
 
+    @property
+    def offsets(self) -> list[tuple[int, int]]:
+        """Each word's start and end in `text`. The words of a multiword token have its own, unless they spell it."""
+        text, offsets, end = self.text, list[tuple[int, int]](), 0
+        for token in self.tokens:
+            start, end = (at, at + len(token.form)) if (at := text.find(token.form, end)) >= 0 else (end, end)
+            if at >= 0 and "".join(word.form for word in token.words) == token.form:
+                offsets += itertools.pairwise(
+                    itertools.accumulate((len(word.form) for word in token.words), initial=start)
+                )
+            else:
+                offsets += [(start, end)] * len(token.words)
+        return offsets
+
     def _repr_svg_(self) -> str | None:
         return dependency_diagram(self).svg() if len(self) <= MOST_WORDS_DRAWN else None
 
@@ -134,6 +149,17 @@ class Sentence:
 def read_conllu(path: FilePath, *, encoding: str = "utf-8") -> Iterator[Sentence]:
     """Yields the sentences of a CoNLL-U or CoNLL-X file as it reads them."""
     return parse_lines(read_lines(path, encoding), path)
+
+
+def as_documents(files: Iterable[tuple[str, Iterator[str]]]) -> Iterator[str]:
+    """The sentences of several files, as they are printed. The first of each gets a comment that names its file."""
+    for file, sentences in files:
+        for number, text in enumerate(sentences):
+            yield (
+                text
+                if number or text.startswith("# newdoc id")
+                else f"# newdoc id = {on_one_line(file)}\n" + text.removeprefix("# newdoc\n")
+            )
 
 
 def is_word_line(line: str) -> bool:

@@ -98,22 +98,27 @@ def _as_bytes(deep: Array) -> Array:
     return np.rint(deep * (255 / white)).astype(np.uint8) if deep.min() >= 0 else deep
 
 
+def picture_of(item: Any) -> Pixels:
+    """From a path, a Pillow image or an array."""
+    return read_picture(item) if is_path(item) else pixels_of(item)
+
+
 def shrunk(picture: Any, longest: int) -> Pixels:
-    """From a path, a Pillow image or an array, with no side over `longest`."""
-    pixels = read_picture(picture) if is_path(picture) else pixels_of(picture)
+    """That, with no side over `longest`."""
+    pixels = picture_of(picture)
     height, width, channels = pixels.shape
     if (factor := longest / max(height, width)) >= 1:
         return pixels
     return reshaped(pixels, max(1, round(height * factor)), max(1, round(width * factor)), channels)
 
 
-def reshaped(pixels: Pixels, height: int, width: int, channels: int) -> Pixels:
+def reshaped(pixels: Pixels, height: int, width: int, channels: int, resampling: int = 2) -> Pixels:
+    """The kind of `resampling` has Pillow's number, where 2 is bilinear."""
     if pixels.shape[2] > channels:
         pixels = np.rint(pixels @ [[0.299], [0.587], [0.114]]).astype(np.uint8)
     if pixels.shape[:2] != (height, width):
-        images = _pillow().Image
-        image = images.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
-        pixels = np.asarray(image.resize((width, height), images.Resampling.BILINEAR)).reshape(height, width, -1)
+        image = _pillow().Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+        pixels = np.asarray(image.resize((width, height), resampling)).reshape(height, width, -1)
     return pixels if pixels.shape[2] == channels else pixels.repeat(channels, axis=2)
 
 

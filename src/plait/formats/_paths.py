@@ -11,13 +11,20 @@ if TYPE_CHECKING:
 FilePath = str | os.PathLike[str]
 
 
+class Several(tuple[FilePath, ...]):
+    """Files that are read one after another."""
+
+    __slots__ = ()
+
+
 def is_path(data: object) -> "TypeIs[FilePath]":
     return isinstance(data, str | os.PathLike)
 
 
 def is_frame(data: object) -> bool:
-    """Whether it is a table in memory: a data frame, or a list of dicts."""
-    return hasattr(data, "columns") or (isinstance(data, list) and bool(data) and isinstance(data[0], dict))
+    """Whether it is a table in memory: a data frame, a data set of Hugging Face's, or a list of dicts."""
+    is_of_dicts = isinstance(data, list) and bool(data) and isinstance(data[0], dict)
+    return is_of_dicts or hasattr(data, "columns") or hasattr(data, "features")
 
 
 def name_of(path: FilePath) -> str:

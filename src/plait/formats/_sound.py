@@ -2,6 +2,8 @@
 
 import functools
 import io
+import itertools
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -37,45 +39,68 @@ class Sound(NamedTuple):
     rate: int
 
 
-def sound_of(item: Any, most_minutes: int) -> Sound:
+def sound_of(item: Any, most_minutes: float) -> Sound:
     """From a path, or a pair of samples, `[length]` or `[length, channels]`, and their rate."""
-    if is_path(item):
-        source, (samples, rate) = name_of(item), _read(item, most_minutes)
-    else:
-        source, is_pair = "a sound", isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[1]) == 0
-        samples, rate = (np.asarray(item[0]), item[1]) if is_pair else (np.zeros(()), 0)
-        if samples.ndim not in (1, 2) or samples.dtype.kind not in "iuf" or samples[:1].size > 64:
-            raise InputError("a sound is a path, or a pair of samples, [length] or [length, channels], and their rate")
-        _check_size(source, len(samples), rate, most_minutes)
-    if not np.isfinite(samples).all():
-        raise InputError(f"{source}: some samples are not finite numbers")
-    mono = samples.mean(axis=1, dtype=np.float32) if samples.ndim == 2 else samples.astype(np.float32)
-    return Sound(mono, round(rate))
+    parts = list(sound_in_parts(item, most_minutes))
+    return Sound(np.concatenate([part.samples for part in parts]), parts[0].rate)
 
 
-def _read(path: FilePath, most_minutes: int) -> tuple[Array, int]:
+def sound_in_parts(item: Any, most_minutes: float = math.inf) -> Iterator[Sound]:
+    """The same, as it is read. The first part may be empty."""
+    source = name_of(item) if is_path(item) else "a sound"
+    for samples, rate in _read(item, most_minutes) if is_path(item) else [_given(item, most_minutes)]:
+        if not np.isfinite(samples).all():
+            raise InputError(f"{source}: some samples are not finite numbers")
+        yield Sound(
+            samples.mean(axis=1, dtype=np.float32) if samples.ndim == 2 else samples.astype(np.float32), round(rate)
+        )
+
+
+def resampled(item: Any, rate: int) -> Iterator[Array]:
+    """Its samples at this rate, as they are read. Whole numbers become fractions of their range."""
+    with needs("soxr", "media", "a pretrained model for speech"):
+        import soxr
+    first = next(parts := sound_in_parts(item))
+    kind = np.dtype(float) if is_path(item) else np.asarray(item[0]).dtype
+    scale = np.float32(1 if kind.kind == "f" else 2.0 ** -(15 if kind.itemsize > 4 else 8 * kind.itemsize - 1))
+    stream = soxr.ResampleStream(first.rate, rate, 1) if first.rate != rate else None
+    for samples, _ in itertools.chain([first], parts):
+        yield stream.resample_chunk(samples * scale) if stream else samples * scale
+    yield from [stream.resample_chunk(np.zeros(0, np.float32), last=True)] if stream else ()
+
+
+def _given(item: Any, most_minutes: float) -> tuple[Array, Any]:
+    is_pair = isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[1]) == 0
+    samples, rate = (np.asarray(item[0]), item[1]) if is_pair else (np.zeros(()), 0)
+    if samples.ndim not in (1, 2) or samples.dtype.kind not in "iuf" or samples[:1].size > 64:
+        raise InputError("a sound is a path, or a pair of samples, [length] or [length, channels], and their rate")
+    _check_size("a sound", len(samples), rate, most_minutes)
+    return samples, rate
+
+
+def _read(path: FilePath, most_minutes: float) -> Iterator[tuple[Array, int]]:
     with needs("soundfile", "media", "reading a sound file"):
         import soundfile
     with open_bytes(path):  # It says why a file cannot be opened, which libsndfile does not.
         pass
-    blocks, length, rates = [np.zeros(0, np.float32)], 0, set()
+    length, rates = 0, set()
     try:
         for part in _parts(path):
             rates.add(rate := part.samplerate)
+            if len(rates) > 1:
+                raise refusal(path, f"it joins sounds at {min(rates):,} and {max(rates):,} Hz; save it at one rate")
             _check_size(name_of(path), _stated_length(part), rate, most_minutes)
+            yield np.zeros(0, np.float32), rate
             for block in _blocks(part):
-                blocks.append(block.mean(axis=1))
                 length += len(block)
                 _check_size(name_of(path), length, rate, most_minutes)
+                yield block, rate
     except EOFError:
         raise refusal(path, "the file is cut short") from None
     except soundfile.SoundFileError:
         if (kind := suffix_of(path)[1:]) in _UNREAD.split():
             raise refusal(path, f"{kind.upper()} sound cannot be read; save it as WAV, FLAC or MP3") from None
         raise refusal(path, _NOT_SOUND) from None
-    if len(rates) > 1:
-        raise refusal(path, f"it joins sounds at {min(rates):,} and {max(rates):,} Hz; save it at one rate")
-    return np.concatenate(blocks), rates.pop()
 
 
 @functools.cache
@@ -128,7 +153,7 @@ def _blocks(file: Any) -> Iterator[Array]:
         raise EOFError
 
 
-def _check_size(source: str, length: int, rate: Any, most_minutes: int) -> None:
+def _check_size(source: str, length: int, rate: Any, most_minutes: float) -> None:
     if isinstance(rate, str) or not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise InputError(f"{source}: its rate is {rate!r}, and must be from {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz")
     if length > 60 * most_minutes * rate:

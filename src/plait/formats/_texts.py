@@ -1,5 +1,6 @@
 """Texts, on lines or in a table's column; and their labels, in a table, as fastText's lines, or as folders' names."""
 
+import itertools
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -10,7 +11,7 @@ from plait.formats._folders import labelled_files
 from plait.formats._lines import LONGEST_LINE, Line, TextFile, read_lines
 from plait.formats._messages import mistake, quoted, refusal
 from plait.formats._paths import FilePath, is_path
-from plait.formats._tables.cells import Exact, label_key, name_key
+from plait.formats._tables.cells import Exact, cell_of, label_key, name_key
 from plait.formats._tables.header import Recogniser, Rows, holds_quantities, usual_width
 from plait.formats._tables.opening import holds_json, is_table, open_sheet, opened
 from plait.formats._tables.sheet import Columns, Hints, Sheet
@@ -19,6 +20,8 @@ FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)")
 TEXT_NAMES = ("text", "sentence")
 
 _LABEL_NAMES = ("label", "labels", "class")
+_SECOND = "second text"
+_TICKS = {"0": False, "1": True, "false": False, "true": True, "": False}
 
 
 class TextColumn(NamedTuple):
@@ -33,6 +36,21 @@ class TextInRow(str):
     """A table's text, with the other cells of its row by their columns' names."""
 
     others: dict[str, str]
+
+
+class TextPair(str):
+    """Two texts that are one input, as a premise and a hypothesis are."""
+
+    parts: tuple[str, str]
+
+    @staticmethod
+    def of(first: str, second: str) -> "TextPair":
+        (pair := TextPair(f"{first} ||| {second}")).parts = str(first), str(second)
+        return pair
+
+
+def parts_of(text: str) -> tuple[str, ...]:
+    return text.parts if isinstance(text, TextPair) else (text,)
 
 
 def open_texts(
@@ -50,6 +68,8 @@ def open_texts(
     """
     data = opened(data, hints)
     if isinstance(data, TextFile) and (not is_table(data, hints, names) or _holds_lines(data, hints, names)):
+        if _expects_pairs(hints):
+            raise refusal(data.path, "the model takes pairs of texts; give a table, with a column for each")
         return data
 
     def recognise(row: list[str], below: Rows) -> bool | None:
@@ -60,6 +80,9 @@ def open_texts(
         return True if hints.name("text") else is_header(row, below) if is_header and len(row) > 1 else None
 
     sheet = open_sheet(data, hints, names, recognise)
+    if pair := _pair_columns(sheet, hints):
+        pairs = (row and (row[0], TextPair.of(*row[1])) for row in sheet.rows_to_answer(pair))
+        return TextColumn(sheet.source, pairs, sheet.columns(text=pair[0], second_text=pair[1]))
     column = sheet.column_for("text", replace(hints, trained=Columns(hints.trained.names)), names)
     if column is None and (not sheet.has_header or hints.header or not hints.trained.names):
         column = _unnamed_text_column(sheet, hints, known_labels)
@@ -77,6 +100,21 @@ def open_texts(
 
     rows = (row and (row[0], text_in(row[1])) for row in sheet.rows_to_answer([column, *others]))
     return TextColumn(sheet.source, rows, sheet.columns(text=column))
+
+
+def _expects_pairs(hints: Hints) -> bool:
+    return _SECOND in hints.given or _SECOND in hints.trained.places
+
+
+def _pair_columns(sheet: Sheet, hints: Hints) -> list[int] | None:
+    if not _expects_pairs(hints):
+        return None
+    first, second = (sheet.column_for(role, hints, ()) for role in ("text", _SECOND))
+    if first is None and second is None and not sheet.has_header and len(sheet.names) == 2:
+        return [0, 1]
+    if first is None or second is None or first == second:
+        raise sheet.refusal("a pair needs two columns of texts", "name them with --text A --text B")
+    return [first, second]
 
 
 def _holds_lines(file: TextFile, hints: Hints, names: Collection[str]) -> bool:
@@ -114,10 +152,46 @@ def read_labelled_texts(data: Any, hints: Hints, known: Collection[str]) -> tupl
         files = labelled_files(data)
         return ([read_document(file, hints.encoding) if name else "", Exact(name)] for file, name in files), Columns()
     if isinstance(data := opened(data, hints), TextFile) and FASTTEXT_LABEL.search(data.first()[1]):
-        return (_fasttext(data.path, number, line) for number, line in data.lines() if line.strip()), Columns()
+        return (_fasttext(line) for _, line in data.lines() if line.strip()), Columns()
     sheet = open_sheet(data, hints, (*TEXT_NAMES, *_LABEL_NAMES), _by_labels(known))
-    texts, labels = _columns(sheet, hints, known)
-    return (cells for _, cells in sheet.rows([texts, labels])), sheet.columns(text=texts, label=labels)
+    pair, ticked = _pair_columns(sheet, hints), _ticked_columns(sheet, hints)
+    rest = [column for column in sheet.named_columns() if column not in (*(pair or ()), *ticked)]
+    if ticked:
+        found = sheet.column_for("text", hints, TEXT_NAMES)
+        texts, labels = (
+            pair or [max(rest, key=lambda i: sum(len(row[i]) for row in sheet.sample)) if found is None else found],
+            ticked,
+        )
+    elif pair:
+        if (found := sheet.column_for("label", hints, _LABEL_NAMES)) is None and len(rest) != 1:
+            raise sheet.refusal("there is no telling which column has the labels", "name it with --label")
+        texts, labels = pair, rest if found is None else [found]
+    else:
+        texts, labels = ([column] for column in _columns(sheet, hints, known))
+
+    def example(line: int, cells: list[str]) -> list[str]:
+        text = TextPair.of(*cells[:2]) if pair else cells[0]
+        return [text, _ticked_names(sheet, line, ticked, cells[len(texts) :]) if ticked else cells[-1]]
+
+    places = dict(zip(("text", "second_text"), texts, strict=False)) | ({} if ticked else {"label": labels[0]})
+    return itertools.starmap(example, sheet.rows([*texts, *labels])), sheet.columns(**places)
+
+
+def _ticked_columns(sheet: Sheet, hints: Hints) -> list[int]:
+    """Those of a table that has a column of 0 and 1 for each label, and none of labels."""
+    if not sheet.has_header or sheet.column_for("label", hints, _LABEL_NAMES) is not None:
+        return []
+    cells = {column: {label_key(row[column]) for row in sheet.sample} for column in sheet.named_columns()}
+    ticked = [column for column, own in cells.items() if own <= _TICKS.keys() and any(own)]
+    return ticked if 1 < len(ticked) < len(cells) else []
+
+
+def _ticked_names(sheet: Sheet, line: int, columns: list[int], cells: list[str]) -> str:
+    for column, cell in zip(columns, cells, strict=True):
+        if label_key(cell) not in _TICKS:
+            cause = f"the column {quoted(sheet.names[column])} holds 0 or 1, but here it has {quoted(cell)}"
+            raise mistake(sheet.source, line, cause)
+    return cell_of([sheet.names[i] for i, cell in zip(columns, cells, strict=True) if _TICKS[label_key(cell)]])
 
 
 def read_document(path: FilePath, encoding: str) -> str:
@@ -134,11 +208,9 @@ def _by_labels(known: Collection[str]) -> Recogniser:
     return lambda row, below: False if len(row) > 1 and any(label_key(cell) in known for cell in row) else None
 
 
-def _fasttext(path: FilePath, number: int, line: str) -> list[str]:
+def _fasttext(line: str) -> list[str]:
     labels = list(dict.fromkeys(FASTTEXT_LABEL.findall(line)))
-    if len(labels) > 1:
-        raise mistake(path, number, f"the line has {len(labels)} labels, but classify learns one for each text")
-    return [FASTTEXT_LABEL.sub("", line).strip(), "".join(labels)]
+    return [FASTTEXT_LABEL.sub("", line).strip(), cell_of(labels) if len(labels) > 1 else "".join(labels)]
 
 
 def _columns(sheet: Sheet, hints: Hints, known: Collection[str]) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from xopen import xopen
 
 from plait.formats._lines import open_bytes
 from plait.formats._messages import refusal
-from plait.formats._paths import FilePath, is_path, name_of
+from plait.formats._paths import FilePath, Several, is_path, name_of
 
 # A name in one of these promises a format that plait does not write under any name.
 FOREIGN_SUFFIXES = {
@@ -25,8 +25,12 @@ FOREIGN_SUFFIXES = {
 
 
 def paths_in(data: object) -> list[FilePath]:
-    """The files that data names: one, two that are aligned, or none if it is objects."""
+    """The files that data names: one, several, two that are aligned, or none if it is objects."""
     if isinstance(data, tuple) and len(data) == 2 and all(map(is_path, data)):
+        return list(data)
+    if isinstance(data, Several) or (
+        isinstance(data, list) and all(is_path(own) and os.path.exists(own) for own in data)
+    ):
         return list(data)
     return [data] if is_path(data) else []
 

@@ -20,7 +20,7 @@ from plait.nn._convolution import (
     MaxPool2d,
 )
 from plait.nn._crf import CRF
-from plait.nn._dense import MLP, Dropout, Linear, Sequential
+from plait.nn._dense import MLP, Dropout, Linear, LoRA, Sequential
 from plait.nn._embedding import Embedding, EmbeddingBag
 from plait.nn._module import Buffer, Module
 from plait.nn._normalization import BatchNorm, GroupNorm, LayerNorm, RMSNorm
@@ -34,7 +34,7 @@ __all__ = [
     "CRF", "GRU", "LSTM", "MLP", "RNN", "AdditiveAttention", "AdditiveCell", "AvgPool1d", "AvgPool2d", "BatchNorm",
     "Biaffine", "BinaryTreeLSTMCell", "Buffer", "ChildSumTreeLSTMCell", "Conv1d", "Conv2d", "ConvTranspose1d",
     "ConvTranspose2d", "Dropout", "Embedding", "EmbeddingBag", "ForgetGateCell", "GRUCell", "GroupNorm",
-    "GroupedQueryAttention", "Hypothesis", "InputGateCell", "LSTMCell", "LayerNorm", "Linear", "MaxPool1d", "MaxPool2d",
-    "Module", "MultiheadAttention", "RMSNorm", "RNNCell", "Recurrent", "RecursiveCell", "RotaryEmbedding", "Sequential",
-    "Stack", "StackLSTM", "TransformerEncoderLayer", "beam_search", "init",
+    "GroupedQueryAttention", "Hypothesis", "InputGateCell", "LSTMCell", "LayerNorm", "Linear", "LoRA", "MaxPool1d",
+    "MaxPool2d", "Module", "MultiheadAttention", "RMSNorm", "RNNCell", "Recurrent", "RecursiveCell", "RotaryEmbedding",
+    "Sequential", "Stack", "StackLSTM", "TransformerEncoderLayer", "beam_search", "init",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -81,10 +81,11 @@ def _mixed(weights: Tensor, v: Tensor) -> Tensor:
 
 
 def _attended(q: Tensor, k: Tensor, v: Tensor, attn_mask: Tensor | None, is_causal: bool, dropout: Dropout) -> Tensor:
-    """The same. The weights exist only if a mask or dropout must change them."""
-    if attn_mask is not None or (dropout.training and dropout.p) or (is_causal and q.shape[0] != k.shape[0]):
+    """The same. The weights exist only if booleans or dropout must change them."""
+    is_masked = attn_mask is not None and view_of(attn_mask).kind != Kind.REAL
+    if is_masked or (dropout.training and dropout.p) or (is_causal and q.shape[0] != k.shape[0]):
         return _mixed(dropout(attention_weights(q, k, attn_mask, is_causal)), v)
-    return attention(q, k, v, causal=is_causal).reshape(q.shape[0], q.shape[1] * v.shape[2])
+    return attention(q, k, v, causal=is_causal, bias=attn_mask).reshape(q.shape[0], q.shape[1] * v.shape[2])
 
 
 class MultiheadAttention(WithDropoutRate):
@@ -118,16 +119,21 @@ class MultiheadAttention(WithDropoutRate):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
+        is_self_attention = key is None and value is None
         key = query if key is None else key
         inputs = query, key, key if value is None else value
         if any(x.ndim != 2 for x in inputs):
             raise ValueError(f"expected sequences, [length, {self.embed_dim}], but found {[x.shape for x in inputs]}")
-        q, k, v = map(self._projected, inputs, range(3))
+        q, k, v = self._projected_at_once(query) if is_self_attention else map(self._projected, inputs, range(3))
         if not need_weights:
             return self.out_proj(_attended(q, k, v, attn_mask, is_causal, self._dropout)), None
         weights = self._dropout(attention_weights(q, k, attn_mask, is_causal))
         output = self.out_proj(_mixed(weights, v))
         return output, reductions.mean(weights, axis=0) if average_attn_weights else weights
+
+    def _projected_at_once(self, x: Tensor) -> Sequence[Tensor]:
+        projected = linear(x, self.in_proj_weight, self.in_proj_bias)
+        return chunk(projected.reshape(x.shape[0], 3 * self.num_heads, self.embed_dim // self.num_heads), 3, axis=1)
 
     def _projected(self, x: Tensor, role: int) -> Tensor:
         """As queries (0), keys (1) or values (2): `[length, heads, head size]`."""

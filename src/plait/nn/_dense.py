@@ -11,7 +11,7 @@ from plait._ops.common import Operand
 from plait._ops.elementwise import check_dropout, dropout, relu
 from plait._ops.products import linear
 from plait._ops.tensor import Parameter, Tensor
-from plait.nn._initial import uniform
+from plait.nn._initial import filled, uniform
 from plait.nn._module import Module
 
 
@@ -28,6 +28,24 @@ class Linear(Module):
 
     def __call__(self, x: Operand) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+
+class LoRA(Module):
+    """A `Linear` that stays as it is, and a change of low rank that learns: y = W x + b + (alpha / rank) B A x.
+
+    That is the adapter of Hu et al. (2022). `a` is `[rank, in_features]`, and starts as a `Linear`'s weight does. `b`
+    is `[out_features, rank]`, and starts as zeros. Without `alpha`, it is twice the rank.
+    """
+
+    def __init__(self, layer: Linear, rank: int = 8, alpha: float | None = None) -> None:
+        self.layer, self.scale = layer, 2.0 if alpha is None else alpha / rank
+        self.a = uniform(rank, layer.in_features, fan=layer.in_features)
+        self.b = filled(layer.out_features, rank, value=0)
+        for parameter in layer.parameters():
+            parameter.requires_grad = False
+
+    def __call__(self, x: Operand) -> Tensor:
+        return self.layer(x) + linear(linear(x, self.a) * self.scale, self.b)
 
 
 class Dropout(Module):

@@ -36,13 +36,14 @@ def beam_search(
     beam_size: int = 5,
     max_length: int = 100,
     length_penalty: float = 0.0,
+    early_stopping: bool = False,
 ) -> list[Hypothesis]:
     """Up to `beam_size` likely sequences, best first. Any that `max_length` cut short come after those that ended.
 
     `step(state, token)` gives the next state, and a vector of log probabilities for the next token or, which saves
     time, the pair that `topk` gives of more than `beam_size` of them. The state is whatever `step` likes. A score is a
-    log probability divided by `length ** length_penalty`, counting the end. The hypotheses are batched together, and
-    so are many searches under `plait.map`.
+    log probability divided by `length ** length_penalty`, counting the end. With `early_stopping`, the search ends as
+    soon as `beam_size` sequences have. The hypotheses are batched together, and so are many searches under `plait.map`.
     """
     if beam_size < 1 or max_length < 1:
         raise ValueError(f"beam_size and max_length must be at least 1, not {beam_size} and {max_length}")
@@ -71,7 +72,7 @@ def beam_search(
             elif rank < beam_size:
                 finished.append(_Path((*parent.tokens, token), total, state))
         finished = sorted(finished, key=score, reverse=True)[:beam_size]
-        if not beam or (len(finished) == beam_size and score(finished[-1]) >= score(beam[0])):
+        if not beam or (len(finished) == beam_size and (early_stopping or score(finished[-1]) >= score(beam[0]))):
             beam = []
             break
     results = [Hypothesis(list(path.tokens[1:-1]), score(path), True) for path in finished]

@@ -1,5 +1,6 @@
 """What a network for pictures has learnt: its filters, its feature maps, and what excites its units."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,12 +16,14 @@ from plait._errors import InputError
 from plait._training.model import Model
 from plait.formats import _images
 from plait.plots._figure import Figure, array_of, panels, shown, task_of
+from plait.pretrained._viewer import Viewer
 from plait.tasks._builtin.caption import Caption
 from plait.tasks._builtin.image import ConvNet, Image
 
 Network = Callable[[Tensor], Tensor]
 
 _MOST_PANELS, _MOST_MAPS, _MOST_UNITS, _STEPS = 48, 23, 12, 100
+_MOST_COMPONENTS = 5
 
 
 def filters(layer: Model | nn.Conv2d | Any, *, title: str | None = None) -> Figure:
@@ -29,7 +32,7 @@ def filters(layer: Model | nn.Conv2d | Any, *, title: str | None = None) -> Figu
     Three input channels are drawn as colours. Of any other number, each filter shows its strongest.
     """
     if isinstance(layer, Model):
-        layer = _first_weights(layer)
+        layer = viewer.body.filters() if (viewer := _viewer_of(layer)) else _first_weights(layer)
     what = "weights of shape [filters, channels, height, width]"
     weights = array_of(getattr(layer, "weight", layer), what, 4)[:_MOST_PANELS].transpose(0, 2, 3, 1)
     limit, is_colour = np.abs(weights).max() or 1, weights.shape[3] == 3
@@ -46,9 +49,13 @@ def feature_maps(network: Model | Network, picture: Any, *, title: str | None = 
     """A picture, and the first 23 channels that a network makes of it, each on a scale of its own.
 
     The network is a function from `[height, width, channels]` to the same form, such as the first layers of yours. For
-    an `image` or `caption` model it is the first convolution, and the picture is whatever `predict` takes.
+    an `image` or `caption` model it is the first convolution, and the picture is whatever `predict` takes. For a
+    pretrained one, the channels are the principal components of its last layer.
     """
-    if isinstance(network, Model):
+    if isinstance(network, Model) and (viewer := _viewer_of(network)):
+        x = pixels = viewer.preparation.fitted(_images.picture_of(picture))
+        network, title = lambda _: _components(viewer, pixels), title or "What the last layer tells apart, most first"
+    elif isinstance(network, Model):
         task = pictorial(network)
         pixels = pixels_for(task, picture)
         x, network = task.layout.standardised(pixels), _convolutions(task)[0]
@@ -62,6 +69,16 @@ def feature_maps(network: Model | Network, picture: Any, *, title: str | None = 
     for channel, axes in enumerate(all_axes[1:]):
         axes.imshow(maps[..., channel], "cividis")
     return figure
+
+
+def _viewer_of(model: Model) -> Viewer | None:
+    return next((module for module in model._task.modules() if isinstance(module, Viewer)), None)
+
+
+def _components(viewer: Viewer, pixels: Any) -> Tensor:
+    states = viewer(pixels).numpy()[-math.prod(viewer.body.grid) :]
+    maps = np.linalg.svd(states - states.mean(axis=0), full_matrices=False)[0][:, :_MOST_COMPONENTS]
+    return plait.tensor((maps * np.sign(np.sum(maps**3, axis=0))).reshape(*viewer.body.grid, -1))
 
 
 def excitation(

@@ -11,8 +11,8 @@ from plait._errors import InputError, needs
 Message = Mapping[str, str]  # With a `role` and a `content`.
 
 
-def rendered(template: str, messages: Sequence[Message], marks: Mapping[str, str]) -> str:
-    """The text up to where the model is to answer."""
+def rendered(template: str, messages: Sequence[Message], marks: Mapping[str, str], awaits_reply: bool) -> str:
+    """The text of the conversation and, if it `awaits_reply`, what comes before the model's answer."""
     with needs("jinja2", "hub", "a chat"):
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -22,7 +22,9 @@ def rendered(template: str, messages: Sequence[Message], marks: Mapping[str, str
     environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)  # Jinja's own is for HTML.
     functions: dict[str, Any] = {"raise_exception": _raise, "strftime_now": datetime.datetime.now().strftime}
     try:
-        return environment.from_string(template, functions).render(marks, messages=messages, add_generation_prompt=True)
+        return environment.from_string(template, functions).render(
+            marks, messages=messages, add_generation_prompt=awaits_reply
+        )
     except Exception as error:  # A template can raise whatever its expressions do.
         raise InputError(f"the model's template for a chat failed: {error!s:.200}") from None
 

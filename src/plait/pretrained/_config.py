@@ -3,25 +3,36 @@
 import functools
 import json
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 import plait
 from plait import Tensor, nn
-from plait._arrays import Array
+from plait._arrays import Array, Arrays
 from plait._errors import InputError
 
 _GELU_TANH = functools.partial(plait.gelu, approximate="tanh")
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": plait.gelu, "gelu_new": _GELU_TANH, "gelu_fast": _GELU_TANH, "gelu_pytorch_tanh": _GELU_TANH,
-    "relu": plait.relu, "silu": plait.silu, "swish": plait.silu,
+    "relu": plait.relu, "silu": plait.silu, "swish": plait.silu, "tanh": plait.tanh,
 }  # fmt: skip
 
 
 def refuse(key: str, value: Any) -> NoReturn:
     raise InputError(f"its config.json sets {key} to {json.dumps(value):.80}, which plait does not implement")
+
+
+def renamed_by(names: Mapping[str, str], theirs: Arrays) -> Arrays:
+    """`names` has patterns in the names of the files' weights, and what plait has in their place."""
+    ours = {}
+    for name, array in theirs.items():
+        for pattern, replacement in names.items():
+            name = re.sub(pattern, replacement, name)
+        ours[name] = array
+    return ours
 
 
 class Config(dict[str, Any]):

@@ -14,7 +14,7 @@ from plait._arrays import Array, Arrays
 from plait._errors import InputError
 from plait._ops.products import linear
 from plait.pretrained._chat import Message
-from plait.pretrained._config import Config
+from plait.pretrained._config import Config, renamed_by
 from plait.pretrained._scoring import WordScores, by_word, check_length, in_batches
 from plait.pretrained._subwords import word_numbers
 from plait.pretrained._tokenizer import Tokenizer
@@ -54,13 +54,8 @@ class Family(NamedTuple):
     transposed: str = "(?!)"  # a pattern for the matrices that its files hold as `[inputs, outputs]`
 
     def renamed(self, theirs: Arrays) -> Arrays:
-        ours = {}
-        for name, array in theirs.items():
-            array = array.T if re.search(self.transposed, name) else array
-            for pattern, replacement in self.names.items():
-                name = re.sub(pattern, replacement, name)
-            ours[name] = array
-        return ours
+        upright = {name: array.T if re.search(self.transposed, name) else array for name, array in theirs.items()}
+        return renamed_by(self.names, upright)
 
 
 def split_heads(xs: Tensor, size: int) -> Tensor:
@@ -127,6 +122,26 @@ class Decoder(nn.Module):
                 return
             yield chosen
             unread = [chosen]
+
+    def loss(self, ids: Sequence[int], places: Sequence[int] | None = None) -> Tensor:
+        """The summed surprisal of each id but the first, in nats; or of those at some places, such as a reply's."""
+        places = range(1, len(ids)) if places is None else places
+        states = self._read(ids[: max(places)])
+        return _surprisal(states, self._output_weight, [at - 1 for at in places], [ids[at] for at in places])
+
+    def scores_after(self, text: str, endings: Sequence[str]) -> Tensor:
+        """The natural logarithm of each ending's probability after a text, of which the last window is read."""
+        before, *rests = (
+            list(self._tokenizer.subwords.encoded(own, reads_marks=False).ids) for own in (text, *endings)
+        )
+        kept = [self.start, *before[max(0, len(before) + max(map(len, rests)) - self.window) :]]
+        known, last = kept[:-1], kept[-1]
+        cache = self(known)[1] if known else ()
+        states = (self._read([last, *ids[:-1]], cache) for ids in rests)
+        weight = self._output_weight
+        return -plait.stack(
+            [_surprisal(own, weight, list(range(len(ids))), ids) for own, ids in zip(states, rests, strict=True)]
+        )
 
     def subword_scores(self, texts: Iterable[str]) -> list[Array]:
         """For each text, the natural logarithm of each subword's probability, after the mark `start`.
@@ -242,6 +257,11 @@ def _second_half(layer: Layer, xs: Tensor, queries: Tensor, memory: Tensor) -> T
 @plait.block
 def _last_logits(states: Tensor, weight: Tensor) -> Tensor:
     return linear(states[-1], weight)
+
+
+@plait.block
+def _surprisal(states: Tensor, weight: Tensor, rows: Any, ids: Any) -> Tensor:
+    return plait.cross_entropy(linear(states[rows], weight), ids)
 
 
 @plait.block

@@ -4,12 +4,16 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from plait._arrays import BFLOAT16, Array, Arrays
 from plait._errors import InputError, MissingPackage, needs
 from plait.formats._paths import FilePath, suffix_of
+from plait.formats._tensors import MappedTensors
 from plait.formats._writing import FOREIGN_SUFFIXES
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?", re.ASCII)
@@ -32,25 +36,62 @@ def is_pretrained(name: FilePath) -> bool:
     )
 
 
-class Files:
-    """`find` gives the path of the model's file of some name, or None if it has none."""
+Fetch = Callable[[str], bytes | None]
 
-    def __init__(self, name: FilePath) -> None:
-        self.name = os.fspath(name)
+
+class Weights(NamedTuple):
+    arrays: Arrays
+    """By their names in the files. They may lie there still, and be read only where they are used."""
+    release: Callable[[], None] = lambda: None
+    """Lets go of the pages that have been read."""
+
+
+class Files:
+    """A model as `transformers` has it, held in memory. A tuned one may also have `adapters`, for plait's own keys."""
+
+    def __init__(
+        self,
+        name: str,
+        contents: Mapping[str, bytes],
+        arrays: Arrays,
+        adapters: Arrays,
+        fetch: Fetch = lambda file: None,
+    ) -> None:
+        """`fetch` gives any other file, which then joins the `contents`."""
+        self.name, self.contents, self._arrays, self.adapters, self._fetch = (
+            name,
+            dict(contents),
+            arrays,
+            adapters,
+            fetch,
+        )
         with self.explaining():
-            folder = Path(os.path.expanduser(name))
-            self.find = _in_folder(folder) if folder.is_dir() else _on_hub(name)
             if not (config := self.json("config.json")):
                 raise InputError(_NO_CONFIG)
         self.config = config
 
-    def json(self, file: str) -> dict[str, Any]:
+    def read(self, file: str) -> bytes | None:
+        if file not in self.contents and (content := self._fetch(file)) is not None:
+            self.contents[file] = content
+        return self.contents.get(file)
+
+    def weights(self, folder: str = "") -> Weights:
+        return Weights(self._arrays)
+
+    def text(self, file: str) -> str:
         """Empty if there is no such file."""
-        path = self.find(file)
+        return (self.read(file) or b"").decode("utf-8-sig")
+
+    def json(self, file: str) -> dict[str, Any]:
         try:
-            return dict(json.loads(path.read_bytes())) if path else {}
+            return dict(json.loads(self.text(file) or "{}"))
         except (TypeError, ValueError) as error:
             raise InputError(f"its {file} is damaged, and is no JSON object ({_first_line(error)})") from None
+
+    def changed(self, arrays: Arrays, adapters: Arrays, **config: Any) -> "Files":
+        """With other weights, and perhaps other keys of its configuration."""
+        contents = self.contents | {"config.json": json.dumps(self.config | config, indent=2).encode()}
+        return Files(self.name, contents, arrays, adapters, self.read)
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
@@ -65,6 +106,50 @@ class Files:
             raise InputError(f"{self.name}: its files lack {error}, so it is not a whole model") from None
         except Exception as error:  # The tokenizers library raises nothing more particular.
             raise InputError(f"{self.name}: its files are damaged or do not agree ({_first_line(error)})") from None
+
+
+class StoredFiles(Files):
+    """Those in a folder or on the hub."""
+
+    def __init__(self, name: FilePath) -> None:
+        self.name = os.fspath(name)
+        with self.explaining():
+            folder = Path(os.path.expanduser(name))
+            self._find = _in_folder(folder) if folder.is_dir() else _on_hub(name)
+        super().__init__(self.name, {}, {}, {}, lambda file: path.read_bytes() if (path := self._found(file)) else None)
+
+    def weights(self, folder: str = "") -> Weights:
+        mapped = list(map(MappedTensors, self._paths_of_weights(folder)))
+
+        def release() -> None:
+            for each in mapped:
+                each.release()
+
+        arrays = {name: array for each in mapped for name, array in each.arrays.items() if _holds_floats(array)}
+        return Weights(arrays, release)
+
+    def _found(self, file: str) -> Path | None:
+        if file.startswith("/") or not {"..", ""}.isdisjoint(re.split(r"[/\\:]", file)):
+            raise InputError(f"its files name {file}, which lies outside the model")
+        return self._find(file)
+
+    def _paths_of_weights(self, folder: str) -> list[Path]:
+        if whole := self._found(f"{folder}model.safetensors"):
+            return [whole]
+        if not (index := self._found(f"{folder}model.safetensors.index.json")):
+            advice = "pickled ones, such as pytorch_model.bin, can run code and are never opened"
+            cause = f"it has no weights in {folder}model.safetensors"
+            raise InputError(f"{cause}; {advice}; transformers' save_pretrained converts them")
+        paths = []
+        for shard in dict.fromkeys(json.loads(index.read_bytes())["weight_map"].values()):
+            if not (path := self._found(folder + Path(shard).name)):
+                raise KeyError(shard)
+            paths.append(path)
+        return paths
+
+
+def _holds_floats(array: Array) -> bool:
+    return array.dtype == BFLOAT16 or bool(np.issubdtype(array.dtype, np.floating))
 
 
 def _in_folder(folder: Path) -> Callable[[str], Path | None]:
@@ -89,6 +174,8 @@ def _on_hub(name: FilePath) -> Callable[[str], Path | None]:
         if not cached("snapshots", file).is_file() and not cached(".no_exist", file).is_file():
             if path := _downloaded(repository, revision, file):
                 return path
+            if constants.HF_HUB_OFFLINE:
+                return None
             with contextlib.suppress(OSError):  # The client notes an absence only if the hub itself reports it.
                 cached(".no_exist", file).parent.mkdir(parents=True, exist_ok=True)
                 cached(".no_exist", file).touch()
@@ -107,7 +194,7 @@ def _downloaded(repository: str, revision: str, file: str) -> Path | None:
         return Path(hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # Those of a connection are not the hub's own, and differ between its versions.
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
-        if status == 404 and file != "config.json":
+        if (status == 404 or isinstance(error, errors.OfflineModeIsEnabled)) and file != "config.json":
             return None
         if isinstance(error, errors.RemoteEntryNotFoundError):
             raise InputError(_NO_CONFIG) from None

@@ -1,16 +1,23 @@
 """From a text or its words to the ids of subwords, by the model's own tokenizer."""
 
 import bisect
+import functools
 import itertools
-import os
+import re
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from plait._errors import InputError, needs
-from plait.formats._words import composed
+from plait._errors import InputError
+from plait.formats._words import composed, places_before_composing
 from plait.pretrained._files import Files
+from plait.pretrained._tokenizer_files import library, read_tokenizer
+
+_DIVIDER = re.compile(
+    r"[\s!-/:-@\[-`{-~\u00a1\u00ab\u00bb\u00bf\u060c\u061f\u0964\u2010-\u205e\u3001-\u303f\u3400-\u9fff\uff01-\uff0f]"
+)
+_TEXT = 2**31  # An id that stands for a whole text.
 
 
 class Divided(NamedTuple):
@@ -20,47 +27,67 @@ class Divided(NamedTuple):
     """How many of them each word has."""
 
 
-def library() -> Any:
-    with needs("tokenizers", "hub", "a pretrained model"):
-        import tokenizers
-    return tokenizers
+class Located(NamedTuple):
+    """For each subword of a text."""
+
+    ids: list[int]
+    offsets: list[tuple[int, int]]
+    words: list[int]
+
+    def word_offsets(self) -> dict[int, tuple[int, int]]:
+        found: dict[int, tuple[int, int]] = {}
+        for word, (start, end) in zip(self.words, self.offsets, strict=True):
+            first, last = found.get(word, (start, start))
+            found[word] = first if first < last else start, end
+        return found
 
 
-def read_tokenizer(files: Files) -> str:
-    """The text of a `tokenizer.json`. Older BERTs have only their word pieces, and older GPTs their merges."""
-    if whole := files.find("tokenizer.json"):
-        return whole.read_text(encoding="utf-8-sig")
-    config = files.json("tokenizer_config.json")
-    if pieces := files.find("vocab.txt"):
-        tokenizer = library().BertWordPieceTokenizer(
-            os.fspath(pieces),
-            lowercase=config.get("do_lower_case", True),
-            strip_accents=config.get("strip_accents"),
-            handle_chinese_chars=config.get("tokenize_chinese_chars", True),
-        )
-    elif (
-        files.config["model_type"] == "gpt2"
-        and (pieces := files.find("vocab.json"))
-        and (merges := files.find("merges.txt"))
-    ):
-        tokenizer = library().ByteLevelBPETokenizer(
-            os.fspath(pieces), os.fspath(merges), config.get("add_prefix_space", False)
-        )
-    else:
-        raise InputError("it has no tokenizer.json and no vocab.txt; save its tokenizer there with save_pretrained")
-    return str(tokenizer.to_str())
+class Marked(NamedTuple):
+    """A text or a pair, with the marks around them."""
+
+    ids: list[int]
+    segments: list[int]
+    start: int
+    """The place of the first subword of the last text."""
 
 
 class Subwords:
-    def __init__(self, description: str) -> None:
-        """`description` is the text of a `tokenizer.json`."""
-        self.description, self._tokenizer = description, library().Tokenizer.from_str(description)
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._lock = threading.Lock()
-        marks = self._tokenizer.encode("").ids
-        self.start, self.end = marks[:1], marks[1:]
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer, self._lock = tokenizer, threading.Lock()
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        self._single, self._pair = self._template(1), self._template(2)
+        self.start, self.end = ([i for i, _ in marks] for marks in self._single[0])
         self.unknown = self.id_of("[UNK]", "<unk>")
+
+    def _template(self, texts: int) -> tuple[list[list[tuple[int, int]]], list[int]]:
+        """The marks before, between and after so many texts, each with its segment; and the segment of each text."""
+        sample = [library().Encoding() for _ in range(texts)]
+        for segment, encoding in enumerate(sample):
+            encoding.pad(1, pad_id=_TEXT, pad_type_id=segment)
+        whole = self._tokenizer.post_process(*sample)
+        marks, segments = [list[tuple[int, int]]()], []
+        for i, segment in zip(whole.ids, whole.type_ids, strict=True):
+            if i == _TEXT:
+                marks.append([])
+                segments.append(segment)
+            else:
+                marks[-1].append((i, segment))
+        return marks, segments
+
+    def marked(self, *texts: Sequence[int]) -> Marked:
+        (first, *rest), own_segments = self._pair if len(texts) == 2 else self._single
+        pieces, start = list(first), 0
+        for ids, segment, marks in zip(texts, own_segments, rest, strict=True):
+            start = len(pieces)
+            pieces += [*zip(ids, itertools.repeat(segment)), *marks]
+        return Marked([i for i, _ in pieces], [segment for _, segment in pieces], start)
+
+    @functools.cached_property
+    def description(self) -> str:
+        """The text of a `tokenizer.json`."""
+        _in_use[description := str(self._tokenizer.to_str())] = self
+        return description
 
     def __len__(self) -> int:
         return int(self._tokenizer.get_vocab_size())
@@ -90,16 +117,41 @@ class Subwords:
     def of_text(self, text: str) -> list[int]:
         return list(self.encoded(text, reads_marks=True).ids)
 
-    def of_words(self, words: Sequence[str]) -> Divided:
-        """They are read as one text with spaces between. A word that the tokenizer drops is the unknown subword."""
+    def located(self, text: str) -> Located:
+        """Offsets count the characters of the text as it is, and leave out the space that a subword may start with."""
+        found, places = self.encoded(text, reads_marks=False), places_before_composing(text)
+        offsets = [(places[start], places[end]) for start, end in found.offsets]
+        offsets = [(end - len(text[start:end].lstrip()), end) for start, end in offsets]
+        is_by_word_pieces = isinstance(self._tokenizer.model, library().models.WordPiece)
+        return Located(found.ids, offsets, found.word_ids if is_by_word_pieces else _words_at(text, offsets))
+
+    def of_words(self, words: Sequence[str], spaces_first: bool = True) -> Divided:
+        """They are read as one text, each after a space. A word that the tokenizer drops is the unknown subword."""
         if not all(isinstance(word, str) for word in words):
             raise InputError(f"expected a text or a list of words, but found {words!r:.60}")
-        found = self.encoded(" ".join(words), reads_marks=True)
+        is_by_bytes = isinstance(self._tokenizer.pre_tokenizer, library().pre_tokenizers.ByteLevel)
+        spelt = [f" {words[0]}", *words[1:]] if words and is_by_bytes and spaces_first else words
+        found = self.encoded(" ".join(spelt), reads_marks=True)
         each: list[list[int]] = [[] for _ in words]
-        for subword, word in zip(found.ids, word_numbers(found, words), strict=True):
+        for subword, word in zip(found.ids, word_numbers(found, spelt), strict=True):
             each[word].append(subword)
         each = [own or [self.unknown or 0] for own in each]
         return Divided(list(itertools.chain.from_iterable(each)), list(map(len, each)))
+
+
+def _words_at(text: str, offsets: Sequence[tuple[int, int]]) -> list[int]:
+    """The word of each subword, where words end as BERT's do. A subword that is only a space goes with the next."""
+    words, word, reached = [], 0, 0
+    for start, end in offsets:
+        if (
+            reached
+            and start >= reached
+            and (start > reached or start == end or _DIVIDER.search(text[start - 1 : start + 1]))
+        ):
+            word, reached = word + 1, 0
+        words.append(word)
+        reached = end if start < end else reached
+    return words
 
 
 def word_numbers(encoding: Any, words: Sequence[str]) -> list[int]:
@@ -114,7 +166,14 @@ _in_use: WeakValueDictionary[str, Subwords] = WeakValueDictionary()
 def subwords_of(description: str) -> Subwords:
     """Models with one tokenizer share it, since a multilingual one takes hundreds of megabytes."""
     if (subwords := _in_use.get(description)) is None:
-        subwords = _in_use[description] = Subwords(description)
+        subwords = _in_use[description] = Subwords(library().Tokenizer.from_str(description))
+    return subwords
+
+
+def read_subwords(files: Files, rows: int, model_type: str | None = None) -> Subwords:
+    """For a network that has so many rows of vectors."""
+    if len(subwords := Subwords(read_tokenizer(files, model_type))) > rows:
+        raise InputError(f"its tokenizer has {len(subwords):,} subwords, but its weights {rows:,}")
     return subwords
 
 

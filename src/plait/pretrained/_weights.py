@@ -5,81 +5,84 @@ import os
 import resource
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 import plait
 from plait import nn
-from plait._arrays import BFLOAT16, Array, Arrays, widened
+from plait._arrays import Array, Arrays, widened
 from plait._errors import InputError
 from plait._ops.frozen import FORMATS, frozen
-from plait.formats._tensors import MappedTensors
-from plait.nn._initial import Blank
+from plait.nn._initial import Blank, leaving_blanks
 from plait.pretrained._files import Files
 
-Renaming = Callable[[Arrays], Mapping[str, Array | list[Array]]]
-"""From the files' arrays to the network's `state_dict()`. The arrays of a list are to be joined."""
+Network = TypeVar("Network", bound=nn.Module, covariant=True)
+
+Renamed = Mapping[str, Array | list[Array]]
+"""A network's `state_dict()`, as views of the files' arrays. The arrays of a list are to be joined."""
 
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
-def fill_blanks(network: nn.Module, files: Files, renamed: Renaming, freezing: bool | str) -> None:
-    """`freezing` is False for parameters, True for frozen weights in the files' own format, or another format."""
-    _check_memory(network, files, freezing)
-    mapped = list(map(MappedTensors, _paths(files)))
-    stored = {name: array for each in mapped for name, array in each.arrays.items()}
-    arrays = renamed({name: array for name, array in stored.items() if _holds_floats(array)})
+class Blueprint(NamedTuple, Generic[Network]):
+    """How some files become a network: what makes it, and where its weights lie in them."""
 
-    def release() -> None:
-        for each in mapped:
-            each.release()
+    files: Files
+    make: Callable[[], Network]
+    renamed: Callable[[Arrays], Renamed]
+    fixed: str = r"subwords\.|segment|^output\.weight$"
+    """A pattern for the keys that tuning leaves alone: so the subwords that it sees keep in step with the rest."""
 
-    for module, name, key, shape in list(_blanks(network)):
-        array = np.concatenate(found) if isinstance(found := arrays[key], list) else found
-        if array.shape != shape:
-            raise InputError(
-                f"its files do not agree: by config.json {key} has shape {shape}, but it has {array.shape}"
-            )
-        if freezing and array.ndim == 2:
-            is_exact = freezing is True or "positions" in key  # These are few, and are only looked up.
-            setattr(module, name, frozen(array, None if is_exact else str(freezing), release))
-        else:
-            setattr(module, name, plait.Parameter(widened(array), requires_grad=not freezing))
-            release()
+    def blank(self) -> Network:
+        with self.files.explaining(), leaving_blanks():
+            return self.make()
+
+    def built(self, freezing: bool | str) -> Network:
+        """`freezing` is False for parameters, True for frozen weights in the files' own format, or another format."""
+        network = self.blank()
+        self.fill(network, freezing, lambda key: not freezing)
+        return network.eval()
+
+    def fill(self, network: nn.Module, freezing: bool | str, learns: Callable[[str], bool]) -> None:
+        with self.files.explaining():
+            _check_memory(network, self.files, freezing)
+            theirs, release = self.files.weights()
+            ours = self.renamed(theirs)
+            for module, name, key, shape in list(blanks(network)):
+                if (array := adapted(ours, self.files.adapters, key)).shape != shape:
+                    cause = f"by config.json {key} has shape {shape}, but it has {array.shape}"
+                    raise InputError(f"its files do not agree: {cause}")
+                if array.ndim == 2 and not learns(key):
+                    is_exact = freezing is True or "positions" in key  # These are few, and are only looked up.
+                    setattr(module, name, frozen(array, None if is_exact else str(freezing), release))
+                else:
+                    setattr(module, name, plait.Parameter(widened(array), requires_grad=learns(key)))
+                    release()
 
 
-def _holds_floats(array: Array) -> bool:
-    return array.dtype == BFLOAT16 or bool(np.issubdtype(array.dtype, np.floating))
+def adapted(ours: Renamed, adapters: Arrays, key: str) -> Array:
+    """One array of a network, with the change B A that LoRA has learnt for it, if any."""
+    array = np.concatenate(found) if isinstance(found := ours[key], list) else found
+    if f"{key}.a" not in adapters:
+        return array
+    with plait.precision("float32"):
+        return np.asarray(widened(array) + (plait.tensor(adapters[f"{key}.b"]) @ adapters[f"{key}.a"]).numpy())
 
 
-def _blanks(network: nn.Module) -> Iterator[tuple[nn.Module, str, str, tuple[int, ...]]]:
+def blanks(network: nn.Module) -> Iterator[tuple[nn.Module, str, str, tuple[int, ...]]]:
+    """Each with its module, its name there, its key in the network, and its shape."""
     for prefix, module in network._modules():
         for name, member in module._members():
             if isinstance(member, Blank):
                 yield module, name, prefix + name, member.wanted_shape
 
 
-def _paths(files: Files) -> list[Path]:
-    if whole := files.find("model.safetensors"):
-        return [whole]
-    if not (index := files.json("model.safetensors.index.json")):
-        advice = "pickled ones, such as pytorch_model.bin, can run code and are never opened"
-        raise InputError(
-            f"it has no weights in model.safetensors; {advice}; transformers' save_pretrained converts them"
-        )
-    paths = []
-    for shard in dict.fromkeys(index["weight_map"].values()):
-        if not (path := files.find(Path(shard).name)):
-            raise KeyError(shard)
-        paths.append(path)
-    return paths
-
-
 def _check_memory(network: nn.Module, files: Files, freezing: bool | str) -> None:
     """By the configuration alone, so before any weights are downloaded."""
-    count = sum(math.prod(shape) for *_, shape in _blanks(network))
+    count = sum(math.prod(shape) for *_, shape in blanks(network))
     own = files.config.get("dtype") or files.config.get("torch_dtype")
-    needed, limit = count * FORMATS.get(str(own if freezing is True else freezing), 4), _memory_limit()
+    needed, limit = count * FORMATS.get(str(own if freezing is True else freezing), 4), memory_limit()
     if needed > limit:
         fitting = [format for format in ("bfloat16", "int8") if freezing and count * FORMATS[format] <= limit]
         advice = f"try --precision {fitting[0]}" if fitting else "choose a smaller model"
@@ -87,7 +90,7 @@ def _check_memory(network: nn.Module, files: Files, freezing: bool | str) -> Non
         raise InputError(f"{cause}; {advice}")
 
 
-def _memory_limit() -> int:
+def memory_limit() -> int:
     """That of the machine, of a container, or of this process."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
     texts = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.is_file()]

@@ -2,6 +2,6 @@
 
 from plait.sklearn._mlp import MLPClassifier, MLPRegressor
 from plait.sklearn._perceptron import Perceptron
-from plait.sklearn._text import TextClassifier
+from plait.sklearn._text import TextClassifier, TextRegressor
 
-__all__ = ["MLPClassifier", "MLPRegressor", "Perceptron", "TextClassifier"]
+__all__ = ["MLPClassifier", "MLPRegressor", "Perceptron", "TextClassifier", "TextRegressor"]

@@ -10,6 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 import plait
 from plait._arrays import Array
 from plait._training.reporter import Reporter
+from plait._training.start import afresh
 from plait._training.train import train_model
 from plait.sklearn._common import OnMatrices, numbered, seed_of
 from plait.sklearn._matrix import Matrix, Problem, dense
@@ -52,7 +53,7 @@ class _MLP(OnMatrices):
         cases = [Case((problem, row), label) for row, label in enumerate(labels)]
         dev = None if self.early_stopping else cases[:: 1 + len(cases) // _SCORED]
         choices = self._choices(len(cases))
-        model = train_model(Matrix, cases, dev, choices=choices, reporter=Reporter())
+        model = train_model(afresh(Matrix), cases, dev, choices=choices, reporter=Reporter())
 
         arrays = [
             array.astype(float) for name, array in model._task.state_dict().items() if name.startswith("network.")

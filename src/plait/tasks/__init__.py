@@ -1,14 +1,17 @@
 """Training, loading and comparing models, and the classes from which a task is made.
 
-`train`, `load` and `compare` are also in `plait` itself.
+`train`, `load`, `compare` and `crossvalidate` are also in `plait` itself.
 """
 
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from plait._engine.modes import own_seed_and_threads
 from plait._training.comparison import Comparison, compare_models
 from plait._training.descent import DescentSettings
 from plait._training.fitted import Fitted
+from plait._training.folds import Folds, crossvalidated
 from plait._training.learner import Learner
 from plait._training.metric import Metric
 from plait._training.model import Model
@@ -18,13 +21,15 @@ from plait._training.settings import Settings, option, setting
 from plait._training.task import Task
 from plait._training.train import on_every_rank, train_model, use_threads
 from plait.formats import WordVectors
-from plait.formats._paths import FilePath
-from plait.tasks._opening import load, open_vectors
-from plait.tasks._registry import find_task
+from plait.formats._messages import refusal
+from plait.formats._paths import FilePath, is_path, suffix_of
+from plait.formats._tables.writing import WRITTEN_SUFFIXES
+from plait.formats._writing import check_replaceable, reserving
+from plait.tasks._opening import load, open_vectors, start_of_run
 
 __all__ = [
     "Comparison", "DescentSettings", "Fitted", "Learner", "Metric", "Model", "Reader", "Settings", "Task",
-    "compare", "load", "option", "setting", "train",
+    "compare", "crossvalidate", "load", "option", "setting", "train",
 ]  # fmt: skip
 
 
@@ -46,14 +51,14 @@ def train(
 
     Args:
         task: A task's name, such as `"trees"`.
-        train: A path, or the task's examples as objects.
+        train: A path, a list of paths, or the task's examples as objects.
         dev: The data that chooses the best epoch. Without it, a tenth of `train` is held out.
         output: Where to save the model, with a checkpoint beside it while training lasts.
         vectors: Pretrained word vectors, a file of them, or a model file that has embeddings.
         resume: Go on from the checkpoint beside `output`, if there is one. A finished model is returned as it is.
         overwrite: Replace whatever is at `output`, and its checkpoint. Without it, only a model of this task is.
         threads: How many cores to use.
-        options: `arch`, `epochs`, `minutes`, `seed`, `precision`, `encoding`, `encoder`, `freeze`, and any `--set` key.
+        options: The command's other flags, such as `base`, `arch`, `minutes` or `encoder`, and any key of `--set`.
 
     Raises:
         plait.InputError: The data or an option cannot be used.
@@ -61,8 +66,9 @@ def train(
     """
     with on_every_rank(), own_seed_and_threads():
         use_threads(threads)
+        start, options = start_of_run(task, options)
         return train_model(
-            find_task(task),
+            start,
             train,
             dev,
             output=output,
@@ -80,3 +86,37 @@ def compare(a: Model | FilePath, b: Model | FilePath, data: Data, **options: Any
     precision = options.get("precision")
     first, second = (model if isinstance(model, Model) else load(model, precision=precision) for model in (a, b))
     return compare_models(first, second, data, options)
+
+
+def crossvalidate(
+    task: str,
+    data: Data,
+    *,
+    folds: int = 5,
+    group: str | None = None,
+    output: FilePath | None = None,
+    overwrite: bool = False,
+    vectors: FilePath | WordVectors | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> dict[str, float]:
+    """Each score's mean over the folds, with the ends of its 95% interval under `NAME_low` and `NAME_high`.
+
+    Each fold has its share of every class. The rows that agree in the column `group` are in one fold. `output` gets the
+    rows with their answers, those whose labels are likeliest to be wrong first. The rest is as for `train`.
+    """
+    if output is not None:
+        if suffix_of(output) not in WRITTEN_SUFFIXES:
+            raise refusal(output, "the rows are written as a table; name a .csv, .tsv, .xlsx or .jsonl file")
+        check_replaceable(output, [data, vectors], overwrite)
+    with own_seed_and_threads(), nullcontext() if output is None else reserving(output):
+        use_threads(threads)
+        start, options = start_of_run(task, options)
+        opened = open_vectors(vectors) if is_path(vectors) else vectors
+
+        def trained(examples: Data) -> Model:
+            return train_model(start, examples, None, vectors=opened, choices=options, reporter=Reporter())
+
+        return crossvalidated(
+            Folds(start, data, options, folds, group), trained, None if output is None else Path(output)
+        )

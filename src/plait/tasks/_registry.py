@@ -18,11 +18,12 @@ from plait.tasks._builtin.image import Image
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.parse.task import Parse
 from plait.tasks._builtin.table.task import Table
-from plait.tasks._builtin.tag import Tag
+from plait.tasks._builtin.tag.task import Tag
 from plait.tasks._builtin.transcribe.task import Transcribe
 from plait.tasks._builtin.translate import Translate
 from plait.tasks._builtin.trees import Trees
 from plait.tasks._builtin.vectors.task import Vectors
+from plait.tasks._pretrained.choosing import PRETRAINED as PRETRAINED
 
 _GROUP = "plait.tasks"
 
@@ -48,18 +49,20 @@ BUILT_IN: dict[str, type[Task[Any]]] = {
 def task_named(name: str) -> type[Task[Any]] | None:
     if name in BUILT_IN:
         return BUILT_IN[name]
+    if name == "answer":
+        return PRETRAINED[name]
     return next(map(_loaded, entry_points(group=_GROUP, name=name)), None)
 
 
 def find_task(name: str) -> type[Task[Any]]:
     if (task := task_named(name)) is None:
-        raise unknown("task", name, [*BUILT_IN, *entry_points(group=_GROUP).names])
+        raise unknown("task", name, [*BUILT_IN, "answer", *entry_points(group=_GROUP).names])
     return task
 
 
 def all_tasks() -> dict[str, type[Task[Any]]]:
     """Another package's task that cannot be loaded is left out, so that it does not stop the others."""
-    tasks = dict(BUILT_IN)
+    tasks = BUILT_IN | {"answer": PRETRAINED["answer"]}
     for entry in entry_points(group=_GROUP):
         try:
             tasks.setdefault(entry.name, _loaded(entry))

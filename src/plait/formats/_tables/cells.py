@@ -1,6 +1,7 @@
 """A cell is text. These are the ways from a value to a cell, and from a text to a cell that is safe to write."""
 
 import datetime
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -37,6 +38,12 @@ class _Bool(str):
     __slots__ = ()
 
 
+class Stored(str):
+    """A cell that its source stored as neither a text nor a number, but such as a date or a list: its `value`."""
+
+    value: Any = None
+
+
 class Uncomputed(str):
     """A workbook's formula, whose value the file does not hold."""
 
@@ -55,6 +62,8 @@ def cell_of(value: Any) -> str:
         return value
     if value is None or str(value) in ("nan", "<NA>", "NaT"):
         return ""
+    if isinstance(value, list | dict | set) or getattr(value, "ndim", 0) > 0:
+        return _stored(json.dumps(plain(value), ensure_ascii=False, default=str), value)
     if isinstance(value, bool | np.bool_):
         return _Bool(value)
     if isinstance(value, int | np.integer):
@@ -66,7 +75,30 @@ def cell_of(value: Any) -> str:
 
 def stored_cell(value: Any) -> str:
     """A value from a workbook or from JSON. As a label it is text, like that of any other file."""
-    return Typed(cell) if isinstance(cell := cell_of(value), Typed) else f"{cell}"
+    if isinstance(cell := cell_of(value), Typed):
+        return Typed(cell)
+    return f"{cell}" if isinstance(value, str) else _stored(cell, value)
+
+
+def _stored(text: str, value: Any) -> Stored:
+    (cell := Stored(text)).value = value
+    return cell
+
+
+def plain(value: Any) -> Any:
+    """A cell, or what one holds, in Python's own types: as its source had it."""
+    match value:
+        case Stored():
+            return plain(value.value)
+        case Typed():
+            return int(value) if value.removeprefix("-").isdecimal() else float(value)
+        case str():
+            return value_of(value)
+        case dict():
+            return {key: plain(item) for key, item in value.items()}
+        case list() | tuple() | set():
+            return list(map(plain, sorted(value, key=str) if isinstance(value, set) else value))
+    return plain(value.tolist()) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def value_of(cell: str) -> str | bool | int | float:
@@ -114,10 +146,13 @@ def label_key(label: str) -> str:
     return key.casefold() if len(key) > 1 else key
 
 
+def inert(text: str) -> str:
+    """A text that a spreadsheet shows, and does not run."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
 def guarded(text: str) -> str:
-    """A text as a cell of a TSV, which a spreadsheet shows and does not run, and which R and pandas read back."""
-    cell = on_one_line(text)
-    if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
-        cell = "'" + cell
+    """An `inert` text as a cell of a TSV, which R and pandas read back."""
+    cell = inert(on_one_line(text))
     needs_quotes = cell.startswith('"') or ('"' in cell and " " not in cell)
     return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell

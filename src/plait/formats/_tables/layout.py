@@ -48,7 +48,7 @@ def find_layout(sheet: Sheet, columns: Sequence[Sequence[str]], options: Any) ->
     if len(filled) < 2:
         raise refusal(sheet.source, "there is only one column; expected a table with commas, semicolons or tabs")
     label, chosen = find_label(sheet, options.label, filled[-1])
-    is_regression, why = _find_objective(sheet.names[label], columns[label], options.objective)
+    is_regression, why = find_objective(sheet.names[label], columns[label], options.objective)
     forced = listed(sheet, options.categories, "categories")
 
     numbers, dates, categories, ignored = list[int](), list[int](), list[int](), {}
@@ -125,7 +125,7 @@ def _holds_numbers(values: Collection[str]) -> bool:
     return not are_codes and _are_mostly(is_number, values)
 
 
-def _find_objective(name: str, cells: Sequence[str], objective: str | None) -> tuple[bool, str]:
+def find_objective(name: str, cells: Sequence[str], objective: str | None) -> tuple[bool, str]:
     """Whether it is regression, and why."""
     if objective:
         return objective == "regression", f"--objective asks for {objective}"

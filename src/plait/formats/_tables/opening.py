@@ -10,7 +10,7 @@ from plait._errors import InputError
 from plait.formats._conllu import is_word_line
 from plait.formats._lines import TextFile
 from plait.formats._messages import mistake, refusal
-from plait.formats._paths import is_frame, is_path, suffix_of
+from plait.formats._paths import FilePath, is_frame, is_path, suffix_of
 from plait.formats._tables import objects
 from plait.formats._tables.cells import cell_of, is_filled, name_key, stored_cell
 from plait.formats._tables.delimited import GAPS, MOST_TITLE_ROWS, delimited, find_delimiter
@@ -21,7 +21,7 @@ from plait.formats._tables.workbook import is_workbook, read_workbook
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 _IN_MEMORY = "the data"
-_UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".feather", ".sav", ".dta", ".rds")
+_UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".feather", ".sav", ".dta", ".rds")
 _NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}")
 _NAMES = re.compile(r"[\w.\"-]*([,;\t|][\w.\"-]+)+")
 
@@ -30,7 +30,11 @@ def opened(data: Any, hints: Hints) -> Any:
     """A `TextFile` for the path of one. Anything else is left as it is."""
     if is_path(data) and os.fspath(data).lower().endswith(_UNREAD_SUFFIXES):
         raise refusal(data, "plait does not read this format; save it as CSV or xlsx")
-    return TextFile(data, hints.encoding) if is_path(data) and not is_workbook(data) else data
+    return TextFile(data, hints.encoding) if is_path(data) and not _is_binary_table(data) else data
+
+
+def _is_binary_table(path: FilePath) -> bool:
+    return is_workbook(path) or suffix_of(path) == ".parquet"
 
 
 def open_sheet(
@@ -45,9 +49,18 @@ def open_sheet(
 
     The `customary` names of columns help to find the header. `single_spaces` may divide a table of numbers.
     """
-    data, keys = opened(data, hints), hints.keys(customary)
+    sheet = _sheet(opened(data, hints), hints, hints.keys(customary), recognise, single_spaces)
+    sheet.copy = hints.copy
+    return sheet
+
+
+def _sheet(data: Any, hints: Hints, keys: set[str], recognise: Recogniser | None, single_spaces: bool) -> Sheet:
+    if is_path(data) and suffix_of(data) == ".parquet":
+        return Sheet(data, objects.parquet_records(data), True, of_objects=True)
     if is_path(data):
         return Sheet(data, read_workbook(data, hints.sheet), hints.header, keys, recognise)
+    if hasattr(data, "features") and not hasattr(data, "columns"):
+        return Sheet(_IN_MEMORY, objects.dataset_records(data), True, of_objects=True)
     if hasattr(data, "columns"):
         return Sheet(_IN_MEMORY, objects.frame_records(data), True, of_objects=True)
     if not isinstance(data, TextFile):
@@ -93,7 +106,7 @@ def _check_kind(file: TextFile) -> None:
 
 def is_named_as_table(data: Any) -> bool:
     """Whether it is a data frame, or a path whose name says that it is a table."""
-    return is_frame(data) or is_workbook(data) or suffix_of(data) in (*TABLE_SUFFIXES, ".json")
+    return is_frame(data) or _is_binary_table(data) or suffix_of(data) in (*TABLE_SUFFIXES, ".json")
 
 
 def is_table(data: Any, hints: Hints, customary: Collection[str]) -> bool:

@@ -1,7 +1,7 @@
 """A table that is being read: its columns' names, and rows of one width."""
 
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +32,15 @@ class Columns(NamedTuple):
         return ", and ".join(f"each {role} from column {column}" for role, column in shown.items())
 
 
+@dataclass
+class RowCopy:
+    """The whole rows of a table that have been read, for whoever writes them out again. `names` is None if none was."""
+
+    names: list[str] | None = None
+    rows: deque[list[str]] = field(default_factory=deque)
+    is_delimited: bool = False
+
+
 @dataclass(frozen=True)
 class Hints:
     """What is known of a table before it is read: what the user has said, and what training found."""
@@ -43,6 +52,7 @@ class Hints:
     given: Mapping[str, str] = field(default_factory=dict)
     """The name or number of a role's column."""
     trained: Columns = field(default_factory=Columns)
+    copy: RowCopy | None = None
 
     def name(self, role: str) -> str | None:
         """What that role's column is expected to be called."""
@@ -73,6 +83,7 @@ class Sheet:
         of_objects: bool = False,
     ) -> None:
         self.source, self.delimiter, self.of_objects = source, delimiter, of_objects
+        self.copy: RowCopy | None = None
         first, records = sampled(itertools.dropwhile(lambda r: not of_objects and not is_filled(r[1]), records), SAMPLE)
         if not first:
             raise emptiness(source, "a table")
@@ -112,11 +123,20 @@ class Sheet:
     def rows(self, columns: Sequence[int]) -> Iterator[Record]:
         """The cells in these columns, of each row that is filled."""
         records = (record for record in self._records if not self._repeats_header(record[1]))
-        return filter(None, self._chosen(Totals(self.source, self.sample).emptied_in(records, False), columns))
+        data = Totals(self.source, self.sample).emptied_in(records, False)
+        return filter(None, self._chosen(self._copied(record for record in data if is_filled(record[1])), columns))
 
     def rows_to_answer(self, columns: Sequence[int]) -> Iterator[Record | None]:
         """The same, and None for each empty row."""
-        return self._chosen(Totals(self.source, self.sample).emptied_in(self._records, True), columns)
+        return self._chosen(Totals(self.source, self.sample).emptied_in(self._copied(self._records), True), columns)
+
+    def _copied(self, records: Iterable[Record]) -> Iterator[Record]:
+        if self.copy:
+            self.copy.names, self.copy.is_delimited = self.names, bool(self.delimiter)
+        for record in records:
+            if self.copy:
+                self.copy.rows.append(record[1])
+            yield record
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """As in files that were joined."""
@@ -160,7 +180,7 @@ class Sheet:
     def column_for(self, role: str, hints: Hints, customary: Iterable[str]) -> int | None:
         """As the user says; or else as it was in training; or else by a customary name."""
         if role in hints.given:
-            return self.column(hints.given[role], f"--{role}")
+            return self.column(hints.given[role], f"--{role.split()[-1]}")
         trained = hints.trained
         if self.has_header:
             names = [trained.names[role], *customary] if role in trained.names else customary
@@ -171,6 +191,7 @@ class Sheet:
         return place if by_place and place is not None and place < width else None
 
     def columns(self, **places: int) -> Columns:
+        places = {role.replace("_", " "): place for role, place in places.items()}
         names = {role: self.names[place] for role, place in places.items()} if self.has_header else {}
         return Columns(names, places, len(self.names))
 

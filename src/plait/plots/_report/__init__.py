@@ -15,8 +15,9 @@ from plait._training.scores import label_rows, overall_rows
 from plait.formats._paths import FilePath, suffix_of
 from plait.formats._writing import check_replaceable, paths_in, replacing, reserving, start_of
 from plait.plots._learning import learning_curves
-from plait.plots._report import classifiers, markup, sentences, sequences, words
+from plait.plots._report import classifiers, markup, pretrained, sentences, sequences, words
 from plait.plots._report.findings import Findings, Study
+from plait.tasks._pretrained.base import PretrainedTask
 
 _STUDIES: dict[str, Study] = classifiers.STUDIES | sentences.STUDIES | sequences.STUDIES | words.STUDIES
 
@@ -48,11 +49,14 @@ def write_report(
 
 
 def _body(model: Model, data: Any, options: Mapping[str, Any]) -> list[markup.Html]:
-    task, chosen = model._task, model._for_call(options)
+    task, chosen = model._for_call(options)
+    model = Model(task, model.history)
     examples = list(labelled(task, data, chosen))
     with plait.no_grad(), chosen.at_precision():
         scores = score(task.metric_type(task, chosen), examples)
-        findings = _STUDIES[task.name](model, examples, scores, chosen) if task.name in _STUDIES else Findings()
+        has_own = not isinstance(task, PretrainedTask) or task.name in ("classify", "image", "lm")
+        study = _STUDIES.get(task.name) if has_own else pretrained.study
+        findings = study(model, examples, scores, chosen) if study else Findings()
 
     body = [markup.heading("Scores"), markup.facts(overall_rows(scores)), markup.table(label_rows(scores))]
     if model.history:

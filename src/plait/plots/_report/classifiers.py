@@ -8,6 +8,7 @@ from plait._arrays import Array
 from plait._training.metric import Scores
 from plait._training.model import Model
 from plait._training.scores import flat
+from plait.formats._images import shrunk
 from plait.formats._tables.dates import date_of
 from plait.plots._confusion import confusion
 from plait.plots._figure import COLOURS, Figure, chart, legend, task_of
@@ -15,27 +16,32 @@ from plait.plots._filters import excitation, feature_maps, filters
 from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._words import has_cnn, ngrams
+from plait.tasks._builtin.classify.explaining import TextClassifier
 from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.task import Classify
 from plait.tasks._builtin.image import Image
 from plait.tasks._builtin.table.reading import Row
 from plait.tasks._shared.classifier import Case, Classifier
-from plait.tasks._shared.targets import Classes, log_probabilities
+from plait.tasks._shared.multilabel import Labels
+from plait.tasks._shared.targets import Quantity, log_probabilities, number_of
 
-_BINS, _MOST_WORDS = 10, 30_000
+_BINS, _MOST_WORDS, _MOST_BARS = 10, 30_000, 40
+_LONGEST_EXPLAINED, _WORDS_SHOWN = 2_000, 3
 
 
 def study(model: Model, cases: list[Case], scores: Scores, options: Any) -> Findings:
     task: Classifier = task_of(model, Classifier)  # type: ignore[type-abstract]
     outputs = np.concatenate([task.values_of(group) for group in task.groups(cases)])
-    answers = task.targets.answers(outputs, False)
-    if not isinstance(task.targets, Classes):
-        return _of_numbers(cases, np.array(answers))
+    if isinstance(task.targets, Quantity):
+        return _of_numbers(cases, task.targets.numbers(outputs))
+    answers = list(map(task.cell, task.targets.records(outputs, options)))
+    if isinstance(task.targets, Labels):
+        return _of_labels(task, task.targets, cases, outputs, answers, scores)
     probabilities = np.exp(log_probabilities(outputs))
     confidence = probabilities.max(axis=1)
     right = probabilities.argmax(axis=1) == [task.targets.target(case.label) for case in cases]
     mistakes = [
-        _mistake(cases[i], {"Right": cases[i].label, "Model": answers[i], "Sure": percent(sure)})
+        _mistake(cases[i], {"Right": cases[i].label, "Model": answers[i], "Sure": percent(sure)}, task)
         for sure, i in top_mistakes((confidence[i], i) for i in np.flatnonzero(~right))
     ]
     figures = [confusion(flat(scores)), _calibration(confidence, right), *_insides(model, cases)]
@@ -43,8 +49,36 @@ def study(model: Model, cases: list[Case], scores: Scores, options: Any) -> Find
     return Findings(figures, mistakes, counted(np.sum(~right), len(cases), len(cases), "examples", order))
 
 
+def _of_labels(
+    task: Classifier, targets: Labels, cases: list[Case], outputs: Array, answers: list[str], scores: Scores
+) -> Findings:
+    marks, probabilities = np.array([targets.marks(case.label) for case in cases]), targets.probabilities(outputs)
+    is_wrong = (probabilities >= targets.thresholds) != marks
+    sureness = (np.abs(probabilities - marks) * is_wrong).max(axis=1)
+    mistakes = [
+        _mistake(
+            cases[i],
+            {"Right": ",".join(targets.parts(cases[i].label)), "Model": answers[i], "Sure": percent(sure)},
+            task,
+        )
+        for sure, i in top_mistakes((sureness[i], i) for i in np.flatnonzero(is_wrong.any(axis=1)))
+    ]
+    labels = sorted(
+        (key[1] for key in scores if isinstance(key, tuple) and key[0] == "f1"),
+        key=lambda label: -scores["support", label],
+    )
+    shown = labels[:_MOST_BARS][::-1]
+    figure, axes = chart("F1 of the commonest labels", "F1", "", (6.4, 1.2 + 0.22 * len(shown)))
+    axes.barh(range(len(shown)), [scores["f1", label] for label in shown], color=COLOURS[0], tick_label=shown)
+    axes.set(xlim=(0, 100), ymargin=0.01)
+    order = "These have the highest probability for a wrong label, or the lowest for a right one."
+    return Findings(
+        [figure], mistakes, counted(np.sum(is_wrong.any(axis=1)), len(cases), len(cases), "examples", order)
+    )
+
+
 def _of_numbers(cases: list[Case], answers: Array) -> Findings:
-    true = np.array([float(case.label) for case in cases])
+    true = np.array([number_of(case.label) for case in cases])
     figure, axes = chart("Predicted against true values", "true", "predicted", (4.8, 4.6))
     dots = axes.scatter(true, answers, 10, COLOURS[0], alpha=0.5, linewidths=0, rasterized=True)
     diagonal = axes.axline((true.mean(), true.mean()), slope=1, color="black", linewidth=1)
@@ -76,6 +110,8 @@ def _insides(model: Model, cases: list[Case]) -> list[Figure]:
     if isinstance(task, Image):
         maps = [feature_maps(model, cases[0].input)] if task.settings.arch == "cnn" else []
         return [filters(model), *maps, excitation(model)]
+    if task.name == "image":
+        return [filters(model), feature_maps(model, cases[0].input)]
     if isinstance(task, Classify) and has_cnn(task):
         texts = [words_of(case.input)[:200] for case in sampled(cases)]
         texts = sampled(texts, max(1, _MOST_WORDS * len(texts) // (sum(map(len, texts)) + 1)))
@@ -83,12 +119,17 @@ def _insides(model: Model, cases: list[Case]) -> list[Figure]:
     return []
 
 
-def _mistake(case: Case, fields: dict[str, object]) -> markup.Html:
+def _mistake(case: Case, fields: dict[str, object], task: Classifier | None = None) -> markup.Html:
+    if isinstance(task, TextClassifier) and len(case.input) <= _LONGEST_EXPLAINED:
+        words = sorted(task.shares(case.input), key=lambda word: -word["share"])[:_WORDS_SHOWN]
+        fields |= {
+            "Because of": ", ".join(f"“{own['word']}” {percent(own['share'])}" for own in words if own["share"] > 0)
+        }
     if isinstance(case.input, str):
         return markup.mistake({"Text": case.input, **fields})
     if isinstance(case.input, Row):
         return markup.mistake({"Row": _cells(case.input), **fields})
-    return markup.mistake(fields, markup.photograph(case.input))
+    return markup.mistake(fields, markup.photograph(shrunk(case.input, 256)))
 
 
 def _cells(row: Row) -> str:

@@ -20,7 +20,7 @@ from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._trees import dependencies, tree
 from plait.tasks._builtin.parse.task import Parse
-from plait.tasks._builtin.tag import Tag
+from plait.tasks._builtin.tag.task import Tag
 from plait.tasks._builtin.trees import Trees
 from plait.tasks._shared.targets import log_probabilities
 

@@ -11,6 +11,7 @@ from plait._arrays import Array
 from plait._training.metric import Scores
 from plait._training.model import Model
 from plait.formats._arpa import END, MARKS
+from plait.formats._conversations import Conversation
 from plait.formats._corpus import LINE_END, Passage
 from plait.formats._pairs import Pair
 from plait.formats._questions import Question
@@ -28,6 +29,8 @@ def of_lm(model: Model, passages: list[Any], scores: Scores, options: Any) -> Fi
     """Each line is read on its own, since a guess at every word needs the whole distribution there."""
     if isinstance(passages[0], Pair):
         return surprisals.of_pairs(model, passages, scores, options)
+    if isinstance(passages[0], Conversation):
+        passages = [message["content"] for own in passages for message in own if message["role"] == "assistant"]
     if isinstance(passages[0], str):
         return surprisals.of_lines(model, passages, options)
     task, joiner = task_of(model, LanguageModel), "" if model.options["tokens"] == "characters" else " "

@@ -64,7 +64,7 @@ class CaptionReader(MediaReader[Example]):
     def medium(self) -> Medium[Pixels]:
         return Medium("picture", _images.SUFFIXES, self._pixels)
 
-    def _pixels(self, item: Any) -> Pixels:
+    def _pixels(self, item: Any) -> Any:
         return _images.shrunk(item.source if isinstance(item, Example) else item, self.options.image_size)
 
     def described(self, content: Pixels, texts: list[str]) -> Iterable[Example]:
@@ -97,12 +97,20 @@ class Caption(Seq2Seq):
     def create(cls, settings: CaptionSettings, examples: Sequence[Example], vectors: WordVectors | None) -> Self:
         texts = [text for example in examples for text in example.texts]
         target = Spelling.gather(texts, settings.tokens, settings.vocabulary_size)
+        return cls(settings, cls._facts(target, texts) | Layout.gather([example.source for example in examples]))
+
+    def grown_config(self, examples: Sequence[Example]) -> dict[str, Any]:
+        old, texts = dict(self.config), [text for example in examples for text in example.texts]
+        new = self._facts(Spelling.grown(old["target"], texts), texts)
+        return old | new | {key: max(old[key], new[key]) for key in ("longest", "repeats")}
+
+    @staticmethod
+    def _facts(target: dict[str, Any], texts: list[str]) -> dict[str, Any]:
         ids = list(map(Spelling(target).ids, texts))
         if (longest := max(map(len, ids))) > MOST_TOKENS_LEARNT + 1:
             start = quoted(max(texts, key=len))
             raise InputError(f"the caption {start} has more than the limit of {MOST_TOKENS_LEARNT:,} tokens")
-        facts = {"target": target, "longest": longest, "repeats": max(2, *map(most_repeats, ids))}
-        return cls(settings, facts | Layout.gather([example.source for example in examples]))
+        return {"target": target, "longest": longest, "repeats": max(2, *map(most_repeats, ids))}
 
     def describe(self) -> str:
         return f"{self.spelling.describe()}, {self.layout.describe()}"

@@ -92,6 +92,8 @@ def _padded_convolution(inputs: int, outputs: int, sides: list[int]) -> nn.Conv2
 
 
 class PictureReader(CaseReader):
+    inputs_are_files = True
+
     def read(self, source: Source) -> Iterator[Case]:
         if not is_path(source) or not os.path.isdir(source):
             return self.convert(_images.read_labelled_idx(source))
@@ -115,7 +117,7 @@ class PictureReader(CaseReader):
     def flaw(self, example: Case) -> str | None:
         return "of another kind than a picture" if example.input is None else super().flaw(example)
 
-    def _pixels(self, picture: Any) -> Pixels:
+    def _pixels(self, picture: Any) -> Any:
         return _images.shrunk(picture, self.options.image_size)
 
 

@@ -83,6 +83,9 @@ class PairReader(Reader[Example]):
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
         return (self._checked(("the data", number, as_line(item))) for number, item in enumerate(items, 1))
 
+    def input_of(self, example: Example) -> str:
+        return str(example.source)
+
     def flaw(self, example: Example) -> str | None:
         return None if example.source and example.texts[0] else "with an empty side"
 
@@ -90,7 +93,11 @@ class PairReader(Reader[Example]):
         return (Example(self._checked(source), (self._checked(target),)) for source, target in pairs)
 
     def _checked(self, side: Side) -> str:
-        return checked(side, _MOST_TOKENS if self.task else MOST_TOKENS_LEARNT, self.options.tokens == "characters")
+        return checked(
+            side,
+            _MOST_TOKENS if self.task else MOST_TOKENS_LEARNT,
+            getattr(self.options, "tokens", None) == "characters",
+        )
 
 
 class Translate(Seq2Seq):
@@ -112,14 +119,26 @@ class Translate(Seq2Seq):
         kind = settings.tokens or suitable_kind(sources, targets)
         source = Spelling.gather(sources, kind, settings.vocabulary_size)
         target = Spelling.gather(targets, settings.target_tokens or kind, settings.vocabulary_size)
+        return cls(replace(settings, tokens=kind), cls._config(source, target, sources, targets))
+
+    def grown_config(self, examples: Sequence[Example]) -> dict[str, Any]:
+        old, sources, targets = self.config, [own.source for own in examples], [own.texts[0] for own in examples]
+        new = self._config(
+            Spelling.grown(old["source"], sources), Spelling.grown(old["target"], targets), sources, targets
+        )
+        return new | {key: max(old[key], new[key]) for key in ("growth", "longest", "repeats")}
+
+    @staticmethod
+    def _config(
+        source: dict[str, Any], target: dict[str, Any], sources: list[str], targets: list[str]
+    ) -> dict[str, Any]:
         pairs = list(zip(map(Spelling(source).ids, sources), map(Spelling(target).ids, targets), strict=True))
         for text, (_, ids) in zip(targets, pairs, strict=True):
             _check_length(text, ids)
         growth = max(1, *((len(y) - _SPARE_TOKENS) / len(x) for x, y in pairs))
         repeats = max([2, *(n for x, y in pairs if (n := most_repeats(y)) > 2 and n > most_repeats(x))])
         longest = max(len(y) for _, y in pairs)
-        facts = {"growth": growth, "longest": longest, "repeats": repeats}
-        return cls(replace(settings, tokens=kind), {"source": source, "target": target, **facts})
+        return {"source": source, "target": target, "growth": growth, "longest": longest, "repeats": repeats}
 
     def describe(self) -> str:
         return f"from {self.source_spelling.describe()} to {self.spelling.describe()}"
@@ -144,7 +163,7 @@ class Translate(Seq2Seq):
         encoded: Tensor = self.encoder(self.tokens(ids, positions))
         return encoded
 
-    def candidates(self, source: str, beam: int) -> list[Candidate]:
+    def candidates(self, source: str, beam: int, options: Any = None) -> list[Candidate]:
         return super().candidates(source, beam) if source else []
 
     def bounds(self, source: list[int]) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from plait._training.metric import Counts, Metric, Scores
 from plait._training.reader import Reader, Source
 from plait._training.settings import setting
 from plait.formats import Tree, WordVectors, read_trees
-from plait.formats._words import composed
+from plait.formats._words import composed, extended
 from plait.tasks._shared.words import WordEmbedding, WordTask
 
 State = tuple[Tensor, ...]  # A node's vector, then whatever else its parent needs.
@@ -139,6 +139,17 @@ class Trees(WordTask[Tree]):
         }
         return cls(settings, config).starting_from(vectors)
 
+    def grown_config(self, examples: Sequence[Tree]) -> dict[str, Any]:
+        nodes = [node for tree in examples for node in tree.nodes()]
+        return dict(self.config) | {
+            "labels": extended(self.labels, sorted({composed(node.label) for node in nodes})),
+            "words": WordEmbedding.grown(self.config["words"], (node.word for node in nodes if node.word)),
+            "only_binary": self.config["only_binary"] and all(len(node.children) in (0, 2) for node in nodes),
+        }
+
+    def labels_known(self) -> list[Any]:
+        return list(self.labels)
+
     def describe(self) -> str:
         return f"{len(self.labels):,} labels, {self.words.describe()}"
 
@@ -166,6 +177,14 @@ class Trees(WordTask[Tree]):
 
     def predict(self, inputs: Sequence[Tree], options: TreeSettings) -> list[Tree]:
         return list(map(_relabelled, inputs, map(self.likeliest, self.run(inputs))))
+
+    def records(self, inputs: Sequence[Tree], options: TreeSettings) -> list[dict[str, Any]]:
+        """The `label` and the `confidence` are the root's."""
+        records = []
+        for tree, logits in zip(inputs, self.run(inputs), strict=True):
+            labels, confidence = self.likeliest(logits), 1 / float(np.exp(logits[-1] - logits[-1].max()).sum())
+            records.append({"label": labels[-1], "confidence": confidence, "tree": str(_relabelled(tree, labels))})
+        return records
 
     def run(self, trees: Sequence[Tree]) -> list[Array]:
         logits = [self.logits(tree) for tree in trees]  # All are written before any is asked for, so they batch.

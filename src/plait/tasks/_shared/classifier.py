@@ -1,10 +1,11 @@
 """What the tasks that give one label or number to a whole input share: `classify`, `table` and `image`."""
 
+import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,15 +16,16 @@ from plait._training.descent import Descent, DescentSettings
 from plait._training.learner import Learner
 from plait._training.metric import Counts, Metric, Scores
 from plait._training.reader import Reader
-from plait._training.settings import PREDICTING, SCORING, option, setting
-from plait._training.task import Task
+from plait._training.settings import PREDICTING, SCORING, TRAINING, option, setting
+from plait._training.task import Task, assign_corner
 from plait.formats._messages import on_one_line
 from plait.formats._tables.cells import cell_of, guarded, label_key
 from plait.tasks._shared.mixture import Mixture
+from plait.tasks._shared.multilabel import Labels
 from plait.tasks._shared.targets import Classes, Quantity
 
-_TUNED_ON = 2_500  # At most this many dev examples fit the mixture.
-_OF_AN_EPOCH = ("accuracy", "log_loss", "rmse", "r2")
+_TUNED_ON = 6_000  # At most this many dev examples fit the mixture.
+_OF_AN_EPOCH = ("accuracy", "micro_f1", "macro_f1", "log_loss", "rmse", "r2")
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": plait.relu,
@@ -34,17 +36,30 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifierSettings(DescentSettings):
+class AnswerOptions:
+    probabilities: bool = option(False, "Add each label's probability", PREDICTING)
+    top: int | None = option(None, "Add the K likeliest labels, with probabilities", PREDICTING, least=1, metavar="K")
+    threshold: float | None = option(
+        None, "Give no label whose probability is under P", PREDICTING, below=1.001, metavar="P"
+    )
+    positive: str | None = option(None, "Score precision, recall and f1 for this class", SCORING, metavar="LABEL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierSettings(AnswerOptions, DescentSettings):
     layers: int = setting(1, "The hidden layers", least=1, below=100)
     hidden_size: int = setting(128, "The units of a hidden layer", least=1, below=100_000)
     activation: str = setting("relu", ", ".join(ACTIVATIONS), choices=ACTIVATIONS)
     dropout: float = setting(0.0, "Dropout on the hidden units", below=1)
-    probabilities: bool = option(False, "Add each label's probability", PREDICTING)
-    positive: str | None = option(None, "Score precision, recall and f1 for this class", SCORING, metavar="LABEL")
 
     def mlp(self, inputs: int, hidden_layers: int, outputs: int) -> nn.MLP:
         sizes = [inputs, *[self.hidden_size] * hidden_layers, outputs]
         return nn.MLP(sizes, activation=ACTIVATIONS[self.activation], dropout=self.dropout)
+
+
+def objective_setting() -> Any:
+    help = "classification or regression; without it, as the labels suggest"
+    return setting(None, help, choices=("classification", "regression"), commands=TRAINING)
 
 
 class Case(NamedTuple):
@@ -54,12 +69,16 @@ class Case(NamedTuple):
     label: str = ""
     name: str | None = None
 
+    @property
+    def text(self) -> str | None:
+        return self.input if isinstance(self.input, str) else None
+
 
 class Prepared(NamedTuple):
     """A case that is ready to learn from."""
 
     x: Any
-    target: float
+    target: Any  # A class, a number, or a mark for each label.
     label: str
 
 
@@ -67,6 +86,12 @@ def label_of(value: Any) -> str:
     """Labels are text, on one line. Their kind of cell tells whether Python gave a number."""
     cell = cell_of(value)
     return type(cell)(" ".join(cell.split()))
+
+
+def targets_of(config: Mapping[str, Any]) -> Classes | Quantity:
+    return (
+        Labels(**config) if "separator" in config else Classes(**config) if "labels" in config else Quantity(**config)
+    )
 
 
 class CaseReader(Reader[Case]):
@@ -80,7 +105,8 @@ class CaseReader(Reader[Case]):
 
     def labels(self, example: Case) -> Iterable[tuple[str, bool]]:
         targets = self.task.targets
-        return [(example.label, targets.target(example.label) >= 0)] if isinstance(targets, Classes) else ()
+        labels = targets.parts(example.label) if isinstance(targets, Labels) else [example.label]
+        return [(label, targets.target(label) >= 0) for label in labels] if isinstance(targets, Classes) else ()
 
 
 class ClassifierMetric(Metric[Any]):
@@ -102,7 +128,11 @@ class ClassifierMetric(Metric[Any]):
         return float(self.task.targets.main_score(counts, self.options.positive))
 
     def quality(self, scores: Mapping[str, float]) -> float:
-        return scores["accuracy"] if "accuracy" in scores else -scores["rmse"]
+        return -scores["rmse"] if "rmse" in scores else scores.get("accuracy", scores.get("micro_f1", 0))
+
+    def doubt(self, counts: Counts) -> float:
+        """The surprisal of the label, or how far off the number is."""
+        return -super().doubt(counts) if isinstance(self.task.targets, Quantity) else counts.get("surprisal", math.inf)
 
 
 class ClassifierLearner(Learner):
@@ -116,13 +146,22 @@ class ClassifierLearner(Learner):
     def _prepared(self, cases: Sequence[Case]) -> list[Prepared]:
         task = self.task
         xs = (x for group in task.groups(cases) for x in task.encoded(group))
-        return [Prepared(x, task.targets.target(case.label), case.label) for x, case in zip(xs, cases, strict=True)]
+        target = task.targets.marks if isinstance(task.targets, Labels) else task.targets.target
+        return [Prepared(x, target(case.label), case.label) for x, case in zip(xs, cases, strict=True)]
 
     def tune(self, dev: Sequence[Prepared]) -> None:
         task, some = self.task, dev[:: 1 + len(dev) // _TUNED_ON]
-        if task.calibrates:
-            outputs = [task.member_outputs([example.x for example in group]) for group in task.groups(some)]
-            task.mixture.fit(np.concatenate(outputs, axis=1), np.array([example.target for example in some]))
+        if not some or not task.calibrates or (isinstance(task.targets, Quantity) and len(task.mixture.shares) == 1):
+            return
+        each = [task.member_outputs([example.x for example in group]) for group in task.groups(some)]
+        outputs, targets = np.concatenate(each, axis=1), np.array([example.target for example in some])
+        if isinstance(task.targets, Labels):
+            task.mixture.fit_to_marks(outputs, targets)
+            task.targets.fit_thresholds(task.mixture(outputs), targets)
+        elif isinstance(task.targets, Quantity):
+            task.mixture.fit_to_numbers(outputs, targets)
+        else:
+            task.mixture.fit(outputs, targets)
 
 
 class ClassifierDescent(ClassifierLearner, Descent):
@@ -134,14 +173,29 @@ class Classifier(Task[Case]):
 
     metric_type: type[Metric[Any]] = ClassifierMetric
     group_length = 256
-    settings: ClassifierSettings
+    calibrates = True
+    settings: Any
 
-    def __init__(self, settings: ClassifierSettings, config: dict[str, Any]) -> None:
+    def __init__(self, settings: Any, config: dict[str, Any]) -> None:
         super().__init__(settings, config)
-        targets = config["targets"]
-        self.targets: Classes | Quantity = Classes(**targets) if "labels" in targets else Quantity(**targets)
-        self.mixture = Mixture(1)
-        self.calibrates = "labels" in targets and settings.target_noise > 0  # That noise makes a network too unsure.
+        self.targets, self.mixture = targets_of(config["targets"]), Mixture(1)
+
+    def labels_known(self) -> list[Any]:
+        return list(self.targets.values)
+
+    def grown_config(self, examples: Sequence[Case]) -> dict[str, Any]:
+        if isinstance(self.targets, Quantity):
+            return dict(self.config)
+        return dict(self.config) | {"targets": self.targets.grown(case.label for case in examples)}
+
+    def adopt(self, base: Self) -> None:
+        """Where two classes have become more, their one output becomes one for each."""
+        super().adopt(base)
+        layers = {prefix: module for prefix, module in self._modules() if isinstance(module, nn.Linear)}
+        for prefix, old in base._modules():
+            if isinstance(old, nn.Linear) and old.out_features == 1 < layers[prefix].out_features:
+                for own, theirs in zip(layers[prefix].parameters(), old.parameters(), strict=True):
+                    assign_corner(own, np.concatenate([-theirs.numpy(), theirs.numpy()]) / 2)
 
     @abstractmethod
     def encoded(self, cases: Sequence[Case]) -> Any:
@@ -173,31 +227,45 @@ class Classifier(Task[Case]):
         """Of several networks, each learns alone, and this is the mean of their losses."""
         outputs = outputs.reshape(-1, self.targets.size)
         networks = len(outputs) // len(batch)
-        targets = np.repeat([example.target for example in batch], networks)
+        targets = np.repeat([example.target for example in batch], networks, axis=0)
         return self.targets.loss(outputs, targets, self.settings.target_noise, random) / networks
 
     # Answers.
 
-    def predict(self, inputs: Sequence[Case], options: ClassifierSettings) -> list[Any]:
-        """A label or a number; or a tuple of the file's name, if it has one, that, and any probabilities."""
-        answers = self.targets.answers(self.values_of(inputs), options.probabilities)
-        return [
-            answer if case.name is None else (case.name, *answer) if options.probabilities else (case.name, answer)
-            for case, answer in zip(inputs, answers, strict=True)
-        ]
+    def records(self, inputs: Sequence[Case], options: Any) -> list[dict[str, Any]]:
+        return list(self.targets.records(self.values_of(inputs), options))
 
-    def printed(self, answered: Iterable[tuple[Any, Any]], options: ClassifierSettings) -> Iterator[str]:
-        return ("" if case is None else self._line(answer, options) for case, answer in answered)
+    def cell(self, record: dict[str, Any]) -> Any:
+        answer = super().cell(record)
+        return ",".join(map(cell_of, answer)) if isinstance(answer, list) else answer
 
-    def _line(self, answer: Any, options: ClassifierSettings) -> str:
-        if isinstance(self.targets, Quantity):
-            return f"{answer:.10g}"
-        if not isinstance(answer, tuple):
-            return on_one_line(cell_of(answer))
-        fields = list(answer)
-        if options.probabilities:
-            fields += [f"{cell_of(label)}={probability:.6f}" for label, probability in fields.pop().items()]
-        return "\t".join(guarded(cell_of(field)) for field in fields)
+    def predict(self, inputs: Sequence[Case], options: Any) -> list[Any]:
+        """A label, a list of them or a number; or a tuple of the file's name, that, and whatever else was asked for."""
+        answers = []
+        for case, record in zip(inputs, self.records(inputs, options), strict=True):
+            fields = [case.name] * (case.name is not None) + [next(iter(record.values()))]
+            fields += [dict(zip(record["labels"], record["confidences"], strict=True))] if options.top else []
+            fields += [record["probabilities"]] if options.probabilities and not options.top else []
+            fields += [[(own["word"], own["share"]) for own in record["words"]]] if "words" in record else []
+            answers.append(tuple(fields) if len(fields) > 1 else fields[0])
+        return answers
+
+    def printed(self, answered: Iterable[tuple[Any, Any]], options: Any) -> Iterator[str]:
+        for _, answer in answered:
+            if isinstance(answer, tuple):
+                yield "\t".join(guarded(cell) for field in answer for cell in self._cells(field))
+            else:
+                yield on_one_line(*self._cells(answer))
+
+    def _cells(self, field: Any) -> list[str]:
+        match field:
+            case dict():
+                return [f"{cell_of(label)}={probability:.6f}" for label, probability in field.items()]
+            case [tuple(), *_]:
+                return [f"{word}={share:+.3f}" for word, share in field]
+            case list():
+                return [",".join(map(cell_of, field))]
+        return [f"{field:.10g}" if isinstance(field, float) and isinstance(self.targets, Quantity) else cell_of(field)]
 
     def values_of(self, cases: Sequence[Case]) -> Array:
         return self.mixture(self.member_outputs(self.encoded(cases)))

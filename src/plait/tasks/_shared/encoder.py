@@ -1,6 +1,6 @@
 """The encoder that `parse` and `tag` share: each word's embedding and spelling, under a stacked BiLSTM.
 
-A pretrained encoder may take the place of the embeddings and the BiLSTM.
+A pretrained encoder may take the place of the embeddings and the BiLSTM, or stand beside the embeddings.
 """
 
 from collections import Counter
@@ -13,8 +13,9 @@ import numpy as np
 import plait
 from plait import Tensor, nn, pretrained
 from plait._training.settings import setting
-from plait.formats._words import straightened
-from plait.tasks._shared.tuning import Start, TuningSettings, described, encoder_for
+from plait.formats._words import extended, straightened
+from plait.pretrained._encoders import lower_layers
+from plait.tasks._shared.tuning import Remembered, Start, TuningSettings, described, encoder_for
 from plait.tasks._shared.words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 
 _LETTERS_AT_EACH_END = 12  # The middle of a longer word is not read.
@@ -33,6 +34,7 @@ class EncoderSettings(TuningSettings):
     dropout: float = setting(0.33, "Dropout on the inputs and outputs of every layer", below=1)
     word_dropout: float = setting(2.0, "A word seen n times is read as unknown with chance x / (x + n)")
     vector_dropout: float = setting(0.2, "Drops a word's whole learnt vector, and half as often its spelling", below=1)
+    beside: bool = setting(False, "Whether a pretrained encoder feeds the BiLSTM, and does not take its place")
 
 
 class Encoded(NamedTuple):
@@ -73,13 +75,31 @@ class Spelling(nn.Module):
         return plait.concat([self.affixes(affixes), h.reshape(-1)])
 
 
+class Context(nn.Module):
+    """What a pretrained encoder makes of each word, as one more input of the BiLSTM."""
+
+    def __init__(self, settings: EncoderSettings, description: dict[str, Any]) -> None:
+        self.pretrained, self.remembered = encoder_for(settings, description), Remembered()
+        self.size, self.name = self.pretrained.size, described(settings)
+        self.norm, self.dropout = nn.LayerNorm(self.size), nn.Dropout(settings.dropout * 0.6)
+
+    def __call__(self, words: Sequence[str]) -> Tensor:
+        return self._scaled(self.remembered(self.pretrained, tuple(words), lambda: self.pretrained.words(words)))
+
+    @plait.block
+    def _scaled(self, states: Tensor) -> Tensor:
+        return self.dropout(0.5 * self.norm(states))
+
+
 class Encoder(nn.Module):
     """Each layer above the first adds its input to its output."""
 
     def __init__(self, settings: EncoderSettings, config: dict[str, Any]) -> None:
         self.words = WordEmbedding(config["words"], settings.embedding_size, settings.word_dropout)
         self.spelling = Spelling(settings, config)
-        self.word_size, self.size = self.words.size + 2 * settings.spelling_size, 2 * settings.hidden_size
+        self.context = Context(settings, config["pretrained"]) if "pretrained" in config else None
+        self.word_size = self.words.size + 2 * settings.spelling_size + (self.context.size if self.context else 0)
+        self.size = 2 * settings.hidden_size
         sizes = [self.word_size] + [self.size] * (settings.layers - 1)
         self.layers = [nn.LSTM(size, settings.hidden_size, bidirectional=True) for size in sizes]
         self.dropout = nn.Dropout(settings.dropout)
@@ -87,19 +107,23 @@ class Encoder(nn.Module):
         self.spelling_dropout = nn.Dropout(settings.vector_dropout / 2)
 
     def describe(self) -> str:
-        return self.words.describe()
+        return self.words.describe() + (f" and {self.context.name}" if self.context else "")
 
     def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
         sentences = [list(map(straightened, words)) for words in sentences]
-        spelt = zip(sentences, self.spelling(sentences), strict=True)
-        return [Encoded(*self._encode(self.words.sequence(words, random), letters)) for words, letters in spelt]
+        return [
+            Encoded(*self._encode(self.words.sequence(words, random), letters, self.context and self.context(words)))
+            for words, letters in zip(sentences, self.spelling(sentences), strict=True)
+        ]
 
     @plait.block
-    def _encode(self, embedded: Tensor, spelt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _encode(self, embedded: Tensor, spelt: Tensor, context: Any) -> tuple[Tensor, Tensor, Tensor]:
         size, each_word = self.words.learnt.embedding_dim, plait.ones(embedded.shape[0], 1)
         learnt = (embedded[:, :size] + spelt[:, :size]) * self.vector_dropout(each_word)
         letters = spelt[:, size:] * self.spelling_dropout(each_word)
         words = self.dropout(plait.concat([learnt, embedded[:, size:], letters], axis=1))
+        if context is not None:
+            words = plait.concat([words, context * self.spelling_dropout(each_word)], axis=1)
 
         states, _ = self.layers[0](words)
         lower = upper = self.dropout(states)
@@ -117,7 +141,7 @@ class TunedEncoder(nn.Module):
 
     def __init__(self, settings: EncoderSettings, config: dict[str, Any]) -> None:
         self.pretrained, self.name = encoder_for(settings, config["pretrained"]), described(settings)
-        self.spelling = Spelling(settings, config)
+        self.spelling, self.remembered = Spelling(settings, config), Remembered()
         self.word_size = settings.embedding_size + 2 * settings.spelling_size
         self.size, self.lstm = self.pretrained.size, None
         if settings.freeze:
@@ -132,7 +156,10 @@ class TunedEncoder(nn.Module):
     def __call__(self, sentences: Sequence[Sequence[str]], random: np.random.Generator | None = None) -> list[Encoded]:
         sentences = [list(map(straightened, words)) for words in sentences]
         spelt = zip(sentences, self.spelling(sentences), strict=True)
-        return [Encoded(*self._encode(self.pretrained.words(words), letters)) for words, letters in spelt]
+        return [Encoded(*self._encode(self._states(words), letters)) for words, letters in spelt]
+
+    def _states(self, words: Sequence[str]) -> Tensor:
+        return self.remembered(self.pretrained, tuple(words), lambda: self.pretrained.words(words))
 
     @plait.block
     def _encode(self, states: Tensor, spelt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -143,14 +170,31 @@ class TunedEncoder(nn.Module):
 
 
 def encoder_of(settings: EncoderSettings, config: dict[str, Any]) -> Encoder | TunedEncoder:
-    return (TunedEncoder if settings.encoder else Encoder)(settings, config)
+    return (Encoder if "words" in config else TunedEncoder)(settings, config)
 
 
-def gather_words(words: Iterable[str], start: Start) -> dict[str, Any]:
-    """The `config` for these training words. The rarest letters and affixes train the unknown one."""
+def gather_words(words: Iterable[str], start: Start, settings: EncoderSettings) -> dict[str, Any]:
+    """The `config` for these training words."""
     words = list(map(straightened, words))
+    if not isinstance(start, pretrained.Encoder):
+        return {"words": WordEmbedding.gather(words, start, MOST_LEARNT), **_gather_spelling(words)}
+    if not settings.beside:
+        return {"pretrained": start._description(), **_gather_spelling(words)}
+    return {"pretrained": lower_layers(start._description())} | gather_words(words, None, settings)
+
+
+def grown_words(config: dict[str, Any], words: Iterable[str]) -> dict[str, Any]:
+    """An earlier `config`, with these words too."""
+    words = list(map(straightened, words))
+    grown = {key: extended(config[key], new) for key, new in _gather_spelling(words).items()}
+    return (
+        config
+        | grown
+        | ({"words": WordEmbedding.grown(config["words"], words, MOST_LEARNT)} if "words" in config else {})
+    )
+
+
+def _gather_spelling(words: Sequence[str]) -> dict[str, list[str]]:
+    """The rarest letters and affixes train the unknown one."""
     letters = [letter for letter, count in Counter("".join(words)).most_common() if count > 1]
-    spelling = {"affixes": shared_affixes(words), "letters": letters}
-    if isinstance(start, pretrained.Encoder):
-        return {"pretrained": start._description(), **spelling}
-    return {"words": WordEmbedding.gather(words, start, MOST_LEARNT), **spelling}
+    return {"affixes": shared_affixes(words), "letters": letters}

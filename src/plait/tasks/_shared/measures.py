@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._training.metric import Scores
 from plait.formats._spans import spans_of
 
@@ -51,6 +52,17 @@ def class_scores(confusions: Counter[tuple[str, str]], positive: str | None) -> 
         scores |= {(name, label): score for name, score in by_label[label].items()}
         scores["support", label] = gold[label]
     return scores | {("confusion", true, other): count for (true, other), count in sorted(confusions.items())}
+
+
+def correlation(xs: Array, ys: Array) -> float:
+    """Pearson's; or 0, if either never varies."""
+    return float(np.corrcoef(xs, ys)[0, 1]) if np.ptp(xs) and np.ptp(ys) else 0.0
+
+
+def ranks_of(values: Array) -> Array:
+    """Equal values share the mean of their ranks."""
+    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((counts.cumsum() - (counts - 1) / 2)[groups])
 
 
 def edit_distance(a: Sequence[str], b: Sequence[str]) -> int:

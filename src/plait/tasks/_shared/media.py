@@ -10,6 +10,7 @@ from plait.formats._media import Medium, described_in, read_described, read_unde
 
 class MediaReader(Reader[Example]):
     fewest_held_out = 10
+    inputs_are_files = True
 
     @abstractmethod
     def medium(self) -> Medium[Any]:

@@ -12,17 +12,18 @@ _LEAST_SHARE = 1e-6
 class Mixture(Fitted):
     """The sum of the members' outputs, each times its share."""
 
-    def __init__(self, members: int) -> None:
-        self.shares: Array = np.eye(members)[0]
+    def __init__(self, members: int, leader: int = 0) -> None:
+        self.shares: Array = np.eye(members)[leader]
+        self._leader = leader
 
     def __call__(self, outputs: Array) -> Array:
         """From `[members, n, size]` to `[n, size]`."""
         return np.asarray(sum(share * member for share, member in zip(self.shares, outputs, strict=True)))
 
     def fit(self, outputs: Array, targets: Array) -> None:
-        """The first member stands alone, unless the others make the targets clearly likelier and the mistakes fewer."""
+        """The leader stands alone, unless the others make the targets clearly likelier and the mistakes fewer."""
         outputs, targets = outputs[:, targets >= 0], targets[targets >= 0]
-        self.shares = np.eye(len(outputs))[0]
+        self.shares = np.eye(len(outputs))[self._leader]
         if not len(targets):
             return
         logs = log_probabilities(outputs)
@@ -32,12 +33,26 @@ class Mixture(Fitted):
         def mistakes(shares: Array) -> int:
             return int(np.sum(np.tensordot(shares, logs, 1).argmax(axis=1) != targets))
 
-        alone, loss = _likeliest_shares(logs[:1], wanted)
+        alone, loss = _likeliest_shares(logs[self._leader, None], wanted)
         self.shares *= max(alone[0], _LEAST_SHARE)
         if len(outputs) > 1:
             together, joint_loss = _likeliest_shares(logs, wanted)
             if joint_loss < loss - len(outputs) and mistakes(together) < mistakes(self.shares):
                 self.shares = together
+
+    def fit_to_marks(self, outputs: Array, marks: Array) -> None:
+        """Each label of each example is a choice between two classes."""
+        smoothing = 1 / (marks.size + 2)
+        wanted = (1 - smoothing) * np.eye(2)[marks.astype(int).ravel()] + smoothing / 2
+        self._adopt(_likeliest_shares(log_probabilities(outputs.reshape(len(outputs), -1, 1)), wanted)[0])
+
+    def fit_to_numbers(self, outputs: Array, numbers: Array) -> None:
+        """By least squares, with no share below zero, and all summing to one."""
+        shares = np.maximum(0, np.linalg.lstsq(outputs[:, :, 0].T, numbers)[0])
+        self._adopt(shares / (shares.sum() or 1))
+
+    def _adopt(self, shares: Array) -> None:
+        self.shares = shares if shares.any() else np.eye(len(shares))[self._leader]
 
 
 def _likeliest_shares(logs: Array, wanted: Array) -> tuple[Array, float]:

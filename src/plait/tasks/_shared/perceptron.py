@@ -23,6 +23,13 @@ class Hyperplanes(Fitted):
     def __call__(self, x: Features) -> Array:
         return np.asarray(x[1] @ self.weights[x[0]] + self.bias)
 
+    def adopt(self, base: "Hyperplanes", places: Array | None = None) -> None:
+        """The base's features come first, or at these `places`. Its one output for two classes may become two."""
+        signs = [-1, 1] if len(base.bias) == 1 < len(self.bias) else 1
+        weights, bias = base.weights * signs, base.bias * signs
+        self.weights[np.arange(len(weights)) if places is None else places, : len(bias)] = weights
+        self.bias[: len(bias)] = bias
+
     def add(self, x: Features, output: int, amount: float) -> None:
         self.weights[x[0], output] += amount * x[1]
         self.bias[output] += amount
@@ -39,6 +46,7 @@ class PerceptronRule:
         self.model, self.averaged, self.seen = model, averaged, 0
         features, outputs = model.weights.shape
         self.current = Hyperplanes(features, outputs, float)
+        self.current.adopt(model)
         self.lag = Hyperplanes(features, outputs, float)  # Each update, times the examples that came before it.
 
     def sweep(self, examples: Iterable[tuple[Features, int]]) -> int:

@@ -89,6 +89,14 @@ class WordEmbedding(nn.Module):
             "pretrained_size": vectors.vectors.shape[1] if vectors else 0,
         }
 
+    @staticmethod
+    def grown(config: dict[str, Any], words: Iterable[str], most: int | None = None) -> dict[str, Any]:
+        """An earlier `config`, with these words too."""
+        new = WordEmbedding.gather(words, None, most)
+        counts = Counter(dict(zip(config["learnt"], config["counts"], strict=True)))
+        counts.update(dict(zip(new["learnt"], new["counts"], strict=True)))
+        return config | {"learnt": list(counts), "counts": list(counts.values())}
+
     def fill(self, vectors: WordVectors | None) -> None:
         """Takes the pretrained vectors, at one scale whatever their source, so that one learning rate suits all."""
         if vectors and self.pretrained is not None:
@@ -137,11 +145,13 @@ class WordTask(Task[Example]):
         """Gives a new network the pretrained vectors or the encoder that its `config` was gathered from."""
         for module in self.modules():
             if isinstance(module, WordEmbedding):
-                module.fill(start)
+                module.fill(start if isinstance(start, WordVectors) else None)
             elif isinstance(module, pretrained.Encoder):
-                module.load_state_dict(start._views())
+                module.load_state_dict(start._views(), strict=False)  # It may have fewer layers.
         return self
 
     def word_vectors(self) -> WordVectors | None:
         """Under a pretrained encoder, a word has no vector out of context."""
+        if any(isinstance(module, pretrained.Encoder) for module in self.modules()):
+            return None
         return next((module.vectors() for module in self.modules() if isinstance(module, WordEmbedding)), None)

@@ -11,8 +11,11 @@ from plait import Tensor, nn
 from plait._arrays import Array
 from plait._training.settings import setting
 from plait.formats import WordVectors
+from plait.formats._texts import TextPair
+from plait.formats._words import extended
+from plait.pretrained._embedder import normalised
 from plait.tasks._shared.classifier import ClassifierSettings
-from plait.tasks._shared.tuning import TuningSettings, described, encoder_for
+from plait.tasks._shared.tuning import Remembered, TuningSettings, described, encoder_for
 from plait.tasks._shared.words import MOST_LEARNT, Vocabulary, WordEmbedding, affixes_of, shared_affixes
 
 _WIDTHS = (3, 4, 5)
@@ -25,6 +28,9 @@ class NetworkSettings(ClassifierSettings, TuningSettings):
     adversary: float = setting(0.8, "Also learn from word vectors moved this far the worst way; 0 is twice as fast")
     word_dropout: float = setting(1.0, "A word seen n times is read as unknown with chance x / (x + n)")
     max_words: int = setting(1_000, "Of a longer text, a network reads this many words, from its two ends", least=2)
+    probe: bool = setting(
+        False, "Whether auto reads an encoder by a linear layer, which it fits first, and not by an MLP"
+    )
 
 
 class Averaging(nn.Module):
@@ -35,6 +41,23 @@ class Averaging(nn.Module):
 
     def __call__(self, words: Tensor) -> Tensor:
         return self.head(plait.mean(words, axis=0))
+
+
+class Probe(nn.Module):
+    """A linear layer over the mean of the subwords' vectors, at length 1."""
+
+    def __init__(self, size: int, outputs: int, settings: NetworkSettings) -> None:
+        self.head = nn.Linear(size, outputs)
+        for parameter in self.head.parameters():
+            parameter.assign(np.zeros(parameter.shape))
+
+    @staticmethod
+    @plait.block
+    def features(words: Tensor) -> Tensor:
+        return normalised(plait.mean(words, axis=0))
+
+    def __call__(self, words: Tensor) -> Tensor:
+        return self.head(self.features(words))
 
 
 class Convolutional(nn.Module):
@@ -84,6 +107,11 @@ class Ensemble(nn.Module):
     def gather(words: Sequence[str], vectors: WordVectors | None) -> dict[str, Any]:
         return {"words": WordEmbedding.gather(words, vectors, MOST_LEARNT), "affixes": shared_affixes(words)}
 
+    @staticmethod
+    def grown(config: dict[str, Any], words: Sequence[str]) -> dict[str, Any]:
+        affixes = extended(config["affixes"], shared_affixes(words))
+        return {"words": WordEmbedding.grown(config["words"], words, MOST_LEARNT), "affixes": affixes}
+
     def describe(self) -> str:
         return self.words.describe()
 
@@ -114,8 +142,9 @@ class TunedEnsemble(nn.Module):
 
     def __init__(self, kinds: Sequence[str], outputs: int, settings: NetworkSettings, config: dict[str, Any]) -> None:
         self.pretrained, self.settings = encoder_for(settings, config["pretrained"]), settings
-        self.networks = {kind: NETWORKS.get(kind, Averaging)(self.pretrained.size, outputs, settings) for kind in kinds}
-        self.dropout = nn.Dropout(settings.input_dropout)
+        usual = Probe if settings.probe else Averaging
+        self.networks = {kind: NETWORKS.get(kind, usual)(self.pretrained.size, outputs, settings) for kind in kinds}
+        self.dropout, self.remembered = nn.Dropout(settings.input_dropout), Remembered()
 
     def describe(self) -> str:
         return f"{described(self.settings)}, which learns from at most {self.settings.max_words:,} words of a text"
@@ -123,7 +152,11 @@ class TunedEnsemble(nn.Module):
     def embed(self, words: Sequence[str], text: Any, random: np.random.Generator | None) -> Tensor:
         """Only training is kept to `max_words`, since its memory grows with the text."""
         is_cut = random is not None and len(words) == self.settings.max_words
-        return self.dropout(self.pretrained(words if is_cut else text))
+        read = text if isinstance(text, TextPair) or not is_cut else tuple(words)
+        return self.dropout(self.remembered(self.pretrained, read, lambda: self.states(read)))
+
+    def states(self, text: str | Sequence[str]) -> Tensor:
+        return self.pretrained._of_pair(*text.parts) if isinstance(text, TextPair) else self.pretrained(text)
 
     def __call__(self, vectors: Tensor) -> Tensor:
         return plait.stack([network(vectors) for network in self.networks.values()])

@@ -45,6 +45,11 @@ def bags_of(texts: Sequence[list[str]], word_order: int, character_order: int) -
     return [Bag(buckets[start:end], counts[start:end]) for start, end in itertools.pairwise([0, *ends])]
 
 
+def in_second_half(bag: Bag) -> Bag:
+    """A bag of words, in the buckets that are otherwise the characters'."""
+    return Bag(bag.buckets | 1 << _BITS - 1, bag.counts)
+
+
 def _keys(codes: Array, is_edge: Array, owners: Array, order: int, half: int) -> Iterator[Array]:
     """For each length, the text and the bucket of every n-gram that has no edge inside it, as one number."""
     hashes, valid = (codes + 1) * _MIXER, ~is_edge
@@ -70,18 +75,26 @@ class Weighting(Fitted):
         self._features = np.zeros(2**_BITS, np.int32)  # For each bucket, its feature from 1, or 0.
         self._features[self.buckets] = np.arange(1, len(self.buckets) + 1)
 
-    def fit(self, bags: Sequence[Bag], targets: Sequence[int], outputs: int) -> None:
+    def fit(self, bags: Sequence[Bag], outputs: int, sides: Sequence[int] | None = None) -> None:
+        """`sides` has each text's class, if there are two."""
         buckets, texts = np.unique(np.concatenate([bag.buckets for bag in bags]), return_counts=True)
         if len(buckets) > (most := max(_FEWEST_KEPT, _MOST_WEIGHTS // outputs)):
             kept = np.sort(np.argsort(-texts, kind="stable")[:most])
             buckets, texts = buckets[kept], texts[kept]
         scales = 1 + np.log((1 + len(bags)) / (1 + texts))
-        if outputs == 1 and len(buckets):
-            found = np.sort(np.concatenate([bag.buckets for bag, target in zip(bags, targets, strict=True) if target]))
+        if sides is not None and len(buckets):
+            found = np.sort(
+                np.concatenate([bag.buckets for bag, side in zip(bags, sides, strict=True) if side] or [buckets[:0]])
+            )
             second = 1 + found.searchsorted(buckets, "right") - found.searchsorted(buckets)
             first = 2 + texts - second
             scales *= np.abs(np.log(second / second.sum() * first.sum() / first)) + _LEAST_RATIO
         self.load_arrays({"buckets": buckets.astype(np.int32), "scales": scales.astype(np.float32)})
+
+    def keep(self, old: "Weighting") -> None:
+        """Its buckets come first from now on, and keep their scales."""
+        is_new = ~np.isin(self.buckets, old.buckets)
+        self.load_arrays({key: np.append(array, self.arrays()[key][is_new]) for key, array in old.arrays().items()})
 
     def __call__(self, bags: Sequence[Bag]) -> Iterator[Features]:
         for start in range(0, len(bags), _AT_ONCE):

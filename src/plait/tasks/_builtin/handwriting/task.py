@@ -1,5 +1,6 @@
 """The task `handwriting`: pen strokes for each text."""
 
+import json
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ from plait.formats._ink import strokes_of
 from plait.formats._messages import quoted
 from plait.formats._paths import is_frame
 from plait.formats._prose import tidied
+from plait.formats._words import extended
 from plait.tasks._builtin.handwriting import pen
 from plait.tasks._builtin.handwriting.network import START, Hand, HandSettings, inputs_after
 from plait.tasks._builtin.handwriting.pen import Path
@@ -111,6 +113,17 @@ class Handwriting(Task[Ink]):
         alphabet = "".join(sorted({" "}.union(*(ink.text for ink in examples))))
         return cls(settings, {"alphabet": alphabet, "step": pen.spacing_of(examples)})
 
+    def grown_config(self, examples: Sequence[Ink]) -> dict[str, Any]:
+        letters = sorted(set("".join(ink.text for ink in examples)))
+        return dict(self.config) | {"alphabet": "".join(extended(self.config["alphabet"], letters))}
+
+    def adopt(self, base: Self) -> None:
+        """The vector for the end of a text stays the last."""
+        super().adopt(base)
+        rows = self.hand.next.weight.numpy()
+        rows[-1] = base.hand.next.weight.numpy()[-1]
+        self.hand.next.weight.assign(rows)
+
     def describe(self) -> str:
         return f"{self.alphabet.size - 1:,} characters, in steps of {self.spacing:.3g}"
 
@@ -163,6 +176,9 @@ class Handwriting(Task[Ink]):
     def answer(self, input: str, options: HandSettings) -> Ink:
         """A text seeds its own sample, so it is always written alike."""
         return self._written(input, HandSampling.neatness, np.random.default_rng(zlib.crc32(ascii(input).encode())))
+
+    def records(self, inputs: Sequence[str], options: HandSettings) -> list[dict[str, Any]]:
+        return [{"strokes": json.loads(str(ink))["strokes"], "text": ink.text} for ink in self.predict(inputs, options)]
 
     def generate(self, prompts: Iterable[str], sampling: HandSampling) -> Iterator[Ink]:
         texts = map(self._writable, prompts)

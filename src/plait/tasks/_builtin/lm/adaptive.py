@@ -52,6 +52,24 @@ class AdaptiveWords(nn.Module):
         for band, part in zip(self.bands, [np.append(head, [tail.sum() for tail in tails]), *tails], strict=True):
             band.bias.assign(np.log(part / part.sum()))
 
+    def adopt(self, base: "AdaptiveWords") -> None:
+        """Its words come first here. The new ones start as rare as its rarest. A band that is new has shorter rows."""
+        vectors = base.embed(np.arange(base.edges[-1])).numpy()
+        counts = np.diff(base.edges).tolist()
+        biases = np.concatenate([band.bias.numpy()[:count] for band, count in zip(base.bands, counts, strict=True)])
+        for number, (band, start, end) in enumerate(zip(self.bands, self.edges, self.edges[1:], strict=False)):
+            rows, bias, known = band.rows.weight.numpy(), band.bias.numpy(), vectors[start:end]
+            rows[: len(known)] = (
+                np.linalg.lstsq(band.narrowing.weight.numpy().T, known.T)[0].T if band.narrowing else known
+            )
+            bias[: end - start] = np.append(biases[start:end], np.full(end - start - len(known), biases.min()))
+            if not number and (tails := len(base.bands) - 1):  # The head's entries for the other bands stay.
+                rows[end : end + tails], bias[end : end + tails] = (
+                    own.numpy()[-tails:] for own in (base.bands[0].rows.weight, base.bands[0].bias)
+                )
+            band.rows.weight.assign(rows)
+            band.bias.assign(bias)
+
     def _by_band(self, ids: Array) -> Iterator[tuple[int, Array]]:
         """Each band that has any of the ids, with their places."""
         numbers = self.edges.searchsorted(ids, "right") - 1

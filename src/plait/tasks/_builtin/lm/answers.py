@@ -1,9 +1,10 @@
 """How a language model's answers are printed."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from plait._training.task import Task
 from plait.formats._arpa import SPACE_MARK
 from plait.formats._tables.cells import guarded, name_key
 from plait.tasks._builtin.lm.settings import LineOptions
@@ -17,7 +18,30 @@ class Surprisal(NamedTuple):
     unknown: bool
 
 
-def printed_lines(answered: Iterable[tuple[str | None, Any]], options: LineOptions) -> Iterator[str]:
+class LineAnswers(Task[Any]):
+    """Of every language model."""
+
+    def records(self, inputs: Sequence[str], options: LineOptions) -> list[dict[str, Any]]:
+        answers = self.predict(inputs, options)
+        if options.words:
+            return [{"words": [word._asdict() for word in words]} for words in answers]
+        if options.next:
+            return [{"next": next(iter(own)), "confidence": max(own.values()), "probabilities": own} for own in answers]
+        return [{"log10_probability": answer} for answer in answers]
+
+    def printed(self, answered: Iterable[tuple[str | None, Any]], options: LineOptions) -> Iterator[str]:
+        return _printed_lines(answered, options)
+
+    def traced(self, files: Iterable[tuple[str, Iterator[str]]], options: LineOptions) -> Iterator[str]:
+        """The tables of words become one."""
+        heading = None
+        for file, lines in files:
+            if options.words and (own := next(lines)) != heading:
+                yield f"file\t{(heading := own)}"
+            yield from super().traced([(file, lines)], options)
+
+
+def _printed_lines(answered: Iterable[tuple[str | None, Any]], options: LineOptions) -> Iterator[str]:
     if options.words:
         yield from _table_of_words(answered)
         return

@@ -48,7 +48,7 @@ class PassageReader(LineReader):
     def convert(self, items: Iterable[Any]) -> Iterable[Passage]:
         return map(_interned, corpus_of(items, self.options.by_characters))
 
-    def needs_dev(self) -> bool:
+    def needs_dev(self, examples: Sequence[Any]) -> bool:
         return self.options.arch != "ngram"
 
     @staticmethod

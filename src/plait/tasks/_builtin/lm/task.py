@@ -14,12 +14,11 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.learner import Learner
 from plait._training.metric import Counts, Scores
-from plait._training.task import Task
 from plait.formats import WordVectors
 from plait.formats._arpa import END, MARKS, UNKNOWN, Arpa
 from plait.formats._corpus import LINE_END, Passage, as_line, tokens_of
-from plait.formats._words import composed
-from plait.tasks._builtin.lm.answers import Surprisal, printed_lines
+from plait.formats._words import composed, extended
+from plait.tasks._builtin.lm.answers import LineAnswers, Surprisal
 from plait.tasks._builtin.lm.carrying import Carrying
 from plait.tasks._builtin.lm.interpolation import Interpolation, Predictor, pieces_of
 from plait.tasks._builtin.lm.kneser_ney import estimate
@@ -62,7 +61,7 @@ class Perplexity(TextOrPairs):
         return f"{counts['unknown']:,} unknown of {counts['tokens']:,} tokens"
 
 
-class LanguageModel(Task[Passage]):
+class LanguageModel(LineAnswers):
     """Score and generate text."""
 
     name = "lm"
@@ -99,6 +98,19 @@ class LanguageModel(Task[Passage]):
             if task.ngrams:
                 task.count(examples)
         return task
+
+    def grown_config(self, examples: Sequence[Passage]) -> dict[str, Any]:
+        if self.ngrams:
+            cause = "the base has n-grams, whose counts a model does not keep"
+            raise InputError(f"{cause}; train a new one on the old text and the new, as two files")
+        return dict(self.config) | {
+            "words": extended(self.lexicon.words, Lexicon.gather(examples, self.settings.min_count))
+        }
+
+    def adopt(self, base: Self) -> None:
+        super().adopt(base)
+        assert self.network and base.network
+        self.network.words.adopt(base.network.words)
 
     def ids(self, passages: Iterable[Passage]) -> Array:
         return self.lexicon(itertools.chain.from_iterable(passages))
@@ -150,9 +162,6 @@ class LanguageModel(Task[Passage]):
     def _likeliest(self, tokens: list[str], count: int) -> dict[str, float]:
         logs, _ = self.blend.after(self.lexicon(map(composed, tokens)))
         return {self.lexicon.words[i]: math.exp(logs[i]) for i in np.argsort(-logs, kind="stable")[:count].tolist()}
-
-    def printed(self, answered: Iterable[tuple[str, Any]], options: LanguageSettings) -> Iterator[str]:
-        return printed_lines(answered, options)
 
     def generate(self, prompts: Iterable[str], sampling: LineSampling) -> Iterator[str]:
         if sampling.chat:

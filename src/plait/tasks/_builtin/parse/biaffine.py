@@ -8,7 +8,7 @@ import plait
 from plait import Tensor, nn
 from plait.structured import MatrixTree
 from plait.tasks._builtin.parse.losses import known_cross_entropy
-from plait.tasks._builtin.parse.relations import Arcs, Relations
+from plait.tasks._builtin.parse.relations import Arcs, Parsed, Relations
 
 _FARTHEST = 16  # Heads that are farther off count as this far.
 
@@ -33,12 +33,18 @@ class BiaffineParser(nn.Module):
         relations = self._score_relations(dependents, heads, [max(head, 0) for head in gold.heads])
         return known_cross_entropy(arcs, gold.heads, 0) + known_cross_entropy(relations, gold.relations, smoothing)
 
-    def parse(self, states: Tensor) -> Arcs:
+    def parse(self, states: Tensor, with_confidence: bool = False) -> Parsed:
         """It asks for values, so parse many sentences under `plait.map`."""
         arcs, dependents, heads = self._score_arcs(states, list(range(len(states))))
         tree = MatrixTree(arcs).argmax()
-        relations = self._score_relations(dependents, heads, tree).numpy()
-        return Arcs(tree, self.relations.best(relations, [head == 0 for head in tree]))
+        logits = self._score_relations(dependents, heads, tree)
+        relations, rows = self.relations.best(logits.numpy(), [head == 0 for head in tree]), range(len(tree))
+        if not with_confidence:
+            return Parsed(tree, relations, ())
+        of_heads, of_relations = MatrixTree(arcs).marginals(), plait.softmax(logits)
+        return Parsed(
+            tree, relations, (of_heads.numpy()[rows, tree] * of_relations.numpy()[rows, relations]).clip(0, 1).tolist()
+        )
 
     @plait.block
     def _score_arcs(self, states: Tensor, positions: Any) -> tuple[Tensor, ...]:

@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from plait._errors import InputError
 from plait._training.reader import Reader, Source
@@ -26,39 +26,70 @@ _LINES_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 100_000
 KINDS = ("conllu", "text", "lines", "tokens", "table")
 
 
-class SentenceReader(Reader[Sentence]):
+class Document(NamedTuple):
+    """A text that is to have one answer, however many sentences it has."""
+
+    text: str
+    sentences: list[Sentence]
+
+    def offsets(self) -> Iterator[list[tuple[int, int]]]:
+        """Those of each sentence's words in the text, whose white space may be other than the sentence's."""
+        places, passed = [i for i, letter in enumerate(self.text) if not letter.isspace()] or [0], 0
+        for sentence in self.sentences:
+            counts = list(itertools.accumulate((not letter.isspace() for letter in sentence.text), initial=passed))
+            edges = ((counts[start], max(counts[start], counts[end] - 1)) for start, end in sentence.offsets)
+            yield [(places[min(a, len(places) - 1)], places[min(b, len(places) - 1)] + 1) for a, b in edges]
+            passed = counts[-1]
+
+
+class SentenceReader(Reader[Any]):
     def read(self, source: Source) -> Iterator[Sentence]:
         return parse_lines(read_lines(source, self.options.encoding), source, MOST_WORDS)
 
     def convert(self, items: Iterable[Any]) -> Iterator[Sentence]:
         return (sentence for item in _items(items) for sentence in _annotated(item))
 
-    def read_inputs(self, source: Source) -> Iterator[Sentence]:
+    def read_inputs(self, source: Source) -> Iterator[Sentence | Document | None]:
         kind = self.options.input
         if kind == "conllu" or (not kind and is_path(source) and suffix_of(source) in (".conllu", ".conll")):
             return self.read(source)
         texts = self.open_texts(source)
+        if not isinstance(texts, TextFile) and self.options.json:
+            return self._documents((row and row[1] for row in texts.rows), texts.path)
         if not isinstance(texts, TextFile):
             rows = ((index, row[1]) for index, row in enumerate(texts.rows) if row)
             return filter(None, self._from_texts(rows, texts.path))
         if not kind and starts_like_conllu(texts.start):
             return parse_lines(texts.lines(), texts.path, MOST_WORDS)
         lines = filter(None, each_text(texts, _IF_CONLLU))
+        if kind in ("lines", "tokens") and self.options.json:
+            return self._documents((line for _, line in lines), texts.path)
         if kind in ("lines", "tokens"):
             return filter(None, self._from_lines(lines, texts.path))
         if source == "-" and sys.stdin.isatty():  # Whoever types a line waits for its answer.
             return self.task.tokenizer.sentences([line] for _, line in lines)  # type: ignore[no-any-return]
         return self.task.tokenizer.sentences(_paragraphs(line for _, line in lines))  # type: ignore[no-any-return]
 
-    def convert_inputs(self, items: Iterable[Any]) -> Iterator[Sentence]:
+    def convert_inputs(self, items: Iterable[Any]) -> Iterator[Sentence | Document | None]:
         indexed = enumerate(map(missing_as_empty, _items(items)))
         for is_text, run in itertools.groupby(indexed, lambda pair: isinstance(pair[1], str)):
             if not is_text:
                 yield from (_as_sentence(item) for _, item in run)
             elif self.options.input == "conllu":
                 yield from self.convert(item for _, item in run)
+            elif self.options.json:
+                yield from self._documents((_prose(item) for _, item in run), "the texts")
             else:
                 yield from self._from_texts(((index, _prose(item)) for index, item in run), "the texts")
+
+    def _documents(self, texts: Iterable[str | None], path: FilePath) -> Iterator[Document | None]:
+        for group in arriving_groups(
+            enumerate(texts), _LINES_AT_ONCE, lambda own: len(own[1] or ""), _CHARACTERS_AT_ONCE
+        ):
+            documents = {index: Document(text, []) for index, text in group if text is not None}
+            for sentence in self._from_texts([(index, own.text) for index, own in documents.items()], path):
+                documents[sentence.text_index or 0].sentences.append(sentence)
+            yield from (documents.get(index) for index, _ in group)
 
     def _from_texts(self, texts: Iterable[tuple[int, str]], path: FilePath) -> Iterator[Sentence]:
         """Each sentence has the index of its text among its comments."""

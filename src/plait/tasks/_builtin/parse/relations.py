@@ -7,7 +7,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait.formats import Sentence
-from plait.formats._words import composed
+from plait.formats._words import composed, extended
 
 
 class Arcs(NamedTuple):
@@ -17,11 +17,18 @@ class Arcs(NamedTuple):
     relations: Sequence[int]
 
 
+class Parsed(NamedTuple):
+    heads: Sequence[int]
+    relations: Sequence[int]
+    confidences: Sequence[float]
+    """Of each word's head and relation, if they were asked for."""
+
+
 class Relations:
     """A treebank's relations. The root's word gets one that a root had in training, and so do the others."""
 
     def __init__(self, config: dict[str, list[str]]) -> None:
-        self.names = sorted({*config["root"], *config["other"]})
+        self.names = extended(config.get("first", ()), sorted({*config["root"], *config["other"]}))
         self.ids = {name: i for i, name in enumerate(self.names)}
         is_allowed = [np.isin(self.names, config[kind] or self.names) for kind in ("other", "root")]
         self._penalties = np.where(is_allowed, 0, -np.inf)
@@ -33,6 +40,12 @@ class Relations:
         seen = {(is_root, composed(name)) for is_root, name in seen if name != "_"} or seen
         of_roots = sorted(name for is_root, name in seen if is_root)
         return {"root": of_roots, "other": sorted(name for is_root, name in seen if not is_root)}
+
+    def grown(self, config: dict[str, list[str]], sentences: Sequence[Sentence]) -> dict[str, list[str]]:
+        """Its own `config`, with these sentences' relations too."""
+        return {kind: extended(config[kind], new) for kind, new in self.gather(sentences).items()} | {
+            "first": self.names
+        }
 
     def arcs(self, sentence: Sentence) -> Arcs:
         heads = [-1 if word.head is None else word.head for word in sentence]

@@ -4,8 +4,9 @@ import numpy as np
 
 import plait
 from plait import Tensor, nn
+from plait._arrays import Array
 from plait.tasks._builtin.parse.losses import known_cross_entropy
-from plait.tasks._builtin.parse.relations import Arcs, Relations
+from plait.tasks._builtin.parse.relations import Arcs, Parsed, Relations
 from plait.tasks._builtin.parse.transitions import Action, Configuration, oracle
 
 _ACTION_SIZE = 32
@@ -44,9 +45,19 @@ class StackParser(nn.Module):
         action_loss = known_cross_entropy(action_logits, list(map(int, actions)), smoothing)
         return action_loss + known_cross_entropy(label_logits, labels, smoothing)
 
-    def parse(self, states: Tensor) -> Arcs:
-        """Greedy decoding. It asks for values, so parse many sentences under `plait.map`."""
-        heads, relations = [0] * len(states), [0] * len(states)
+    def adopt(self, base: "StackParser") -> None:
+        """The labels of each direction's arcs grow apart."""
+        for own, old in zip(self.relation.parameters(), base.relation.parameters(), strict=True):
+            rows, old_rows = (each.numpy().reshape(2, -1, *each.shape[1:]) for each in (own, old))
+            rows[:, : old_rows.shape[1]] = old_rows
+            own.assign(rows.reshape(own.shape))
+
+    def parse(self, states: Tensor, with_confidence: bool = False) -> Parsed:
+        """Greedy decoding. It asks for values, so parse many sentences under `plait.map`.
+
+        An arc's confidence is the probability of the action that made it, and of its relation.
+        """
+        heads, relations, confidences = [0] * len(states), [0] * len(states), [1.0] * len(states)
         state, swaps_left = _State(self, states), _SWAPS_PER_WORD * len(states)
         while not state.words.is_final():
             allowed = [action for action in state.words.allowed() if swaps_left or action != Action.SWAP]
@@ -58,9 +69,12 @@ class StackParser(nn.Module):
                 logits = label_logits.numpy()[self._first_label(action) :][: len(self.relations.names)]
                 relation = self.relations.best(logits, action == Action.ROOT)
                 heads[arc[0] - 1], relations[arc[0] - 1] = arc[1], relation
+                if with_confidence:
+                    chance = _probability(action_logits.numpy()[allowed], allowed.index(action))
+                    confidences[arc[0] - 1] = chance * _probability(logits, relation)
             swaps_left -= action == Action.SWAP
             state.apply(action, relation)
-        return Arcs(heads, relations)
+        return Parsed(heads, relations, confidences)
 
     def _first_label(self, action: Action) -> int:
         """A relation has one label for a dependent on the left, and another for the rest."""
@@ -108,3 +122,7 @@ class _State:
         else:
             head, dependent = (top, second) if action == Action.LEFT else (second, top)
             self.stack = rest.push(self.parser.compose(head, dependent, taken))
+
+
+def _probability(logits: Array, place: int) -> float:
+    return float(np.exp(logits[place] - np.logaddexp.reduce(logits)))

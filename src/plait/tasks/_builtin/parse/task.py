@@ -1,7 +1,7 @@
 """The task `parse`: a tokenizer, and an encoder under a tagger and a parser, all trained in one run."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,15 +11,16 @@ from plait import Tensor
 from plait._training.learner import Learner
 from plait._training.settings import PREDICTING, TextOptions, option, setting
 from plait.formats import Sentence, Word, WordVectors
+from plait.formats._conllu import as_documents
 from plait.tasks._builtin.parse import inputs
 from plait.tasks._builtin.parse.biaffine import BiaffineParser
 from plait.tasks._builtin.parse.metric import ParseMetric
-from plait.tasks._builtin.parse.morphology import Labels, Morphology
+from plait.tasks._builtin.parse.morphology import Features, Labels, Morphology
 from plait.tasks._builtin.parse.relations import Arcs, Relations
 from plait.tasks._builtin.parse.stacklstm import StackParser
 from plait.tasks._builtin.parse.tokenizer import Passage, Tokenizer, cut_passages
-from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words
-from plait.tasks._shared.tuning import TUNING, TuningDescent, starting_point
+from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words, grown_words
+from plait.tasks._shared.tuning import TuningDescent, starting_point
 from plait.tasks._shared.words import WordTask
 
 _DEFAULTS = {**DEFAULTS, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weight_decay": 0.05, "target_noise": 0.03}
@@ -28,13 +29,8 @@ _DEFAULTS = {**DEFAULTS, "epochs": 30, "optimizer": "adamw", "lr": 0.005, "weigh
 @dataclass(frozen=True, kw_only=True)
 class ParseSettings(TextOptions, EncoderSettings):
     architectures: ClassVar = {"biaffine": _DEFAULTS, "stacklstm": _DEFAULTS}
-    with_encoder: ClassVar = TUNING | {
-        "epochs": 10,
-        "lr": 0.006,
-        "encoder_lr": 0.0003,
-        "dropout": 0.15,
-        "hidden_size": 256,
-    }
+    with_encoder: ClassVar = {"epochs": 15, "beside": True, "encoder_lr": 0.0003, "thaw": 0.3}
+    inferred: ClassVar = ["beside", "thaw"]
     on_ranks: ClassVar = {"biaffine": {"batch_size": 24, "lr": 0.008, "warmup": 0.05}}  # So that exchanges are fewer.
 
     input: str | None = option(
@@ -103,11 +99,32 @@ class Parse(WordTask[Sentence]):
         tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
         config = {
             "tokenizer": Tokenizer.gather(examples),
-            "encoder": gather_words((word.form for sentence in examples for word in sentence), start),
+            "encoder": gather_words((word.form for sentence in examples for word in sentence), start, settings),
             "morphology": Morphology.gather(examples, tags),
             "relations": relations,
         }
         return cls(settings, config).starting_from(start)
+
+    def grown_config(self, examples: Sequence[Sentence]) -> dict[str, Any]:
+        old, relations = dict(self.config), self.relations.grown(self.config["relations"], examples)
+        tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
+        multiwords = old["tokenizer"]["multiwords"] | Tokenizer.gather(examples)["multiwords"]
+        return old | {
+            "tokenizer": old["tokenizer"] | {"multiwords": multiwords},
+            "encoder": grown_words(old["encoder"], (word.form for sentence in examples for word in sentence)),
+            "morphology": Morphology.grown(old["morphology"], Morphology.gather(examples, tags)),
+            "relations": relations,
+        }
+
+    def adopt(self, base: Self) -> None:
+        super().adopt(base)
+        modules = dict(self._modules())
+        for prefix, old in base._modules():
+            if isinstance(old, Features | StackParser):
+                modules[prefix].adopt(old)  # type: ignore[attr-defined]
+
+    def labels_known(self) -> list[Any]:
+        return list(self.relations.names)
 
     def describe(self) -> str:
         counts = {column: len(tags) for column, tags in self.morphology.tags.items()}
@@ -120,7 +137,9 @@ class Parse(WordTask[Sentence]):
         ]
         return f"{self.encoder.describe()}; it learns {', '.join(['tokens', 'sentences', *learnt])}"
 
-    def size(self, example: Sentence) -> int:
+    def size(self, example: Sentence | inputs.Document) -> int:
+        if isinstance(example, inputs.Document):
+            return sum(map(self.size, example.sentences))
         return len(example) + len(example) ** 2 // 200  # An arc's score takes less memory than a word's vectors.
 
     # Training.
@@ -139,21 +158,54 @@ class Parse(WordTask[Sentence]):
     # Prediction.
 
     def predict(self, inputs: Sequence[Sentence], options: ParseSettings) -> list[Sentence]:
-        sentences = [sentence for sentence in inputs if sentence.words]
-        encoded = self.encoder([[word.form for word in sentence] for sentence in sentences])
-        annotated = iter(plait.map(lambda pair: self._annotate(*pair), zip(sentences, encoded, strict=True)))
-        return [next(annotated) if sentence.words else sentence for sentence in inputs]
+        annotated = zip(inputs, self._columns(inputs, False), strict=True)
+        return [
+            replace(sentence, words=list(map(Word._make, zip(*columns.values(), strict=True))))
+            for sentence, columns in annotated
+        ]
 
-    def _annotate(self, sentence: Sentence, encoded: Encoded) -> Sentence:
+    def _columns(self, sentences: Sequence[Sentence], with_confidence: bool) -> list[dict[str, Sequence[Any]]]:
+        filled = [sentence for sentence in sentences if sentence.words]
+        encoded = self.encoder([[word.form for word in sentence] for sentence in filled])
+        found = iter(plait.map(lambda pair: self._annotate(*pair, with_confidence), zip(filled, encoded, strict=True)))
+        return [next(found) if sentence.words else {} for sentence in sentences]
+
+    def _annotate(self, sentence: Sentence, encoded: Encoded, with_confidence: bool) -> dict[str, Sequence[Any]]:
         columns: dict[str, Sequence[Any]] = dict(zip(Word._fields, zip(*sentence.words, strict=True), strict=True))
-        columns |= self.morphology.tag(encoded, columns["form"])
+        columns |= self.morphology.tag(encoded, columns["form"], with_confidence)
         if self.parser:
-            columns["head"], relations = self.parser.parse(encoded.upper)
+            columns["head"], relations, confidences = self.parser.parse(encoded.upper, with_confidence)
+            columns |= {"confidence": confidences} if with_confidence else {}
             columns["deps"] = ["_"] * len(sentence)  # The enhanced graph was that of the old heads.
             if "deprel" in self.columns:
                 columns["deprel"] = [self.relations.names[i] for i in relations]
-        words = list(map(Word._make, zip(*columns.values(), strict=True)))
-        return Sentence(words, sentence.comments, sentence.other_lines)
+        return columns
+
+    def records(self, given: Sequence[Sentence | inputs.Document], options: ParseSettings) -> list[dict[str, Any]]:
+        """A word's offsets are in the record's `text`. Its `confidence` is that of the least certain arc."""
+        documents = [own if isinstance(own, inputs.Document) else inputs.Document(own.text, [own]) for own in given]
+        found, records = iter(self._columns([own for document in documents for own in document.sentences], True)), []
+        for document in documents:
+            sentences: list[dict[str, Any]] = []
+            for sentence, offsets in zip(document.sentences, document.offsets(), strict=True):
+                columns = next(found) | dict(zip(("start", "end"), zip(*offsets, strict=True), strict=False))
+                words = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+                sentences += [{"text": sentence.text, "words": words}] if words else []
+            confidences = [word["confidence"] for own in sentences for word in own["words"] if "confidence" in word]
+            records.append(
+                {"sentences": sentences, "text": document.text, "confidence": min(confidences, default=None)}
+            )
+        return records
+
+    def cell(self, record: dict[str, Any]) -> str:
+        """CoNLL-U."""
+        each = (
+            [Word._make(word[name] for name in Word._fields) for word in own["words"]] for own in record["sentences"]
+        )
+        return "".join(map(str, map(Sentence, each))).rstrip()
 
     def printed(self, answered: Iterable[tuple[Sentence, Sentence]], options: ParseSettings) -> Iterator[str]:
         return (str(answer).removesuffix("\n") for _, answer in answered)
+
+    def traced(self, files: Iterable[tuple[str, Iterator[str]]], options: ParseSettings) -> Iterator[str]:
+        return as_documents(files)

@@ -50,6 +50,13 @@ class Columns:
             ],
         }
 
+    def places_of(self, old: "Columns") -> Array:
+        """Where each feature of the columns that these have grown from is now."""
+        places = np.arange(old.size)
+        for ids, old_ids in zip(self.ids, old.ids, strict=True):
+            places[list(old_ids.values())] = [ids[value] for value in old_ids]
+        return places
+
     def encode(self, rows: Sequence[Row]) -> Array:
         """A compact form of each row: its dense features, and then which feature each of its categories sets."""
         values = np.array([row.numbers for row in rows])

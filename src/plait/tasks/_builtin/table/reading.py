@@ -30,13 +30,15 @@ def category_key(cell: str) -> str:
 
 
 class RowReader(CaseReader):
+    layout: Layout | None = None  # That of the first of several training files.
+
     def stratum(self, example: Case) -> str | None:
         return None if example.input.layout.is_regression else super().stratum(example)
 
     def read(self, source: Source) -> Iterable[Case]:
-        if self.task is None:
+        if (layout := task.layout if (task := self.task or self.base) else self.layout) is None:
             return self._for_training(source)
-        return filter(None, self._by_layout(source, self.task.layout, labelled=True))
+        return filter(None, self._by_layout(source, layout, labelled=True))
 
     def convert(self, items: Iterable[Any]) -> Iterable[Case]:
         return self.read(items)
@@ -58,7 +60,7 @@ class RowReader(CaseReader):
         columns = [[] if i in ignored else [cells[i] for _, cells in rows] for i in range(len(sheet.names))]
         layout = find_layout(sheet, columns, self.options)
         notation = self._notation(sheet, [columns[i] for i in _measured(layout, True)], Notation())
-        layout = layout._replace(notation=notation)
+        self.layout = layout = layout._replace(notation=notation)
         return [_case(sheet, line, cells, layout, notation) for line, cells in rows]
 
     def _by_layout(self, source: Source, layout: Layout, *, labelled: bool) -> Iterator[Case | None]:
@@ -68,7 +70,12 @@ class RowReader(CaseReader):
 
         def recognise(row: list[str], below: Rows) -> bool | None:
             has_numbers = sum(map(is_number, row)) >= max(1, len(layout.numbers) - len(layout.dates))
-            known = (category_key(cell) in ids for cell in row if cell for ids in self.task.columns.ids)
+            known = (
+                category_key(cell) in ids
+                for cell in row
+                if cell
+                for ids in (self.task.columns.ids if self.task else ())
+            )
             return False if has_numbers or (len(row) >= len(features) and any(known)) else None
 
         sheet = open_sheet(source, self.hints, names, recognise, single_spaces=True)

@@ -7,20 +7,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 import plait
-from plait import Tensor
+from plait import Tensor, nn
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.descent import DESCENT_KEYS
 from plait._training.learner import Learner
-from plait._training.settings import READING, TRAINING, LabelOption, TableOptions, option, setting
+from plait._training.settings import READING, LabelOption, TableOptions, option, setting
 from plait.formats import WordVectors
 from plait.formats._messages import listing, quoted
 from plait.formats._tables.dates import DATE_ORDERS
 from plait.formats._tables.layout import Layout
 from plait.formats._tables.notation import DECIMAL_MARKS, Notation
+from plait.formats._words import extended
 from plait.tasks._builtin.table.features import Columns
 from plait.tasks._builtin.table.reading import RowReader
-from plait.tasks._shared.classifier import Case, Classifier, ClassifierSettings
+from plait.tasks._shared.classifier import Case, Classifier, ClassifierSettings, objective_setting
 from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLearner
 from plait.tasks._shared.targets import Classes, Quantity
 
@@ -50,12 +51,7 @@ class TableSettings(TableOptions, LabelOption, ClassifierSettings):
     }
     fewest_steps: ClassVar = 4_000
 
-    objective: str | None = setting(
-        None,
-        "classification or regression; without it, as the labels suggest",
-        choices=("classification", "regression"),
-        commands=TRAINING,
-    )
+    objective: str | None = objective_setting()
     decimal: str | None = option(
         None,
         "point or comma, if the numbers do not show which marks decimals",
@@ -84,8 +80,9 @@ class Table(Classifier):
         self.layout = Layout(**config["layout"] | {"notation": Notation(*config["layout"]["notation"])})
         self.columns = Columns(config["columns"], list(map(self.layout.numbers.index, self.layout.dates)))
         self.is_perceptron = settings.arch == "perceptron"
+        self.calibrates = settings.arch != "linear" or settings.target_noise > 0  # Logistic regression needs none.
         if self.is_perceptron:
-            self.linear, self.calibrates = Hyperplanes(self.columns.size, self.targets.size, float), True
+            self.linear = Hyperplanes(self.columns.size, self.targets.size, float)
         else:
             hidden_layers = settings.layers if settings.arch == "mlp" else 0
             self.network = settings.mlp(self.columns.size, hidden_layers, self.targets.size)
@@ -102,6 +99,22 @@ class Table(Classifier):
             "columns": Columns.gather([case.input for case in examples]),
         }
         return cls(settings, config)
+
+    def grown_config(self, examples: Sequence[Case]) -> dict[str, Any]:
+        old, new = self.config["columns"], Columns.gather([case.input for case in examples])
+        values = list(map(extended, old["values"], new["values"]))
+        return super().grown_config(examples) | {"columns": old | {"values": values}}
+
+    def adopt(self, base: Self) -> None:
+        """A category's new values come before the next category's."""
+        super().adopt(base)
+        places = self.columns.places_of(base.columns)
+        if self.is_perceptron:
+            return self.linear.adopt(base.linear, places)
+        first = next(module for module in self.network.modules() if isinstance(module, nn.Linear))
+        weights = np.zeros(first.weight.shape)
+        weights[:, places] = first.weight.numpy()[:, : len(places)]
+        first.weight.assign(weights)
 
     def describe(self) -> str:
         layout = self.layout

@@ -22,6 +22,7 @@ from plait.formats._media import Medium
 from plait.formats._paths import is_path
 from plait.formats._prose import tidied
 from plait.formats._tables.cells import guarded
+from plait.formats._words import extended
 from plait.tasks._builtin.lm.prefixes import Language
 from plait.tasks._builtin.lm.task import LanguageModel
 from plait.tasks._builtin.transcribe import features
@@ -150,6 +151,10 @@ class Transcribe(Task[Recording]):
         alphabet = "".join(sorted({" ", *itertools.chain.from_iterable(example.text for example in examples)}))
         return cls(settings, {"alphabet": alphabet, "rate": sorted(e.rate for e in examples)[len(examples) // 10]})
 
+    def grown_config(self, examples: Sequence[Recording]) -> dict[str, Any]:
+        letters = sorted(set("".join(example.text for example in examples)))
+        return dict(self.config) | {"alphabet": "".join(extended(self.alphabet, letters))}
+
     def describe(self) -> str:
         return f"{len(self.alphabet):,} characters, {self.bands} mel bands"
 
@@ -185,9 +190,16 @@ class Transcribe(Task[Recording]):
             return tidied(best_path(logs, self.alphabet))
         return tidied(best_text(logs, self.alphabet, width, options.lm and options.lm.start(), options.lm_weight))
 
+    def records(self, inputs: Sequence[Recording], options: TranscribeSettings) -> list[dict[str, Any]]:
+        return [{"text": text} for text in self.predict(inputs, options)]
+
     def printed(self, answered: Iterable[tuple[Recording, str]], options: TranscribeSettings) -> Iterator[str]:
-        for recording, text in answered:
-            yield f"{guarded(recording.name)}\t{guarded(text)}" if recording and recording.name else text or ""
+        return transcript_lines(answered)
+
+
+def transcript_lines(answered: Iterable[tuple[Any, str]]) -> Iterator[str]:
+    for recording, text in answered:
+        yield f"{guarded(recording.name)}\t{guarded(text)}" if recording and recording.name else text or ""
 
 
 def _frames_for(text: str) -> int:

@@ -6,13 +6,14 @@ import tempfile
 import weakref
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from plait._arrays import Array
 from plait.formats._corpus import LINE_END, Passage
+from plait.formats._words import extended
 from plait.formats._writing import naming
 
 MOST_COUNTED = 5_000_000  # Different words. Past this, the rarer half of those seen so far is forgotten.
@@ -56,15 +57,21 @@ class Corpus(list[Stretch]):
             for word in list(itertools.compress(self._numbers, rare)):
                 del self._numbers[word]
 
-    def choose_words(self, min_count: int) -> tuple[list[str], list[int]]:
-        """Those that occur so often, the most frequent first, with their counts. `read` numbers them so from now on."""
-        words, numbers = list(self._numbers)[1:], np.array(list(self._numbers.values())[1:], int)
+    def choose_words(self, min_count: int, known: Sequence[str] = ()) -> tuple[list[str], list[int]]:
+        """The `known` ones, and then those that occur so often, the most frequent first; and their counts.
+
+        `read` numbers them so from now on.
+        """
+        seen, numbers = list(self._numbers)[1:], np.array(list(self._numbers.values())[1:], int)
         counts = self._counts[numbers]
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
+        words = extended(known, (seen[i] for i in order.tolist()))
+        chosen = np.array([self._numbers.get(word, 0) for word in words], int)
         self._ids = np.full(len(self._counts), _LEFT_OUT, np.int32)
-        self._ids[0], self._ids[numbers[order]] = _END_OF_LINE, np.arange(len(order))
+        self._ids[chosen], self._ids[0] = np.arange(len(chosen)), _END_OF_LINE
+        counts = np.where(chosen > 0, self._counts[chosen], 1)
         del self._numbers, self._counts
-        return [words[i] for i in order.tolist()], counts[order].tolist()
+        return words, counts.tolist()
 
     def read(self, stretch: Stretch) -> Array:
         """The ids of its chosen words, with -1 at the end of each line."""

@@ -11,6 +11,7 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.metric import Counts, Metric, Scores
 from plait.formats._questions import Question
+from plait.tasks._shared.measures import ranks_of
 
 
 class QuestionMetric(Metric[Question]):
@@ -26,7 +27,7 @@ class QuestionMetric(Metric[Question]):
             answers = map(_of_analogy, covered, space.solves(known).tolist())
         elif covered:
             judged, cosines = np.array([question.similarity for question in covered]), space.similarities(known)
-            pairs = _moments("spearman", _ranks(judged), _ranks(cosines)), _moments("pearson", judged, cosines)
+            pairs = _moments("spearman", ranks_of(judged), ranks_of(cosines)), _moments("pearson", judged, cosines)
             answers = (first | second for first, second in zip(*pairs, strict=True))
         for question, own in zip(questions, rows, strict=True):
             asked = {"questions": 1, ("questions", question.section): 1}
@@ -64,12 +65,6 @@ class QuestionMetric(Metric[Question]):
 
 def _of_analogy(question: Question, is_solved: bool) -> Counts:
     return {"solved": is_solved, ("solved", question.section): is_solved, ("covered", question.section): 1}
-
-
-def _ranks(values: Array) -> Array:
-    """Equal values share the mean of their ranks."""
-    ordered = np.sort(values)
-    return np.asarray((ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2)
 
 
 def _moments(name: str, xs: Array, ys: Array) -> Iterator[dict[Any, float]]:

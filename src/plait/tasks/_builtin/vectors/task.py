@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from plait._arrays import Array
 from plait._engine.modes import generator
 from plait._errors import InputError
 from plait._training.learner import Learner
@@ -32,6 +33,8 @@ _ANALOGY = re.compile(r"([^:]+):([^:]+)::([^:]+)(?::\s*\??)?")
 class WordReader(Reader[Any]):
     """It learns from a text, and is scored on questions."""
 
+    can_score_its_examples = False
+
     def read(self, source: Source) -> Iterable[Passage | Question]:
         if self.task:
             return read_questions(source, self.hints)
@@ -48,7 +51,7 @@ class WordReader(Reader[Any]):
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
         return map(_as_query, items)
 
-    def needs_dev(self) -> bool:
+    def needs_dev(self, examples: Sequence[Any]) -> bool:
         return False
 
     def collect(self, examples: Iterable[Passage]) -> Corpus:
@@ -97,9 +100,18 @@ class Vectors(Task[Any]):
         if len(words) < 2:
             found = f"fewer than two words occur {settings.min_count} times or more"
             raise InputError(f"{found}; give more text, with spaces between its words, or set a lower min_count")
-        task, size = cls(settings, {"words": words, "counts": counts}), settings.embedding_size
-        task.space.vectors = (2 * generator().random((len(words), size), np.float32) - 1) / size
+        task = cls(settings, {"words": words, "counts": counts})
+        task.space.vectors = _random_vectors(len(words), settings.embedding_size)
         return task
+
+    def grown_config(self, examples: Sequence[Stretch]) -> dict[str, Any]:
+        assert isinstance(examples, Corpus)
+        words, counts = examples.choose_words(self.settings.min_count, self.space.words)
+        return {"words": words, "counts": counts}
+
+    def adopt(self, base: Self) -> None:
+        size, added = self.settings.embedding_size, len(self.space.words) - len(base.space.words)
+        self.space.vectors = np.concatenate([base.space.vectors, _random_vectors(added, size)])
 
     def describe(self) -> str:
         return f"{len(self.space.words):,} words with vectors of {self.settings.embedding_size}"
@@ -118,12 +130,19 @@ class Vectors(Task[Any]):
         rows = [row for word in words if (row := self.space.row(word.strip())) is not None]
         return rows if len(rows) == 3 else []
 
+    def records(self, inputs: Sequence[str], options: VectorSettings) -> list[dict[str, Any]]:
+        return [{"word": next(iter(own), None), "cosines": own} for own in self.predict(inputs, options)]
+
     def printed(self, answered: Iterable[tuple[str, dict[str, float]]], options: VectorSettings) -> Iterator[str]:
         for _, nearest in answered:
             yield "\t".join(f"{guarded(word)}\t{cosine:.4f}" for word, cosine in nearest.items())
 
     def word_vectors(self) -> WordVectors:
         return WordVectors(list(self.space.words), self.space.vectors.copy())
+
+
+def _random_vectors(count: int, size: int) -> Array:
+    return (2 * generator().random((count, size), np.float32) - 1) / size
 
 
 def _as_query(item: Any) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 from plait._errors import needs
 from plait.formats._prose import split_tokens
+from plait.formats._words import extended
 
 KINDS = ("words", "characters", "subwords")
 UNKNOWN, END = 0, 1  # The end mark starts a text too.
@@ -41,6 +43,13 @@ class Spelling:
         kept = [token for rank, (token, count) in ranked if count > 1 or rank < _ALWAYS_KEPT or kind != "words"]
         return config | {"tokens": kept}
 
+    @classmethod
+    def grown(cls, config: dict[str, Any], texts: Sequence[str]) -> dict[str, Any]:
+        """An earlier `config`, with these texts' tokens too. Its subwords stay, and a new character is one more."""
+        counts = Counter(itertools.chain.from_iterable(map(cls(config).divide, texts)))
+        del counts["<unk>"], counts["<UNK>"]
+        return config | {"tokens": extended(config["tokens"], (token for token, _ in counts.most_common()))}
+
     def __len__(self) -> int:
         return len(self._tokens)
 
@@ -49,7 +58,10 @@ class Spelling:
 
     def divide(self, text: str) -> list[str]:
         if self._subwords:
-            return list(self._subwords.encode_as_pieces(text))
+            pieces = self._subwords.encode_as_pieces(text)  # A run of characters that it never saw is one piece.
+            return [
+                own for piece in pieces for own in ([piece] if piece in self._ids or self._subwords[piece] else piece)
+            ]
         return _CHARACTER.findall(text) if self.kind == "characters" else split_tokens(text)
 
     def ids(self, text: str) -> list[int]:

@@ -1,8 +1,9 @@
 """A task that writes a text for each input. A subclass reads the inputs and encodes them."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import plait
 from plait import Tensor
 from plait._training.descent import GroupedDescent
 from plait._training.learner import Learner
+from plait._training.metric import Metric
 from plait._training.settings import PREDICTING, SEARCHING, TextOptions, option, setting
 from plait._training.task import Task
 from plait.formats._tables.cells import guarded
@@ -63,9 +65,49 @@ class _Seq2SeqDescent(GroupedDescent):
         return prepared, dev[:: 1 + len(dev) // _MOST_VALIDATED]
 
 
-class Seq2Seq(Task[Example]):
-    metric_type = TextMetric
+class Writing(Task[Example]):
+    """The forms of its answers."""
+
+    metric_type: type[Metric[Any]] = TextMetric
     group_length = 128
+
+    @abstractmethod
+    def candidates(self, source: Any, beam: int, options: Any) -> list[Candidate]:
+        """Best first. A score is a mean log probability."""
+
+    def usual_beam(self) -> int:
+        return 1
+
+    def predict(self, inputs: Sequence[Any], options: Any) -> list[Any]:
+        sources = [item.source if isinstance(item, Example) else item for item in inputs]
+        beam = max(options.beam or self.usual_beam(), options.nbest or 1)
+        at_once = max(1, self.group_length * 5 // beam)
+        found: list[list[Candidate]] = []
+        for start in range(0, len(inputs), at_once):
+            found += plait.map(lambda source: self.candidates(source, beam, options), sources[start : start + at_once])
+        if options.nbest:
+            return [candidates[: options.nbest] for candidates in found]
+        return [candidates[0].text if candidates else "" for candidates in found]
+
+    def records(self, inputs: Sequence[Any], options: Any) -> list[dict[str, Any]]:
+        """The `confidence` is the geometric mean of the tokens' probabilities."""
+        records = []
+        for found in self.predict(inputs, replace(options, nbest=options.nbest or 1)):
+            text, score = found[0] if found else ("", -math.inf)
+            others = {"candidates": [own._asdict() for own in found]} if options.nbest else {}
+            records.append({"text": text, "confidence": math.exp(min(0, score))} | others)
+        return records
+
+    def printed(self, answered: Iterable[tuple[Any, Any]], options: Any) -> Iterator[str]:
+        for item, answer in answered:
+            name = [guarded(item.name)] if isinstance(item, Example) and item.name else []
+            if options.nbest:
+                yield "\t".join([*name, *(f"{guarded(text)}\t{score:.4f}" for text, score in answer or ())])
+            else:
+                yield "\t".join([*name, guarded(answer)]) if name else answer or ""
+
+
+class Seq2Seq(Writing):
     settings: Seq2SeqSettings
 
     def __init__(self, settings: Seq2SeqSettings, config: dict[str, Any]) -> None:
@@ -96,28 +138,9 @@ class Seq2Seq(Task[Example]):
 
     # Answers.
 
-    def candidates(self, source: Any, beam: int) -> list[Candidate]:
-        """Best first. Two ways to spell one text in subwords count once."""
+    def candidates(self, source: Any, beam: int, options: Any = None) -> list[Candidate]:
+        """Two ways to spell one text in subwords count once."""
         source, scores = self.numbered(source), dict[str, float]()
         for hypothesis in self.decoder.search(self.encode(source), beam, *self.bounds(source)):
             scores.setdefault(self.spelling.text(hypothesis.tokens), hypothesis.score)
         return [Candidate(*item) for item in scores.items()]
-
-    def predict(self, inputs: Sequence[Any], options: Seq2SeqSettings) -> list[Any]:
-        sources = [item.source if isinstance(item, Example) else item for item in inputs]
-        beam = max(options.beam, options.nbest or 1)
-        at_once = max(1, self.group_length * 5 // beam)
-        found: list[list[Candidate]] = []
-        for start in range(0, len(inputs), at_once):
-            found += plait.map(lambda source: self.candidates(source, beam), sources[start : start + at_once])
-        if options.nbest:
-            return [candidates[: options.nbest] for candidates in found]
-        return [candidates[0].text if candidates else "" for candidates in found]
-
-    def printed(self, answered: Iterable[tuple[Any, Any]], options: Seq2SeqSettings) -> Iterator[str]:
-        for item, answer in answered:
-            name = [guarded(item.name)] if isinstance(item, Example) and item.name else []
-            if options.nbest:
-                yield "\t".join([*name, *(f"{guarded(text)}\t{score:.4f}" for text, score in answer or ())])
-            else:
-                yield "\t".join([*name, guarded(answer)]) if name else answer or ""
