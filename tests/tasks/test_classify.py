@@ -11,9 +11,9 @@ from sklearn.svm import LinearSVC
 import plait
 from fixtures import labelled
 from plait.formats import WordVectors
+from plait.formats._words import words_of
 from plait.tasks._builtin.classify import svm
 from plait.tasks._builtin.classify.bayes import BayesShare
-from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.ngrams import Weighting, bags_of
 from plait.tasks._shared.mixture import Mixture
 from plait.tasks._shared.perceptron import Hyperplanes

@@ -1,5 +1,6 @@
 """When two spellings are one word, and how words are numbered."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -8,6 +9,11 @@ Word = TypeVar("Word")
 
 MOST_WORDS = 100_000  # In a sentence.
 _STRAIGHT = str.maketrans("‘’‚“”„", "'''\"\"\"")
+_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"  # They are written without spaces, so each stands for a word.
+_PUNCTUATION = (
+    r"!-/:-@\[-^`{-~\u00a1-\u00bf\u060c\u061f\u0964\u2010-\u2bff\u3001-\u303f\uff01-\uff1f\U0001f000-\U0001faff"
+)
+_WORD = re.compile(rf"[^\s{_IDEOGRAPHS}{_PUNCTUATION}]+|\S")
 
 
 def composed(word: str) -> str:
@@ -43,3 +49,12 @@ def extended(old: Iterable[str], new: Iterable[str]) -> list[str]:
     """The old words keep their places, and the others follow."""
     known = set(old := list(old))
     return old + [word for word in dict.fromkeys(new) if word not in known]
+
+
+def words_of(text: str) -> list[str]:
+    """A punctuation mark or an emoji is a word of its own."""
+    return _WORD.findall(straightened(text))
+
+
+def word_offsets(text: str) -> list[tuple[int, int]]:
+    return [word.span() for word in _WORD.finditer(text)]

@@ -13,9 +13,8 @@ from plait._training.model import Model
 from plait.formats import WordVectors
 from plait.formats._diagram import legible, width_of
 from plait.formats._messages import quoted
-from plait.formats._words import composed, first_places
+from plait.formats._words import composed, first_places, words_of
 from plait.plots._figure import COLOURS, MARKERS, Figure, array_of, chart, legend, shown, task_of
-from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.networks import Convolutional, Ensemble
 from plait.tasks._builtin.classify.task import Classify
 

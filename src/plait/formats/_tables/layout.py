@@ -11,12 +11,14 @@ from plait.formats._tables.dates import is_date
 from plait.formats._tables.notation import Notation
 from plait.formats._tables.numbers import is_missing, is_number, marks_shown, number_in
 from plait.formats._tables.sheet import Sheet
+from plait.formats._words import words_of
 
 LABEL_NAMES = ("label", "class", "target")
 
 _ROW_NUMBER = re.compile(r"|index|unnamed: 0|(.*[ _])?id|.*[a-z](Id|ID)", re.DOTALL)
 _CODE = re.compile(r"0\d+")  # Such as 007.
 _MOST_JUDGED = 2_000
+_FEWEST_WORDS = 3  # In most cells of a column of free text.
 _FEW = 12  # So many whole numbers or fewer are taken for classes.
 
 
@@ -35,6 +37,7 @@ class Layout(NamedTuple):
     percentages: list[int]  # The columns whose numbers mostly have a percent sign.
     amounts: list[int]  # Those whose numbers mostly have none and are above 1, so that they are no fractions.
     notation: Notation
+    texts: Sequence[int] = ()  # These are among the categories, and are read word by word.
 
 
 def listed(sheet: Sheet, names: str | None, option: str) -> list[int]:
@@ -49,7 +52,7 @@ def find_layout(sheet: Sheet, columns: Sequence[Sequence[str]], options: Any) ->
         raise refusal(sheet.source, "there is only one column; expected a table with commas, semicolons or tabs")
     label, chosen = find_label(sheet, options.label, filled[-1])
     is_regression, why = find_objective(sheet.names[label], columns[label], options.objective)
-    forced = listed(sheet, options.categories, "categories")
+    forced, texts = listed(sheet, options.categories, "categories"), listed(sheet, options.texts, "texts")
 
     numbers, dates, categories, ignored = list[int](), list[int](), list[int](), {}
     for i in filled:
@@ -61,8 +64,13 @@ def find_layout(sheet: Sheet, columns: Sequence[Sequence[str]], options: Any) ->
             ignored[name] = "as asked"
         elif len(distinct[i]) == 1:
             ignored[name] = "constant"
+        elif i in texts:
+            categories.append(i)
         elif i not in forced and not is_numeric and _are_mostly(is_date, distinct[i]):
             dates.append(i)
+        elif i not in forced and not is_numeric and _is_free_text(distinct[i], len(columns[i])):
+            categories.append(i)
+            texts.append(i)
         elif is_unique and (not is_numeric or _ROW_NUMBER.fullmatch(name) or _ROW_NUMBER.fullmatch(name.lower())):
             ignored[name] = "an identifier"
         else:
@@ -83,6 +91,7 @@ def find_layout(sheet: Sheet, columns: Sequence[Sequence[str]], options: Any) ->
         percentages=[i for i in [*numbers, label] if _most(distinct[i], lambda cell: "%" in cell)],
         amounts=[i for i in [*numbers, label] if _most(distinct[i], _is_amount)],
         notation=Notation(),
+        texts=[i for i in categories if i in texts],
     )
 
 
@@ -104,6 +113,12 @@ def _judged(values: Collection[str]) -> list[str]:
 
 def _most(values: Collection[str], holds: Callable[[str], bool]) -> bool:
     return 2 * sum(map(holds, given := _judged(values))) > len(given)
+
+
+def _is_free_text(values: Collection[str], rows: int) -> bool:
+    """Phrases that often repeat, such as the names of a few departments, are categories."""
+    is_varied = len(values) > max(_FEW, min(rows // 5, 100))
+    return is_varied and _most(values, lambda cell: sum(map(str.isalpha, words_of(cell))) >= _FEWEST_WORDS)
 
 
 def _is_amount(cell: str) -> bool:

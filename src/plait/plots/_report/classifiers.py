@@ -10,6 +10,7 @@ from plait._training.model import Model
 from plait._training.scores import flat
 from plait.formats._images import shrunk
 from plait.formats._tables.dates import date_of
+from plait.formats._words import words_of
 from plait.plots._confusion import confusion
 from plait.plots._figure import COLOURS, Figure, chart, legend, task_of
 from plait.plots._filters import excitation, feature_maps, filters
@@ -17,7 +18,6 @@ from plait.plots._report import markup
 from plait.plots._report.findings import Findings, Study, counted, percent, sampled, top_mistakes
 from plait.plots._words import has_cnn, ngrams
 from plait.tasks._builtin.classify.explaining import TextClassifier
-from plait.tasks._builtin.classify.inputs import words_of
 from plait.tasks._builtin.classify.task import Classify
 from plait.tasks._builtin.image import Image
 from plait.tasks._builtin.table.reading import Row

@@ -8,7 +8,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait.formats._texts import TextPair, parts_of
-from plait.tasks._builtin.classify.inputs import word_offsets
+from plait.formats._words import word_offsets
 from plait.tasks._shared.classifier import Case, Classifier
 from plait.tasks._shared.multilabel import Labels
 from plait.tasks._shared.targets import Quantity, log_probabilities

@@ -17,28 +17,13 @@ from plait.formats._tables.cells import as_pair, cell_of, label_key
 from plait.formats._tables.layout import find_objective
 from plait.formats._tables.opening import is_named_as_table
 from plait.formats._texts import FASTTEXT_LABEL, TextPair, open_texts, read_document, read_labelled_texts
-from plait.formats._words import straightened
 from plait.tasks._shared.classifier import Case, CaseReader, label_of, objective_setting
 from plait.tasks._shared.multilabel import find_separator, labels_in
 from plait.tasks._shared.targets import Classes, Quantity
 
-_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"  # They are written without spaces, so each stands for a word.
-_PUNCTUATION = (
-    r"!-/:-@\[-^`{-~\u00a1-\u00bf\u060c\u061f\u0964\u2010-\u2bff\u3001-\u303f\uff01-\uff1f\U0001f000-\U0001faff"
-)
-_WORD = re.compile(rf"[^\s{_IDEOGRAPHS}{_PUNCTUATION}]+|\S")
 _MEASURE = re.compile(r"-?\d*\.\d*[1-9]\d*|-?[1-9]\d{2,}")
 _MOST_GRADES = 10  # So many different numbers are classes, as stars are.
 _FEWEST_SPARED, _FEWEST_OF_A_CLASS = 2_000, 20
-
-
-def words_of(text: str) -> list[str]:
-    """A punctuation mark or an emoji is a word of its own."""
-    return _WORD.findall(straightened(text))
-
-
-def word_offsets(text: str) -> list[tuple[int, int]]:
-    return [word.span() for word in _WORD.finditer(text)]
 
 
 @dataclass(frozen=True, kw_only=True)

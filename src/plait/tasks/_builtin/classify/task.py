@@ -16,9 +16,10 @@ from plait._training.settings import Settings, setting
 from plait.formats import WordVectors
 from plait.formats._messages import quoted
 from plait.formats._texts import TextPair
+from plait.formats._words import words_of
 from plait.tasks._builtin.classify.bayes import BayesShare
 from plait.tasks._builtin.classify.explaining import TextClassifier
-from plait.tasks._builtin.classify.inputs import ClassifyOptions, TextReader, gather_targets, words_of
+from plait.tasks._builtin.classify.inputs import ClassifyOptions, TextReader, gather_targets
 from plait.tasks._builtin.classify.learning import LinearThenNetworks, TextPerceptron
 from plait.tasks._builtin.classify.networks import NETWORKS, Ensemble, NetworkSettings, TunedEnsemble
 from plait.tasks._builtin.classify.ngrams import Weighting, bags_of

@@ -68,6 +68,9 @@ class InkReader(Reader[Ink]):
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
         return map(_checked, map(as_line, items))
 
+    def input_of(self, example: Ink) -> str:
+        return example.text
+
     def flaw(self, example: Ink) -> str | None:
         return "with no text" if not example.text else None if example.strokes else "with no strokes"
 

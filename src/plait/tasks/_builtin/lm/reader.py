@@ -48,6 +48,9 @@ class PassageReader(LineReader):
     def convert(self, items: Iterable[Any]) -> Iterable[Passage]:
         return map(_interned, corpus_of(items, self.options.by_characters))
 
+    def input_of(self, example: Passage) -> str:
+        return ("" if self.options.by_characters else " ").join(token for token in example if token != LINE_END)
+
     def needs_dev(self, examples: Sequence[Any]) -> bool:
         return self.options.arch != "ngram"
 

@@ -74,7 +74,8 @@ class RowReader(CaseReader):
                 category_key(cell) in ids
                 for cell in row
                 if cell
-                for ids in (self.task.columns.ids if self.task else ())
+                for column, ids in zip(layout.categories, self.task.columns.ids if self.task else (), strict=False)
+                if column not in layout.texts
             )
             return False if has_numbers or (len(row) >= len(features) and any(known)) else None
 

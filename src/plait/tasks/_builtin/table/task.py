@@ -64,11 +64,12 @@ class TableSettings(TableOptions, LabelOption, ClassifierSettings):
     )
     ignore: str | None = setting(None, "Columns to leave out, with commas between them")
     categories: str | None = setting(None, "Columns to read as categories, though they hold numbers or dates")
+    texts: str | None = setting(None, "Columns to read word by word, though their cells are short or repeat")
     averaged: bool = setting(False, "Whether the perceptron keeps the mean of all its weights, and not the last")
 
 
 class Table(Classifier):
-    """Predict a class or a number from a row of numbers and categories."""
+    """Predict a class or a number from a row of numbers, categories and texts."""
 
     name = "table"
     reader_type = RowReader
@@ -78,7 +79,7 @@ class Table(Classifier):
     def __init__(self, settings: TableSettings, config: dict[str, Any]) -> None:
         super().__init__(settings, config)
         self.layout = Layout(**config["layout"] | {"notation": Notation(*config["layout"]["notation"])})
-        self.columns = Columns(config["columns"], list(map(self.layout.numbers.index, self.layout.dates)))
+        self.columns = Columns(config["columns"], self.layout)
         self.is_perceptron = settings.arch == "perceptron"
         self.calibrates = settings.arch != "linear" or settings.target_noise > 0  # Logistic regression needs none.
         if self.is_perceptron:
@@ -125,7 +126,8 @@ class Table(Classifier):
             kind = f"classification ({output}) into"
         label = quoted(layout.names[layout.label]) if layout.has_header else f"{layout.label + 1} (there is no header)"
         numbers = [column for column in layout.numbers if column not in layout.dates]
-        kinds = {"numbers": numbers, "dates": layout.dates, "categories": layout.categories}
+        categories = [column for column in layout.categories if column not in layout.texts]
+        kinds = {"numbers": numbers, "dates": layout.dates, "categories": categories, "free text": layout.texts}
         names = {kind: [quoted(layout.names[i]) for i in columns] for kind, columns in kinds.items() if columns}
         read = [f"{kind} in {listing(own, 8)}" for kind, own in names.items()]
         if ignored := [f"{quoted(name)} ({reason})" for name, reason in layout.ignored.items()]:
