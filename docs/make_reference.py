@@ -22,6 +22,7 @@ MODULES = [
         "plait.pretrained",
         "plait.plots",
         "plait.sklearn",
+        "plait.spacy",
     )
 ]
 PUBLIC = {id(getattr(module, name)) for module in MODULES for name in module.__all__}
@@ -34,8 +35,9 @@ NOT_MADE_BY_USERS = {
 
 # The other methods of these classes serve plait's training loop, and are not for the author of a task.
 ONLY_MEMBERS = {
-    "Task": "create loss answer batch_loss predict learner describe size printed word_vectors",
-    "Reader": "read convert read_inputs convert_inputs flaw labels stratum needs_dev collect amount tally",
+    "Task": "create loss answer batch_loss predict learner describe size printed records cell labels_known "
+    "grown_config adopt word_vectors",
+    "Reader": "read convert read_inputs convert_inputs input_of flaw labels stratum needs_dev collect amount tally",
     "Settings": "",
     "DescentSettings": "",
 }

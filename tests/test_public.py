@@ -20,7 +20,7 @@ from plait._cli.commands import COMMANDS
 from plait.tasks._registry import BUILT_IN
 
 DOCS = Path(__file__).parents[1] / "docs"
-reference = SimpleNamespace(**runpy.run_path(DOCS / "make_reference.py"))
+reference = SimpleNamespace(**runpy.run_path(str(DOCS / "make_reference.py")))
 PAGES = [page for page in DOCS.rglob("*.md") if page.stem not in ("architecture", "adding-a-task", "reference")]
 USED_ATTRIBUTES = set(re.findall(r"\.([a-z]\w*)", "".join(page.read_text(encoding="utf-8") for page in PAGES)))
 

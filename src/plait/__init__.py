@@ -80,6 +80,7 @@ if TYPE_CHECKING:
     from plait import plots as plots
     from plait import pretrained as pretrained
     from plait import structured as structured
+    from plait._serve import serve
     from plait._training.weights import load_weights, save_weights
     from plait.tasks import compare, crossvalidate, load, train
 
@@ -87,14 +88,13 @@ __all__ = [
     "FrozenWeights", "InputError", "Parameter", "Tensor", "abs", "add_n", "append", "arange", "argmax", "argsort",
     "attention", "avg_pool2d", "bernoulli", "binary_cross_entropy_with_logits", "block", "categorical",
     "check_gradients", "chunk", "clip", "compare", "concat", "cos", "cosine_similarity", "cross_entropy",
-    "crossvalidate", "ctc_loss",
-    "cumsum", "custom_op", "diagonal", "dropout", "einsum", "erf", "exp", "eye", "flip", "gelu", "grad", "hinge_loss",
-    "inv", "kl_div", "layer_norm", "leaky_relu", "load", "load_weights", "log", "log1p", "log_sigmoid", "log_softmax",
-    "logcumsumexp", "logdet", "logsumexp", "map", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "nn",
-    "no_grad", "norm", "one_hot", "ones", "optim", "pad", "precision", "profile", "rand", "randn", "reference", "relu",
-    "save_weights", "scan", "scatter_add", "seed", "set_threads", "sigmoid", "silu", "sin", "softmax", "softplus",
-    "sort", "sqrt", "squared_error", "stack", "std", "sum", "take_along_axis", "tanh", "tensor", "topk", "train",
-    "transpose", "tril", "triu", "unbatched", "var", "where", "zeros",
+    "crossvalidate", "ctc_loss", "cumsum", "custom_op", "diagonal", "dropout", "einsum", "erf", "exp", "eye", "flip",
+    "gelu", "grad", "hinge_loss", "inv", "kl_div", "layer_norm", "leaky_relu", "load", "load_weights", "log", "log1p",
+    "log_sigmoid", "log_softmax", "logcumsumexp", "logdet", "logsumexp", "map", "max", "max_pool2d", "maximum", "mean",
+    "min", "minimum", "nn", "no_grad", "norm", "one_hot", "ones", "optim", "pad", "precision", "profile", "rand",
+    "randn", "reference", "relu", "save_weights", "scan", "scatter_add", "seed", "serve", "set_threads", "sigmoid",
+    "silu", "sin", "softmax", "softplus", "sort", "sqrt", "squared_error", "stack", "std", "sum", "take_along_axis",
+    "tanh", "tensor", "topk", "train", "transpose", "tril", "triu", "unbatched", "var", "where", "zeros",
 ]  # fmt: skip
 
 # What to write for PyTorch's and NumPy's other names.
@@ -114,6 +114,8 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"plait.{name}")
         if name in ("compare", "crossvalidate", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)
+        if name == "serve":
+            return importlib.import_module("plait._serve").serve
         if name in ("load_weights", "save_weights"):
             return getattr(importlib.import_module("plait._training.weights"), name)
         advice = f": write plait.{_OTHER_NAMES[name]}" if name in _OTHER_NAMES else ""

@@ -1,16 +1,15 @@
 """The report of every task, in a real browser."""
 
 import base64
-import os
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 import plait
+from fixtures.browsing import MARKUP, PHONE, chromium
 from fixtures.samples import SAMPLES
 from plait import plots
 from plait._training.scores import figure_of
@@ -18,25 +17,7 @@ from plait.tasks._registry import BUILT_IN
 from running import run
 
 MODELS = sorted((Path(__file__).parents[1] / "fixtures/models").glob("*.plait"))
-PHONE = {"width": 360, "height": 740, "deviceScaleFactor": 2, "mobile": True}
-FLAGS = (
-    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-)
-MARKUP = ["<script>document.title=1</script>", '"><img/src=x/onerror=alert(1)>', "</style>&lt;$x^$"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("the report is tested in chromium, with chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for flag in FLAGS.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
-        yield driver
+browser = pytest.fixture(chromium, scope="module", name="browser")
 
 
 def opened(browser, page):

@@ -97,13 +97,8 @@ def test_a_checkpoint_holds_only_what_is_trained_and_resumes_exactly(tmp_path):
 def test_a_tagger_learns_new_kinds_of_span_and_the_pipeline_finds_the_same(tmp_path):
     tags = {"id2label": dict(enumerate(["O", "B-OLD", "I-OLD", "B-PER", "I-PER"]))}
     base = save("bert", tmp_path / "base", transformers.AutoModelForTokenClassification, **tags)
-    model = plait.train(
-        "tag",
-        treebank.entities(100, 1),
-        dev := treebank.entities(20, 2),
-        base=base,
-        **QUICK | {"epochs": 25, "patience": 25},
-    )
+    dev = treebank.entities(20, 2)
+    model = plait.train("tag", treebank.entities(400, 1), dev, base=base, **QUICK | {"epochs": 8, "lr": 0.01})
     assert model.evaluate(dev)["f1"] > 80 and "OLD" in model.labels
     theirs = exported(model, tmp_path / "out", transformers.AutoModelForTokenClassification)
     pipeline = transformers.pipeline("ner", theirs, tokenizer=encoders.as_transformers_reads(tmp_path / "out"))

@@ -32,6 +32,7 @@ Targets = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace whatever is there, unless it is being read.")]
+Precision = Annotated[str | None, Option(metavar="P", help="float32, or for speed bfloat16 or int8.")]
 Threads = Annotated[int | None, Option(metavar="N", help="How many cores to use.")]
 
 
@@ -244,7 +245,7 @@ def align(
     ] = None,
     as_json: Json = False,
     encoding: Annotated[str, Option(metavar="NAME", help="The encoding of the transcript, such as cp1252.")] = "utf-8",
-    precision: Annotated[str | None, Option(metavar="P", help="float32, or for speed bfloat16 or int8.")] = None,
+    precision: Precision = None,
     overwrite: Overwrite = False,
     threads: Threads = None,
 ) -> None:
@@ -323,6 +324,27 @@ def export(
         _load(model).export(output, format)
 
 
+def serve(
+    models: Annotated[list[str], Argument(metavar="MODEL...", help="Files from plait train, or names on the hub.")],
+    port: Annotated[int, Option(metavar="N", help="The port to listen on; 0 takes any that is free.")] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="If other machines can reach it, PLAIT_TOKEN must hold a secret.")
+    ] = "127.0.0.1",
+    queue: Annotated[int, Option(metavar="N", help="The most requests that may be under way.")] = 256,
+    max_megabytes: Annotated[float, Option(metavar="M", help="The largest request.")] = 32,
+    precision: Precision = None,
+    threads: Threads = None,
+) -> None:
+    """Answer requests over HTTP, and show a page on which to try the models."""
+    from plait import _serve
+    from plait._cli.streams import show_progress
+    from plait._training.train import use_threads
+
+    use_threads(threads)
+    show_progress("plait.serve")
+    _serve.serve(*models, port=port, host=host, queue=queue, max_megabytes=max_megabytes, precision=precision)
+
+
 def info(model: ModelFile) -> None:
     """Show what a model is and how it was trained."""
     from plait._cli.tables import table
@@ -339,7 +361,7 @@ def demo() -> None:
 
 
 COMMANDS: list[Callable[..., None]] = [
-    train, evaluate, report, compare, crossvalidate, predict, generate, embed, search, align, export, info, demo,
+    train, evaluate, report, compare, crossvalidate, predict, generate, embed, search, align, export, serve, info, demo,
 ]  # fmt: skip
 
 

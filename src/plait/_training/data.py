@@ -75,7 +75,8 @@ class RunData:
         yield f"Read {self.tally} for training{dev}: {self.task.describe()}."
         if columns := columns_read(self.task).describe():
             yield f"It takes {columns}."
-        if self.dev is not self.examples and (count := _count_repeated(self.examples, self.dev)):
+        are_texts = not self.task.reader_type.inputs_are_files
+        if are_texts and self.dev is not self.examples and (count := _count_repeated(self.examples, self.dev)):
             yield f"{count:,} of the {len(self.dev):,} dev texts are in the training data too."
         if self.skipped:
             yield f"Skipped {', and '.join(f'{count:,} {flaw}' for flaw, count in self.skipped.items())}."

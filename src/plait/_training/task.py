@@ -109,6 +109,11 @@ class Task(nn.Module, ABC, Generic[Example]):
         """What `Model.labels` gives."""
         return []
 
+    @property
+    def chats(self) -> bool:
+        """Whether `stream` takes a conversation."""
+        return False
+
     def grown_config(self, examples: Sequence[Example]) -> dict[str, Any]:
         """The `config` with which to go on from this network. By default, its lists of texts get what is new."""
         new = self.create(self.settings, examples, None).config

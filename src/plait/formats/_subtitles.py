@@ -18,10 +18,12 @@ def write_subtitles(path: FilePath, record: Timed) -> None:
     if "segments" not in record:
         raise refusal(path, "this model gives no times; name one from the hub, such as openai/whisper-base")
     with replacing(path) as stream:
-        stream.writelines(f"{line}\n".encode(errors="backslashreplace") for line in _lines(suffix_of(path), record))
+        stream.writelines(
+            f"{line}\n".encode(errors="backslashreplace") for line in subtitle_lines(suffix_of(path), record)
+        )
 
 
-def _lines(suffix: str, record: Timed) -> Iterator[str]:
+def subtitle_lines(suffix: str, record: Timed) -> Iterator[str]:
     if suffix == ".textgrid":
         yield from _text_grid(record["segments"], record["duration"])
         return

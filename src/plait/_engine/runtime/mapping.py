@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -128,6 +128,51 @@ def map(function: Callable[[Example], Result], examples: Iterable[Example]) -> l
     if failure is not None:
         raise failure
     return results
+
+
+class OpenMap:
+    """A `map` with no end, whose calls may start or be cancelled between any two evaluations, as a server's do.
+
+    The calls must be as safe together as on threads, and must handle their own exceptions.
+    """
+
+    def __init__(self) -> None:
+        self.calls: dict[Hashable, greenlet] = {}
+        self._memory = _Memory()
+
+    @property
+    def has_room(self) -> bool:
+        return not self.calls or (len(self.calls) < _MOST_IN_FLIGHT and not self._memory.is_full)
+
+    def start(self, name: Hashable, function: Callable[[], None]) -> None:
+        """Runs it until it asks for a value."""
+        from greenlet import getcurrent, greenlet
+
+        def call() -> None:
+            modes.set(modes.get()._replace(map_call=getcurrent()))
+            try:
+                function()
+            finally:
+                del self.calls[name]
+
+        self._memory = self._memory if self.calls else _Memory()
+        self.calls[name] = started = greenlet(call)
+        started.gr_context = copy_context()
+        started.switch()
+
+    def cancel(self, name: Hashable) -> None:
+        _cancel([self.calls[name]])
+
+    def step(self) -> None:
+        """Computes what they all wait for, and runs each until it asks again. A failure is raised in every one."""
+        try:
+            _core.evaluate()
+        except Exception as error:
+            for call in list(self.calls.values()):
+                call.throw(error)
+        self._memory.note_evaluation()
+        for call in list(self.calls.values()):
+            call.switch()
 
 
 def _cancel(map_calls: Iterable[greenlet]) -> None:

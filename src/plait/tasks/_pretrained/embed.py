@@ -120,6 +120,9 @@ class Embed(Vectors):
         """The first of these that the model has."""
         return next((name for name in names if self.network.prompts.get(name)), None)
 
+    def subword_count(self, text: str) -> int:
+        return min(len(self.network._ids(text)), self.network.window)
+
     def predict(self, inputs: Sequence[str], options: EmbedSettings) -> list[Array]:
         prompts, given = self.network.prompts, options.prompt
         prompt = self.network.default_prompt if given is None else prompts.get(given, given)

@@ -204,6 +204,13 @@ class LanguageModel(LineAnswers, ReadingText):
             )
         return self.network
 
+    @property
+    def chats(self) -> bool:
+        return isinstance(self.network, Decoder) and bool(self.network._tokenizer.template)
+
+    def subword_count(self, messages: Any) -> int:
+        return len(self._decoder().tokenize(as_conversation(messages)))
+
     def generate(self, prompts: Iterable[Any], sampling: LineSampling) -> Iterator[str]:
         decoder = self._decoder()
 

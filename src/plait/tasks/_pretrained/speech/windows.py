@@ -1,7 +1,7 @@
 """Cuts a recording of any length into windows that end in pauses, and tells where in them someone may be speaking."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Window(NamedTuple):
 
     def activity(self) -> Array:
         """For each frame, whether some band stands out from the background. Speech does, and hiss and hum do not."""
-        steady = np.median(_around(self.energies(), _SMOOTHED), axis=2)  # A click is too short to count.
+        steady = np.median(_around(self.energies(), _SMOOTHED, "minimum"), axis=2)  # A click is too short to count.
         levels = np.maximum(10 * np.log10(_around(steady, _SMOOTHED).mean(axis=2) + 1e-20), _SILENCE)
         heard = levels[_around(levels, 2 * _SMOOTHED + 1).max(axis=1).min(axis=1) > _SILENCE]
         is_brief = len(heard) < min(_PAUSE, len(levels) / 2)  # Then the silence around it is its background.
@@ -51,9 +51,9 @@ class Window(NamedTuple):
         return int(self.activity().sum()) >= _SHORTEST_SPEECH
 
 
-def _around(energies: Array, frames: int) -> Array:
+def _around(energies: Array, frames: int, beyond: Any = "symmetric") -> Array:
     """For each frame and band, the values in so many frames of which it is the middle."""
-    padded = np.pad(energies, [(frames // 2, frames // 2), (0, 0)], "symmetric")
+    padded = np.pad(energies, [(frames // 2, frames // 2), (0, 0)], beyond)
     return np.asarray(np.lib.stride_tricks.sliding_window_view(padded, frames, axis=0))
 
 
