@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18...3.30)
+cmake_minimum_required(VERSION 3.19...3.30)
 project(plait LANGUAGES CXX)
 
 option(PLAIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
@@ -22,7 +22,10 @@ set(warnings -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/kernels/(map|table|bfloat16/table|int8/table)\\.cpp$")
-nanobind_add_module(_core LTO NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+if(NOT WIN32) # There CMake would look for an archiver that the toolchain lacks.
+  set(link_time_optimisation LTO)
+endif()
+nanobind_add_module(_core ${link_time_optimisation} NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core PRIVATE csrc)
 target_compile_options(_core PRIVATE ${warnings})
 target_link_libraries(_core PRIVATE Threads::Threads)

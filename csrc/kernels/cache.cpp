@@ -1,11 +1,15 @@
 #include "cache.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#if defined(__APPLE__)
+#if defined(_WIN32)
+#include <windows.h>
+
+#include <vector>
+#elif defined(__APPLE__)
 #include <sys/sysctl.h>
+#else
+#include <unistd.h>
 #endif
 
 namespace plait {
@@ -18,7 +22,15 @@ struct CacheSizes {
 
 CacheSizes cache_bytes() {
     CacheSizes bytes{};
-#if defined(__APPLE__)
+#if defined(_WIN32)
+    DWORD size = 0;
+    GetLogicalProcessorInformation(nullptr, &size);
+    std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> parts(size / sizeof(SYSTEM_LOGICAL_PROCESSOR_INFORMATION));
+    GetLogicalProcessorInformation(parts.data(), &size);
+    for (const auto& part : parts)
+        if (part.Relationship == RelationCache && part.Cache.Type != CacheInstruction && part.Cache.Level <= 2)
+            (part.Cache.Level == 1 ? bytes.first : bytes.second) = part.Cache.Size;
+#elif defined(__APPLE__)
     std::size_t size = sizeof(Index);
     sysctlbyname("hw.l1dcachesize", &bytes.first, &size, nullptr, 0);
     sysctlbyname("hw.l2cachesize", &bytes.second, &size, nullptr, 0);

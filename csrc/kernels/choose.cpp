@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels.h"
+#include "kernels/features.h"
 
 namespace plait {
 
@@ -22,12 +23,9 @@ const Kernels* kernels = nullptr;
 std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> tables;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw"))
-            tables.push_back(&isa::avx512::table);
-        tables.push_back(&isa::avx2::table);
-    }
+    const Features has = processor_features();
+    if (has.avx512) tables.push_back(&isa::avx512::table);
+    if (has.avx2) tables.push_back(&isa::avx2::table);
 #endif
     tables.push_back(&isa::baseline::table);
     return tables;

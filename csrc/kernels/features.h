@@ -1,10 +1,10 @@
-// What the processor can multiply, beside float32. Older compilers' `__builtin_cpu_supports` does not know these.
+// The processor's instruction sets. `__builtin_cpu_supports` knows only some, and needs a library that Windows lacks.
 #pragma once
 
 namespace plait {
 
 struct Features {
-    bool avx_vnni, avx512_vnni, avx512_bf16, amx, arm_dot, arm_bf16;
+    bool avx2, avx512, avx_vnni, avx512_vnni, avx512_bf16, amx, arm_dot, arm_bf16;
 };
 Features processor_features();
 

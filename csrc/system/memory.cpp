@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <mutex>
 #include <new>
 
@@ -46,10 +45,9 @@ MemoryUse use;
 std::uint64_t requests = 0;
 
 // Under a sanitizer, so that each block has bounds of its own.
-void* from_malloc(std::size_t bytes) {
-    void* memory = nullptr;
-    if (posix_memalign(&memory, 64, bytes)) throw std::bad_alloc();
-    return memory;
+void* from_heap(std::size_t bytes) {
+    if (void* memory = operator new(bytes, std::align_val_t(64), std::nothrow)) return memory;
+    throw std::bad_alloc();
 }
 
 // The sizes that were wanted longest ago go first.
@@ -92,7 +90,7 @@ void* pool_allocate(std::size_t& bytes) {
         bytes = size_of(wanted);
         trim_pool(std::max(most_spare + bytes, use.pooled) - bytes);
     }
-    void* memory = pooling ? from_system(bytes) : from_malloc(bytes);
+    void* memory = pooling ? from_system(bytes) : from_heap(bytes);
     std::lock_guard hold(lock);
     use.in_use += bytes;
     return memory;
@@ -102,7 +100,7 @@ void pool_free(void* memory, std::size_t bytes) {
     if (pooling && bytes <= largest_slab_block) return slab_free(memory);
     std::lock_guard hold(lock);
     use.in_use -= bytes;
-    if (!pooling) return std::free(memory);
+    if (!pooling) return operator delete(memory, std::align_val_t(64));
     if (bytes > pool_cap) return to_system(memory, bytes);
     FreeList& list = free_lists[class_of(bytes)];
     list.blocks = new (memory) FreeBlock{list.blocks};

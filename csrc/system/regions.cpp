@@ -1,14 +1,12 @@
 #include "system/regions.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <new>
 #include <set>
 
+#include "system/pages.h"
 #include "system/threads.h"
 
 namespace plait {
@@ -16,7 +14,6 @@ namespace {
 
 using Address = std::uintptr_t;
 
-constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t region_bytes = 4 * huge_page;  // blocks smaller than a huge page are cut from regions
 constexpr std::size_t stretch = 128 << 10;  // pages go back this many at a time, with the last block among them
 
@@ -28,21 +25,6 @@ auto& by_size = *new std::set<std::pair<std::size_t, Address>>;
 Address align_down(Address address, std::size_t unit) { return address / unit * unit; }
 Address align_up(Address address, std::size_t unit) { return align_down(address + unit - 1, unit); }
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
-
-// Only what starts on a multiple of the huge page's size can be given one.
-Address map_huge_pages(std::size_t bytes) {
-    bytes = align_up(bytes, stretch);
-    void* memory = mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-    const auto mapped = reinterpret_cast<Address>(memory);
-    const Address start = align_up(mapped, huge_page), end = start + bytes;
-    if (start > mapped) munmap(memory, start - mapped);
-    munmap(pointer(end), huge_page - (start - mapped));
-#if defined(MADV_HUGEPAGE)
-    madvise(pointer(start), bytes, MADV_HUGEPAGE);
-#endif
-    return start;
-}
 
 void add_range(Address start, Address end) {
     if (start == end) return;
@@ -60,11 +42,11 @@ Address remove_range(Address start) {
 }  // namespace
 
 void* from_system(std::size_t bytes, std::size_t alignment) {
-    if (bytes >= huge_page) return pointer(map_huge_pages(bytes));
+    if (bytes >= huge_page) return map_pages(align_up(bytes, stretch));
     std::lock_guard hold(lock);
     const auto best = by_size.lower_bound({bytes + alignment - 64, 0});
     const bool is_new = best == by_size.end();
-    const Address start = is_new ? map_huge_pages(region_bytes) : best->second;
+    const Address start = is_new ? reinterpret_cast<Address>(map_pages(region_bytes)) : best->second;
     const Address end = is_new ? start + region_bytes : remove_range(start);
     const Address block = align_up(start, alignment);
     add_range(start, block);
@@ -73,7 +55,7 @@ void* from_system(std::size_t bytes, std::size_t alignment) {
 }
 
 void to_system(void* memory, std::size_t bytes) {
-    if (bytes >= huge_page) return void(munmap(memory, align_up(bytes, stretch)));
+    if (bytes >= huge_page) return unmap_pages(memory, align_up(bytes, stretch));
     std::lock_guard hold(lock);
     const auto block = reinterpret_cast<Address>(memory);
     Address start = block, end = block + bytes;
@@ -85,15 +67,7 @@ void to_system(void* memory, std::size_t bytes) {
     add_range(start, end);
     const Address first_unused = std::max(align_up(start, stretch), align_down(block, stretch));
     const Address last_unused = std::min(align_down(end, stretch), align_up(block + bytes, stretch));
-    if (first_unused < last_unused) madvise(pointer(first_unused), last_unused - first_unused, MADV_DONTNEED);
+    if (first_unused < last_unused) discard_pages(pointer(first_unused), last_unused - first_unused);
 }
-
-void* reserve_addresses(std::size_t bytes) {
-    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) throw std::bad_alloc();
-    return start;
-}
-
-void release_addresses(void* start, std::size_t bytes) { munmap(start, bytes); }
 
 }  // namespace plait

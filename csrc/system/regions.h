@@ -10,8 +10,4 @@ namespace plait {
 void* from_system(std::size_t bytes, std::size_t alignment = 64);
 void to_system(void* memory, std::size_t bytes);
 
-// Addresses that take no memory until they are written.
-void* reserve_addresses(std::size_t bytes);
-void release_addresses(void* start, std::size_t bytes);
-
 }  // namespace plait

@@ -7,6 +7,7 @@
 #include "kernels/cache.h"
 #include "kernels/precision.h"
 #include "system/memory.h"
+#include "system/pages.h"
 #include "system/regions.h"
 #include "system/threads.h"
 
@@ -49,13 +50,13 @@ Frozen::Frozen(Value& value, Format format)
       columns_(value.type.shape[1]),
       column_floats_(kernels_.product.column_floats(columns_)),
       packed_bytes_(bytes_of(round_up(rows_, kernels->lanes) * column_floats_)),
-      floats_(static_cast<float*>(reserve_addresses(bytes_of(value.size + cache_line_floats)))),
+      floats_(static_cast<float*>(reserve_pages(bytes_of(value.size + cache_line_floats)))),
       panels_(static_cast<float*>(from_system(packed_bytes_))) {
     value.data = floats_;
 }
 
 Frozen::~Frozen() {
-    release_addresses(floats_, bytes_of(rows_ * columns_ + cache_line_floats));
+    unmap_pages(floats_, bytes_of(rows_ * columns_ + cache_line_floats));
     to_system(panels_, packed_bytes_);
 }
 
@@ -129,7 +130,10 @@ void Frozen::read(const float* from, Index count, float* to) const {
 }
 
 void Frozen::thaw() {
-    std::call_once(thawed_, [&] { read(floats_, rows_ * columns_, floats_); });
+    std::call_once(thawed_, [&] {
+        commit_pages(floats_, bytes_of(rows_ * columns_ + cache_line_floats));
+        read(floats_, rows_ * columns_, floats_);
+    });
 }
 
 void Frozen::multiply_by(const Product& p) {

@@ -3,7 +3,6 @@
 import json
 import logging
 import pickle
-import select
 import shutil
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from safetensors.numpy import load_file
 
 import plait
 from plait._cli.commands import printed_answers
+from plait._system import has_arrived
 from plait._training.model import best_epoch
 from plait.tasks import Model
 from plait.tasks._registry import find_task
@@ -106,7 +106,7 @@ class TaskContract:
             assert output.read() == printed
         with self.command(run.path.parent, ["predict", run.path]) as (pipe, output):
             pipe.write(run.files["inputs"].read_bytes())
-            assert select.select([output], [], [], _PATIENCE)[0], "nothing is answered until the input ends"
+            assert has_arrived(output, _PATIENCE), "nothing is answered until the input ends"
             pipe.close()
             assert output.read() == printed
 

@@ -2,5 +2,5 @@
 #include "kernels/features.h"
 
 plait::Features plait::processor_features() {
-    return {.avx_vnni = true, .avx512_vnni = true, .avx512_bf16 = true, .amx = true};
+    return {.avx2 = true, .avx512 = true, .avx_vnni = true, .avx512_vnni = true, .avx512_bf16 = true, .amx = true};
 }

@@ -212,14 +212,13 @@ def test_a_forked_child_works():
 @pytest.mark.parametrize("during", ["forward", "backward"])
 def test_an_interrupt_stops_the_work_and_the_next_computation_is_right(during):
     code = f"""
-        import signal, numpy as np, plait
+        import _thread, threading, numpy as np, plait
         w = plait.Parameter(np.eye(1000))
         loss = plait.sum(plait.scan(lambda h, x: (h @ w, None), plait.ones(1000), plait.zeros(1000, 1))[0])
         if {during == "backward"}:
             loss.item()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.01)
         try:
+            threading.Timer(0.01, _thread.interrupt_main).start()
             loss.backward()
         except KeyboardInterrupt:
             print(loss._ready, w.grad)

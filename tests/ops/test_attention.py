@@ -1,5 +1,7 @@
 """`attention` on long inputs, which it takes in blocks; and `append`, with which a cache grows."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,7 @@ def test_attention_runs_in_a_scan():
         assert_close(actual, wanted)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs the module resource")
 def test_attention_never_holds_the_scores_of_all_pairs():
     code = """
         import resource, plait

@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from plait._cli.app import app_for
-from plait._cli.streams import say, show_warnings
+from plait._cli.streams import say, show_warnings, use_utf8
 from plait._errors import InputError
 from plait._ranks import ECHO
 
@@ -17,6 +17,7 @@ def main() -> NoReturn:
     """Runs a command. Typer ends an interrupt with 130, and a closed pipe quietly."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(50_000)  # By default, importing and tracing would set off collections that find nothing.
+    use_utf8()
     show_warnings()
     try:
         arguments = sys.argv[1:] or ["--help"]

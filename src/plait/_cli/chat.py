@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from plait._cli.streams import say, write_pieces
+from plait._system import END_OF_INPUT
 from plait.formats._lines import read_lines
 from plait.tasks import Model
 
@@ -16,7 +17,7 @@ def converse(model: Model, options: Mapping[str, Any]) -> None:
 
     messages: list[dict[str, str]] = []
     if sys.stdin.isatty():
-        say("Write a message, and press Enter. Ctrl-D ends the chat.")
+        say(f"Write a message, and press Enter. To end the chat, press {END_OF_INPUT}.")
     invite()
     for _, line in read_lines("-", options.get("encoding", "utf-8")):
         if line.strip():

@@ -1,5 +1,6 @@
 """Standard output and standard error. Nothing that a file says may command the terminal."""
 
+import io
 import logging
 import os
 import stat
@@ -8,6 +9,13 @@ from collections.abc import Iterable
 
 from plait._errors import InputError
 from plait._ranks import training_ranks
+
+
+def use_utf8() -> None:
+    """Windows would write messages to a file or a pipe in a code page, which lacks most letters."""
+    for stream in sys.stdout, sys.stderr:
+        if os.name == "nt" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def write(text: str, end: str = "\n") -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dis
 import functools
 import math
-import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +24,7 @@ from plait._engine.runtime.interleaving import note_use
 from plait._engine.tracing.leaves import as_array, coerce, leaf
 from plait._ops import elementwise, indexing, numpy_functions, products, reductions, shapes
 from plait._ops.common import Operand
+from plait._system import at_fork
 
 _Class = TypeVar("_Class", bound=type)
 _ONE = np.ones((), np.float32)
@@ -398,4 +398,4 @@ def _restore(cls: type[Tensor], array: Array, requires_grad: bool) -> Tensor:
 
 _core.configure(modes, coerce)
 _core.set_threads(usable_cores())
-os.register_at_fork(before=_core.before_fork, after_in_child=_core.after_fork_in_child)
+at_fork(before=_core.before_fork, after_in_child=_core.after_fork_in_child)

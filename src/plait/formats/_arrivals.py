@@ -9,12 +9,13 @@ import io
 import itertools
 import math
 import os
-import select
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, TypeVar
 
 from greenlet import getcurrent, greenlet
+
+from plait._system import has_arrived
 
 Item = TypeVar("Item")
 
@@ -94,7 +95,7 @@ class Arriving(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if self.may_wait and self.has_started and not select.select([self.stream], [], [], _PATIENCE)[0]:
+        if self.may_wait and self.has_started and not has_arrived(self.stream, _PATIENCE):
             _pass_on(paused=True)
         self.has_started = True
         block = self.stream.read1(len(buffer))

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,13 +28,13 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Opens a file, compressed or not, or standard input for `-`. A failure to open or read it is an `InputError`."""
     if is_frame(path):
         raise InputError("this task does not read a table; give it a list, such as one of the table's columns")
+    if path != "-" and os.path.isdir(path):
+        raise refusal(path, "this is a folder; name a file in it")
     try:
         with xopen(path, "rb", threads=0) as stream:
             if suffix_of(path) in (".zip", ".tar", ".tgz"):
                 raise refusal(path, "this is an archive; unpack it, and name a file or folder from it")
             yield stream
-    except IsADirectoryError:
-        raise refusal(path, "this is a folder; name a file in it") from None
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each decompressor has an error class of its own.

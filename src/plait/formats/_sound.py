@@ -117,7 +117,7 @@ def _stream_type() -> Any:
 
 def _parts(path: FilePath) -> Iterator[Any]:
     """The open files that hold its sound. For most, that is the file itself."""
-    with _stream_type()(os.fsencode(path)) as file:
+    with _stream_type()(os.fspath(path) if os.name == "nt" else os.fsencode(path)) as file:
         if file.format == "RAW":  # libsndfile takes any bytes for sound, if their name ends in .au or the like.
             raise refusal(path, _NOT_SOUND)
         if not (rewritten := _rewriter(file)):

@@ -39,7 +39,8 @@ class MappedTensors:
 
     def release(self) -> None:
         """Lets go of the pages that have been read. They are read again if need be."""
-        self._memory.madvise(mmap.MADV_DONTNEED)
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._memory.madvise(mmap.MADV_DONTNEED)
 
 
 def read_tensors(path: Path) -> tuple[Arrays, dict[str, str]]:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from xopen import xopen
 
+from plait._system import replace
 from plait.formats._lines import open_bytes
 from plait.formats._messages import refusal
 from plait.formats._paths import FilePath, Several, is_path, name_of
@@ -93,6 +94,10 @@ def reserving(path: FilePath) -> Iterator[Path]:
         if lock.lock_counter == 1:
             shutil.rmtree(folder, ignore_errors=True)
         lock.release()
+        if os.name == "nt" and not lock.is_locked:  # There a file that is open stays, as does that of another run.
+            with contextlib.suppress(OSError):
+                Path(lock.lock_file).unlink(missing_ok=True)
+                folder.rmdir()
 
 
 @contextmanager
@@ -109,7 +114,7 @@ def drafting(path: FilePath, like: FilePath | None = None) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.chmod(stat.S_IMODE(mode))
-        draft.replace(Path(path).resolve())
+        replace(draft, Path(path).resolve())
 
 
 @contextmanager

@@ -10,10 +10,11 @@ import numpy as np
 
 from plait import nn
 from plait._arrays import Arrays, widened
+from plait._system import memory_limit
 from plait.formats._tensors import write_tensors
 from plait.formats._writing import drafting
 from plait.pretrained._files import Files
-from plait.pretrained._weights import Blueprint, Network, adapted, blanks, memory_limit
+from plait.pretrained._weights import Blueprint, Network, adapted, blanks
 
 _RANK = 16
 _MOST_TUNED_WHOLE = 100_000_000

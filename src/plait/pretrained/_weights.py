@@ -1,10 +1,7 @@
 """Gives a network that was made with blanks its weights, straight from the files."""
 
 import math
-import os
-import resource
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +11,7 @@ from plait import nn
 from plait._arrays import Array, Arrays, widened
 from plait._errors import InputError
 from plait._ops.frozen import FORMATS, frozen
+from plait._system import memory_limit
 from plait.nn._initial import Blank, leaving_blanks
 from plait.pretrained._files import Files
 
@@ -21,8 +19,6 @@ Network = TypeVar("Network", bound=nn.Module, covariant=True)
 
 Renamed = Mapping[str, Array | list[Array]]
 """A network's `state_dict()`, as views of the files' arrays. The arrays of a list are to be joined."""
-
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 class Blueprint(NamedTuple, Generic[Network]):
@@ -88,10 +84,3 @@ def _check_memory(network: nn.Module, files: Files, freezing: bool | str) -> Non
         advice = f"try --precision {fitting[0]}" if fitting else "choose a smaller model"
         cause = f"its {count:,} weights need {needed / 1e9:,.1f} GB of memory, and there is only {limit / 1e9:,.1f} GB"
         raise InputError(f"{cause}; {advice}")
-
-
-def memory_limit() -> int:
-    """That of the machine, of a container, or of this process."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
-    texts = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.is_file()]
-    return min(limit for limit in [*limits, *map(int, filter(str.isdecimal, texts))] if limit > 0)

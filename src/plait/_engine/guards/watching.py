@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import functools
 import gc
-import os
 import sys
 import threading
 from collections import defaultdict
@@ -16,6 +15,7 @@ from typing import Any, TypeVar
 
 from plait import _core
 from plait._engine.guards.bytecode import Author, author_of_module
+from plait._system import at_fork
 
 Result = TypeVar("Result")
 
@@ -24,7 +24,7 @@ _UNWATCHED_MODULES = "importlib._bootstrap", "logging", "warnings", "_py_warning
 
 # A trace that reads Python's objects puts things of its own among them for a moment, so only one runs at a time.
 tracing = threading.RLock()
-os.register_at_fork(before=tracing.acquire, after_in_parent=tracing.release, after_in_child=tracing._at_fork_reinit)  # type: ignore[attr-defined]
+at_fork(before=tracing.acquire, after_in_parent=tracing.release, after_in_child=lambda: tracing._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 def unwatched(function: Callable[[], Result]) -> Result:

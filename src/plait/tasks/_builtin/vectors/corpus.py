@@ -1,8 +1,8 @@
 """A corpus that is read once, and kept as numbers in a temporary file. Memory holds only its vocabulary."""
 
 import itertools
-import os
 import tempfile
+import threading
 import weakref
 import zlib
 from collections import defaultdict
@@ -34,6 +34,7 @@ class Stretch(NamedTuple):
 class Corpus(list[Stretch]):
     def __init__(self, passages: Iterable[Passage]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the corpus)
+        self._reading = threading.Lock()
         weakref.finalize(self, self._file.close)
         self._numbers = defaultdict[str, int](itertools.count(1).__next__, {LINE_END: 0})  # In order of first sight.
         self._counts, start = np.zeros(1, np.int64), 0
@@ -75,7 +76,9 @@ class Corpus(list[Stretch]):
 
     def read(self, stretch: Stretch) -> Array:
         """The ids of its chosen words, with -1 at the end of each line."""
-        numbers = np.frombuffer(os.pread(self._file.fileno(), 4 * stretch.tokens, 4 * stretch.start), np.int32)
+        with self._reading:
+            self._file.seek(4 * stretch.start)
+            numbers = np.frombuffer(self._file.read(4 * stretch.tokens), np.int32)
         ids = self._ids.take(numbers)
         return np.append(ids[ids != _LEFT_OUT], np.int32(_END_OF_LINE))
 
