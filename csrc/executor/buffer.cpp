@@ -11,7 +11,7 @@ namespace plait {
 namespace {
 
 constexpr std::size_t least_worth_moving = 2048;
-constexpr Index least_spare_rows = 64, most_spare_floats = 1 << 17;  // of an array that grows, while it is short
+constexpr Index least_spare_rows = 8, most_spare_floats = 1 << 17;  // of an array that grows, while it is short
 
 SpinLock lock;
 auto& fragmented = *new std::unordered_set<Buffer*>;

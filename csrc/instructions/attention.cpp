@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "instructions/arithmetic.h"
 #include "system/memory.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr Index most_rows = 96, most_keys = 512;  // their scores stay in the second cache
 constexpr Index few_rows = 12;                    // for which packing the values does not pay
+constexpr std::size_t most_sharing = 8;           // blocks of queries, for which one head is packed once
 
 struct Range {
     Index begin, end;
@@ -31,11 +33,43 @@ Range keys_seen(const Attention& a, Index query) {
     return {clamped(a.window ? place - a.window + 1 : 0), clamped(end)};
 }
 
+Matrix key_columns(const Attention& a, Index head, Index first) {
+    return {a.keys.at(first, head), 1, a.keys.row_stride};
+}
+Matrix value_rows(const Attention& a, Index head, Index first) {
+    return {a.values.at(first, head), a.values.row_stride, 1};
+}
+
+// A head's keys and values, packed a block at a time, for queries that see all of them.
+class PackedHead {
+  public:
+    PackedHead(const Attention& a, Index head)
+        : key_floats_(a.size),
+          value_floats_(round_up(a.value_size, kernels->lanes)),
+          keys_(scratch_.array<float>(round_up(a.key_count, widest_vector) * key_floats_)),
+          values_(scratch_.array<float>(a.key_count * value_floats_)) {
+        for (Index first = 0; first < a.key_count; first += most_keys) {
+            const Index count = std::min(most_keys, a.key_count - first);
+            kernels->pack(key_columns(a, head, first), a.size, count, keys(first));
+            kernels->pack(value_rows(a, head, first), count, a.value_size, values(first));
+        }
+    }
+
+    float* keys(Index first) const { return keys_ + first * key_floats_; }
+    float* values(Index first) const { return values_ + first * value_floats_; }
+
+  private:
+    const Index key_floats_, value_floats_;
+    Scratch scratch_;
+    float *const keys_, *const values_;
+};
+
 // Some queries, with a row for each of their heads that share one head of the keys.
 class QueryBlock {
   public:
-    QueryBlock(const Attention& a, Index key_head, Index first)
+    QueryBlock(const Attention& a, Index key_head, Index first, const PackedHead* packed = nullptr)
         : a_(a),
+          packed_(packed),
           key_head_(key_head),
           first_(first),
           rows_(std::min(queries_in_a_block(a), a.query_count - first) * sharing(a)),
@@ -120,8 +154,9 @@ class QueryBlock {
 
     // The rows go on to whole vectors with minus infinity.
     void score(Range keys) {
-        const Matrix columns{a_.keys.at(keys.begin, key_head_), 1, a_.keys.row_stride};
-        multiply({rows_, keys.size(), a_.size, {queries_, a_.size, 1}, columns, scores_, stride_});
+        const Matrix columns = key_columns(a_, key_head_, keys.begin);
+        const Product p{rows_, keys.size(), a_.size, {queries_, a_.size, 1}, columns, scores_, stride_};
+        packed_ ? multiply_packed(p, packed_->keys(keys.begin)) : multiply(p);
         for (Index row = 0; row < rows_; ++row) {
             float* scores = scores_ + row * stride_;
             if (a_.bias.data)
@@ -143,12 +178,14 @@ class QueryBlock {
                 kernels->exponentiate(softmaxes_[row], scores_ + row * stride_, round_up(keys.size(), widest_vector));
             for (Index j = 0; has_sums && j < width; ++j) sums_[row * width + j] *= rescale;
         }
-        const Matrix values{a_.values.at(keys.begin, key_head_), a_.values.row_stride, 1};
+        const Matrix values = value_rows(a_, key_head_, keys.begin);
         const Product p{rows_, width, keys.size(), {scores_, stride_, 1}, values, sums_, width, sums_, width};
+        if (packed_) return multiply_packed(p, packed_->values(keys.begin));
         rows_ <= few_rows&& width % kernels->lanes == 0 ? multiply_packed(p, nullptr) : multiply(p);
     }
 
     const Attention& a_;
+    const PackedHead* const packed_;
     const Index key_head_, first_, rows_, stride_;
     Scratch scratch_;
     const float* const queries_;
@@ -173,6 +210,12 @@ struct Place {
     Index key_head, first;
 };
 
+// As a long text's blocks of queries do, and the hypotheses of a beam when they attend to their source.
+bool see_the_same(const Attention& a, const Attention& b) {
+    return !a.causal && !a.window && a.keys.data == b.keys.data && a.values.data == b.values.data &&
+           a.key_count == b.key_count;
+}
+
 }  // namespace
 
 Attention attention_of(const Instruction& instruction, const Index* integers,
@@ -194,12 +237,24 @@ Attention attention_of(const Instruction& instruction, const Index* integers,
 
 void attend(std::span<const Attention> all) {
     std::vector<Place> blocks;
-    for (const Attention& a : all)
-        for (Index head = 0; head < a.key_heads; ++head)
-            for (Index first = 0; first < a.query_count; first += queries_in_a_block(a))
-                blocks.push_back({&a, head, first});
-    share_among_threads(all, blocks.size(), [&](std::size_t i) {
-        QueryBlock(*blocks[i].attention, blocks[i].key_head, blocks[i].first).write_results();
+    std::vector<std::size_t> ends{0};  // of the runs of blocks that share a packed head
+    for (std::size_t begin = 0, end = 0; begin < all.size(); begin = end) {
+        const bool may_share = see_the_same(all[begin], all[begin]);
+        for (end = begin + 1; end < all.size() && see_the_same(all[begin], all[end]);) ++end;
+        for (Index head = 0; head < all[begin].key_heads; ++head) {
+            for (const Attention& a : all.subspan(begin, end - begin))
+                for (Index first = 0; first < a.query_count; first += queries_in_a_block(a))
+                    blocks.push_back({&a, head, first});
+            while (ends.back() < blocks.size())
+                ends.push_back(std::min(blocks.size(), ends.back() + (may_share ? most_sharing : 1)));
+        }
+    }
+    share_among_threads(all, ends.size() - 1, [&](std::size_t i) {
+        const std::span run = std::span(blocks).subspan(ends[i], ends[i + 1] - ends[i]);
+        std::optional<PackedHead> packed;
+        if (run.size() > 1) packed.emplace(*run[0].attention, run[0].key_head);
+        for (const Place& place : run)
+            QueryBlock(*place.attention, place.key_head, place.first, packed ? &*packed : nullptr).write_results();
     });
 }
 

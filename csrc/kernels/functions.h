@@ -52,6 +52,13 @@ PLAIT_INLINE Floats exponential(Floats x) {
 #endif
 }
 
+// The same for x up to 0, in fewer steps. What would be denormal is 0.
+PLAIT_INLINE Floats decay(Floats x) {
+    Ints n;
+    const Floats fraction = exp_fraction(at_least(x, -88), n), scale = power_of_two(n);
+    return fused(fraction, scale, scale);
+}
+
 PLAIT_INLINE Floats sigmoid(Floats x) {
     Ints n;
     const Floats fraction = exp_fraction(at_most(at_least(-x, -87), 88.7f), n), scale = power_of_two(n);
@@ -112,12 +119,12 @@ Floats sine(Floats x) {
 
 PLAIT_INLINE Floats softplus(Floats x) { return at_least(x, 0) + log_one_plus(exponential(-absolute(x))); }
 
-// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
+// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26, halved.
 // `bell` is exp(-x^2 / 2).
 PLAIT_INLINE Floats normal_below(Floats x, Floats bell) {
     const Floats t = 1 / fused(absolute(x), splat(0.3275911f * 0.70710678f), splat(1));
     const Floats tail =
-        0.5f * t * bell * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
+        t * bell * polynomial(t, 0.127414796f, -0.142248368f, 0.7107068705f, -0.7265760135f, 0.5307027145f);
     return x < 0 ? tail : 1 - tail;
 }
 
@@ -129,10 +136,10 @@ PLAIT_INLINE Floats error_function(Floats x) {
     return absolute(x) < 0.75f ? 1.12837917f * x * series : sign(x) * (1 - 2 * tail);
 }
 
-PLAIT_INLINE Floats gelu(Floats x) { return x * normal_below(x, exponential(-0.5f * x * x)); }
+PLAIT_INLINE Floats gelu(Floats x) { return x * normal_below(x, decay(-0.5f * x * x)); }
 
 PLAIT_INLINE Floats gelu_slope(Floats x) {
-    const Floats bell = exponential(-0.5f * x * x);
+    const Floats bell = decay(-0.5f * x * x);
     return fused(x * 0.39894228f, bell, normal_below(x, bell));
 }
 

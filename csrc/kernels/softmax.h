@@ -15,11 +15,11 @@ float exponentiate(RunningSoftmax& softmax, float* scores, Index count) {
     const float shift = largest > -infinity ? largest : 0;
     Floats sum{};
     for (Index i = 0; i < count; i += lanes) {
-        const Floats weights = exponential(load(scores + i) - shift);
+        const Floats weights = decay(load(scores + i) - shift);
         store(scores + i, weights);
         sum += weights;
     }
-    const float rescale = softmax.total == 0 ? 0 : exponential(splat(softmax.largest - shift))[0];
+    const float rescale = softmax.total == 0 ? 0 : decay(splat(softmax.largest - shift))[0];
     softmax = {largest, softmax.total * rescale + fold(sum, [](Floats a, Floats b) { return a + b; })};
     return rescale;
 }

@@ -123,11 +123,11 @@ class Generation:
 def _best(settings: Generation, logits: Tensor, repeated: Any, banned: Any, beam: int) -> tuple[Tensor, Tensor]:
     """The log probabilities of the likeliest subwords, and those. A greedy search penalises the logits themselves."""
     beam, penalty = operator.index(beam), settings.repetition_penalty
-    scores = logits if beam == 1 else plait.log_softmax(logits)
+    scores, total = logits, plait.logsumexp(logits)
     if repeated is not None:
-        own = scores[repeated]
+        own = logits[repeated] if beam == 1 else logits[repeated] - total
         scores = plait.scatter_add(scores, 0, repeated, plait.where(own < 0, own * penalty, own / penalty) - own)
     if banned is not None:
         scores = plait.scatter_add(scores, 0, banned, -np.inf)
     best, ids = plait.topk(scores, min(beam + 1, scores.shape[0]))
-    return best - plait.logsumexp(scores) if beam == 1 or settings.renormalize_logits else best, ids
+    return best - (plait.logsumexp(scores) if beam == 1 or settings.renormalize_logits else total), ids

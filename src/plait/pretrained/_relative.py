@@ -1,7 +1,6 @@
 """A bias of attention that turns only on how far a key is from its query (Raffel et al., 2020)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -21,11 +20,9 @@ class RelativeBias(nn.Module):
         far = np.minimum(exact + (logs * (each_way - exact)).astype(int), each_way - 1)
         self._buckets = np.where(distances < exact, distances, far) + each_way * (looks_ahead & (offsets > 0))
 
+    @plait.block
     def __call__(self, queries: int, keys: int) -> Tensor:
         """`[heads, queries, keys]`. The queries stand at the places of the last keys."""
-        offsets = np.arange(keys) - np.arange(keys - queries, keys)[:, None]
-        return self._looked_up(self._buckets[offsets.clip(-self._farthest, self._farthest) + self._farthest])
-
-    @plait.block
-    def _looked_up(self, buckets: Any) -> Tensor:
-        return plait.transpose(self.positions(buckets), (2, 0, 1))
+        offsets = plait.arange(keys) - (plait.arange(queries) + (keys - queries))[:, None]
+        by_offset = self.positions(self._buckets)
+        return plait.transpose(by_offset[plait.clip(offsets + self._farthest, 0, 2 * self._farthest)], (2, 0, 1))
