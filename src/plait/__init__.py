@@ -76,6 +76,7 @@ from plait._ops.tensor import Parameter, Tensor, tensor
 from plait._ops.windows import avg_pool2d, max_pool2d
 
 if TYPE_CHECKING:
+    from plait import formats as formats
     from plait import nn, optim
     from plait import plots as plots
     from plait import pretrained as pretrained
@@ -110,7 +111,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """The larger parts are imported when they are first used."""
-        if name in ("nn", "optim", "plots", "pretrained", "structured"):
+        if name in ("formats", "nn", "optim", "plots", "pretrained", "structured"):
             return importlib.import_module(f"plait.{name}")
         if name in ("compare", "crossvalidate", "load", "train"):
             return getattr(importlib.import_module("plait.tasks"), name)

@@ -52,7 +52,7 @@ class Component:
             yield from batch
 
     def _records(self, inputs: list[Any], **options: Any) -> list[dict[str, Any]]:
-        return self.model.predict(inputs, **options | self.options | {"json": True})
+        return self.model.predict(inputs, json=True, **options | self.options)
 
     def _classify(self, docs: Sequence[Doc]) -> None:
         has_labels = bool(self._task.labels_known())

@@ -39,3 +39,21 @@ def test_a_released_checkpoint_resumes(task, tmp_path):
     model = plait.train(task, files["train"], files["dev"], output=tmp_path / "model", resume=True, **options)
     first, second = model.history
     assert [first] == plait.load(checkpoint).history and second["loss"] < first["loss"]
+
+
+def approximately(value):
+    if isinstance(value, dict):
+        return {key: approximately(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return list(map(approximately, value))
+    return pytest.approx(value, abs=1e-3) if isinstance(value, float) else value
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("fixtures/models/kinds/*.plait")), ids=lambda path: path.stem
+)
+def test_each_further_kind_of_model_answers_as_it_did(path):
+    """Beside each is what it was asked, and what it answered. A picture or a sound is given by its file's name."""
+    saved, model = json.loads(path.with_suffix(".json").read_text(encoding="utf-8")), plait.load(path)
+    inputs = [path.parents[1] / own if model._task.reader_type.inputs_are_files else own for own in saved["inputs"]]
+    assert model.predict(inputs, **saved["options"]) == approximately(saved["answers"])

@@ -55,6 +55,13 @@ def test_several_labels_are_learnt_however_they_were_saved(name, tmp_path):
     ]
 
 
+def test_a_stray_cell_among_the_marks_is_refused(tmp_path):
+    lines = SAVED["marks.csv"](mixed(30, 1))
+    (tmp_path / "marks.csv").write_text("\n".join([*lines[:4], "soup,n/a,0,1", *lines[4:]]), encoding="utf-8")
+    with pytest.raises(plait.InputError, match="line 5: the column 'food' holds 0 or 1, but here it has 'n/a'"):
+        plait.train("classify", tmp_path / "marks.csv", arch="linear")
+
+
 @pytest.mark.parametrize("arch", ["linear", "cnn"])
 def test_the_scores_of_several_labels_are_those_of_scikit_learn(arch):
     small = {"epochs": 3, "embedding_size": 12, "hidden_size": 12, "lr": 0.02} if arch == "cnn" else {}

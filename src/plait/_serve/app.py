@@ -96,10 +96,8 @@ def _answers(own: Served, options: dict[str, Any], inputs: list[Any]) -> Iterato
         return
     if len({isinstance(input, dict) for input in inputs}) > 1:
         raise InputError("if one input is an object, all must be")
-    answers = itertools.chain(
-        answering.answers(task, inputs, chosen), itertools.repeat({})
-    )  # For empty rows at the end.
-    yield from itertools.islice(answers, len(inputs))
+    empty = itertools.repeat(dict[str, Any]())  # For empty rows at the end.
+    yield from itertools.islice(itertools.chain(answering.answers(task, inputs, chosen), empty), len(inputs))
 
 
 def _with_answers(own: Served, options: dict[str, Any], kind: str, content: bytes) -> dict[str, Any]:

@@ -178,11 +178,15 @@ def read_labelled_texts(data: Any, hints: Hints, known: Collection[str]) -> tupl
 
 
 def _ticked_columns(sheet: Sheet, hints: Hints) -> list[int]:
-    """Those of a table that has a column of 0 and 1 for each label, and none of labels."""
+    """Those of a table that has a column of 0 and 1 for each label, and none of labels.
+
+    A column with a few other values counts too, so that those are refused and its label is not silently lost.
+    """
     if not sheet.has_header or sheet.column_for("label", hints, _LABEL_NAMES) is not None:
         return []
-    cells = {column: {label_key(row[column]) for row in sheet.sample} for column in sheet.named_columns()}
-    ticked = [column for column, own in cells.items() if own <= _TICKS.keys() and any(own)]
+    cells = {column: [label_key(row[column]) for row in sheet.sample] for column in sheet.named_columns()}
+    ticks = {column: [cell for cell in own if cell in _TICKS] for column, own in cells.items()}
+    ticked = [column for column, own in ticks.items() if len(own) >= 0.9 * len(sheet.sample) and any(own)]
     return ticked if 1 < len(ticked) < len(cells) else []
 
 

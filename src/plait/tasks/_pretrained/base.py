@@ -61,6 +61,7 @@ class PretrainedTask(Task[Example]):
     files: Files
     network: Any
     precision: str | None = None  # That of its frozen weights.
+    is_finished = False
     full_rate: ClassVar = 1e-4  # The learning rate of a whole network that is 384 wide. A wider one gets less.
 
     by_name: ClassVar[dict[str, type["PretrainedTask[Any]"]]] = {}
@@ -99,7 +100,7 @@ class PretrainedTask(Task[Example]):
 
     def _frozen(self, files: Files, precision: str | None) -> Self:
         self.files, self.precision = files, None if precision == "float32" else precision
-        self.network = self.blueprint(files).built(self.precision or True)
+        self.network, self.is_finished = self.blueprint(files).built(self.precision or True), True
         return self
 
     def at(self, precision: str | None) -> Self:
@@ -161,7 +162,7 @@ class PretrainedTask(Task[Example]):
     # The model file.
 
     def arrays(self) -> Arrays:
-        if self._keyed_parameters():
+        if not self.is_finished:
             return super().arrays()
         weights = self.files.weights().arrays.items()
         arrays = {f"weights/{name}": own.view(np.uint16) if own.dtype == BFLOAT16 else own for name, own in weights}

@@ -77,7 +77,7 @@ class _Writing(PretrainedTask[Example], Writing):
             scores.setdefault(
                 self.network.target.decoded(tokens).strip(), score * length ** (generation.length_penalty - 1)
             )
-        if found and not found[0].ended and not options.max_length:
+        if found and not found[0].ended and not options.max_length and self.is_finished:
             cause = f"The answer {quoted(next(iter(scores)))} was stopped after {len(found[0].tokens):,} subwords"
             logging.getLogger("plait").warning(f"{cause}; --max-length allows more.")
         return [Candidate(*item) for item in scores.items()]

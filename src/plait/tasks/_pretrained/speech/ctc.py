@@ -36,7 +36,7 @@ def spelt_words(network: Wav2Vec2, logs: Array, times: Array) -> Iterator[Word]:
 
 def aligned_words(network: Wav2Vec2, logs: Array, times: Array, words: Sequence[str]) -> Iterator[Word]:
     """A word that it cannot spell, such as a number, may sound like anything."""
-    ids, anything = {letter: i for i, letter in enumerate(network.letters) if letter}, logs.shape[1]
+    ids, anything = {letter: i for i, letter in enumerate(network.letters) if letter}, int(logs.shape[1])
     logs = np.column_stack([logs, np.delete(logs, network.blank, axis=1).max(axis=1) - 1]).astype(np.float32)
     labels, owners = list[int](), list[int]()
     for number, word in enumerate(words):
