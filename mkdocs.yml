@@ -36,6 +36,7 @@ nav:
       - tag: tag.md
       - trees: trees.md
       - classify: classify.md
+      - answer: answer.md
       - table: table.md
       - image: image.md
       - lm: lm.md
@@ -45,10 +46,20 @@ nav:
       - caption: caption.md
       - handwriting: handwriting.md
       - scores.md
-      - hub.md
-      - pretrained.md
       - plots.md
       - cluster.md
+  - Pretrained:
+      - hub.md
+      - language-models.md
+      - embed.md
+      - base.md
+      - pretrained.md
+  - How to:
+      - how-to/tickets.md
+      - how-to/annotate.md
+      - how-to/surprisal.md
+      - serve.md
+      - spacy.md
   - Writing models:
       - Guide: guide.md
       - structured.md

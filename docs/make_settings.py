@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from plait.tasks import Task
-from plait.tasks._registry import BUILT_IN
+from plait.tasks._registry import BUILT_IN, PRETRAINED
 
 INTRODUCTION = """\
 # Settings and flags
@@ -44,7 +44,8 @@ def flag_row(field: dataclasses.Field[Any]) -> tuple[str, ...]:
 
 def flag_rows(task: type[Task[Any]]) -> list[tuple[str, ...]]:
     records = filter(None, [task.settings_type, task.sampling_type])
-    return [flag_row(field) for record in records for field in dataclasses.fields(record) if field.metadata["commands"]]
+    fields = (field for record in records for field in dataclasses.fields(record))
+    return [flag_row(field) for field in fields if field.metadata["commands"] and field.metadata["help"]]
 
 
 def flag_table(rows: Iterable[Sequence[str]]) -> str:
@@ -70,6 +71,24 @@ def section(task: type[Task[Any]], shared: Sequence[tuple[str, ...]]) -> Iterato
         yield f"On several MPI ranks, `{architecture}` has these defaults for each rank: {assignments(defaults)}."
 
 
+def from_the_hub(shared: Sequence[tuple[str, ...]]) -> Iterator[str]:
+    yield "## With a base from the hub"
+    yield "A [model from the hub](hub.md) has these flags beside those of its task, and only these keys."
+    flags, keys = dict[tuple[str, ...], list[str]](), dict[tuple[str, str], dict[str, str]]()
+    for name, task in PRETRAINED.items():
+        for row in flag_rows(task):
+            if row not in (flag_rows(BUILT_IN[name]) if name in BUILT_IN else shared):
+                flags.setdefault(row, []).append(f"`{name}`")
+        for key, default, meaning in task.settings_type.table()[1:] if name != "embed" else ():
+            keys.setdefault((key, meaning), {})[name] = spelt(default)
+    rows = ([flag, ", ".join(names), *rest] for (flag, *rest), names in flags.items())
+    yield table(["Flag", "Tasks", "Commands", "Default", "Meaning"], rows)
+    names = [name for name in PRETRAINED if name != "embed"]
+    rows = ([f"`{key}`", *(own.get(name, "-") for name in names), meaning] for (key, meaning), own in keys.items())
+    yield table(["Key", *(f"`{name}`" for name in names), "Meaning"], rows)
+    yield "An `lr` of 0 is chosen by the network's width, and by whether it is tuned whole."
+
+
 def page() -> Iterator[str]:
     first, *others = map(flag_rows, BUILT_IN.values())
     shared = [row for row in first if all(row in rows for rows in others)]
@@ -78,6 +97,7 @@ def page() -> Iterator[str]:
     yield flag_table(shared)
     for task in BUILT_IN.values():
         yield from section(task, shared)
+    yield from from_the_hub(shared)
 
 
 if __name__ == "__main__":

@@ -92,7 +92,14 @@ def test_a_model_of_many_languages_must_be_told_them(options, message, tmp_path)
 def test_it_learns_on_and_remembers_its_prompt(variant, lora, tmp_path):
     transducers.translator(variant, tmp_path / "base")
     pairs = [("rain", "the fog"), ("soup", "the oven"), ("goal", "the match")]
-    options = {"base": tmp_path / "base", "lora": lora, "lr": 0.01 if lora else 0.02, "epochs": 60, "batch_size": 3, "prompt": "so "}
+    options = {
+        "base": tmp_path / "base",
+        "lora": lora,
+        "lr": 0.01 if lora else 0.02,
+        "epochs": 60,
+        "batch_size": 3,
+        "prompt": "so ",
+    }
     plait.train("translate", pairs * 2, pairs, output=tmp_path / "model", patience=99, **options)
     model = plait.load(tmp_path / "model")
     assert model.predict(list(dict(pairs))) == list(dict(pairs).values())

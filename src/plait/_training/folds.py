@@ -100,7 +100,11 @@ def crossvalidated(folds: Folds, train: Callable[[Read], Model], output: Path | 
         logging.getLogger("plait.folds").info(f"fold {fold + 1} of {folds.count}: {main} {scores[main]:.2f}")
     if output:
         write_table(output, (row for _, row in sorted(answered, key=lambda pair: -pair[0])))
-    names = [name for name in each[0] if all(name in own for own in each) and not name.endswith(("_low", "_high"))]
+    names = [
+        name
+        for name in each[0]
+        if all(name in own for own in each) and not name.endswith(("_low", "_high", "examples"))
+    ]
     return {key: value for name in names for key, value in _with_interval(name, [own[name] for own in each]).items()}
 
 
