@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from plait._training.settings import EMBEDDING
 from plait.tasks import Task
 from plait.tasks._registry import BUILT_IN, PRETRAINED
 
@@ -35,17 +36,22 @@ def assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"`{key}={spelt(value)}`" for key, value in values.items())
 
 
-def flag_row(field: dataclasses.Field[Any]) -> tuple[str, ...]:
+def flag_row(field: dataclasses.Field[Any], embeds: bool) -> tuple[str, ...]:
     flag, is_switch = field.name.replace("_", "-"), field.type in (bool, bool | None)
     names = f"`--{flag}`, `--no-{flag}`" if is_switch and field.default is not False else f"`--{flag}`"
     default = "" if is_switch or field.default in (None, "") else spelt(field.default)
-    return names, ", ".join(field.metadata["commands"]), default, field.metadata["help"]
+    commands = [name for name in field.metadata["commands"] if embeds or name not in EMBEDDING]
+    return names, ", ".join(commands), default, field.metadata["help"]
 
 
 def flag_rows(task: type[Task[Any]]) -> list[tuple[str, ...]]:
     records = filter(None, [task.settings_type, task.sampling_type])
     fields = (field for record in records for field in dataclasses.fields(record))
-    return [flag_row(field) for field in fields if field.metadata["commands"] and field.metadata["help"]]
+    return [
+        flag_row(field, task.name == "embed")
+        for field in fields
+        if field.metadata["commands"] and field.metadata["help"]
+    ]
 
 
 def flag_table(rows: Iterable[Sequence[str]]) -> str:
@@ -77,7 +83,8 @@ def from_the_hub(shared: Sequence[tuple[str, ...]]) -> Iterator[str]:
     flags, keys = dict[tuple[str, ...], list[str]](), dict[tuple[str, str], dict[str, str]]()
     for name, task in PRETRAINED.items():
         for row in flag_rows(task):
-            if row not in (flag_rows(BUILT_IN[name]) if name in BUILT_IN else shared):
+            known = flag_rows(BUILT_IN[name]) if name in BUILT_IN else ()
+            if row not in known and all(row[0] != flag for flag, *_ in shared):
                 flags.setdefault(row, []).append(f"`{name}`")
         for key, default, meaning in task.settings_type.table()[1:] if name != "embed" else ():
             keys.setdefault((key, meaning), {})[name] = spelt(default)

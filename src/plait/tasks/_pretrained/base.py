@@ -180,9 +180,10 @@ class PretrainedTask(Task[Example]):
 
     def describe(self) -> str:
         network = f"a {self.files.config['model_type']} of {self.weight_count():,} weights"
-        if (rank := getattr(self.settings, "lora", None)) is None:
-            return network
-        return f"{network}, tuned {f'by LoRA of rank {rank}' if rank else 'whole'}"
+        return network if getattr(self.settings, "lora", None) is None else f"{network}, {self.tuning()}"
+
+    def tuning(self) -> str:
+        return f"tuned by LoRA of rank {rank}" if (rank := getattr(self.settings, "lora", 0)) else "tuned whole"
 
 
 class PretrainedDescent(Descent):

@@ -101,6 +101,9 @@ class Image(Headed):
     def learner(self) -> Learner:
         return _ProbeFirst(self)
 
+    def tuning(self) -> str:
+        return "of which only the head is fitted" if self.settings.epochs == 1 else super().tuning()
+
     def size(self, example: Any) -> int:
         return 200
 
