@@ -38,6 +38,18 @@ def test_a_parser_sets_sentences_tags_and_heads(before):
             assert (token.head, token.dep_) == arc
 
 
+def test_what_an_earlier_component_has_decided_stays():
+    nlp = pipeline(MODELS / "parse-biaffine-1.plait")
+    doc = nlp.make_doc("The cat sees a dog. The dog sleeps. A cat sleeps.")
+    doc[2].is_sent_start, doc[6].is_sent_start = True, False
+    assert [sentence.start for sentence in nlp(doc).sents] == [0, 2, 10]
+    nlp = pipeline(MODELS / "tag-crf-1.plait")
+    text = "Ada sleeps ."
+    assert nlp(text).ents
+    (doc := nlp.make_doc(text)).set_ents([], blocked=[doc[:1]], default="unmodified")
+    assert not nlp(doc).ents
+
+
 def test_a_tagger_sets_entities_or_tags():
     texts = [" ".join(token for token, _ in sentence) for sentence in treebank.entities(5, 3)]
     docs = pipeline(path := MODELS / "tag-crf-1.plait").pipe(texts)
@@ -59,6 +71,8 @@ def test_a_classifier_sets_categories_and_an_embedder_a_vector(tmp_path):
     assert pipeline(path)("rain").cats == expected
     encoders.save("bert", tmp_path)
     assert np.array_equal(pipeline(tmp_path)("a cat").vector, plait.load(tmp_path).embed(["a cat"])[0])
+    doc = pipeline(tmp_path)("a cat")
+    assert np.allclose(spacy.tokens.Doc(doc.vocab).from_bytes(doc.to_bytes()).vector, doc.vector) and doc.has_vector
     assert pipeline(tmp_path, options={"labels": "cat,fog"})("a cat").cats.keys() == {"cat", "fog"}
     with pytest.raises(plait.InputError, match="no place for the answers of a model for lm"):
         pipeline(MODELS / "lm-ngram-1.plait")

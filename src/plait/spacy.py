@@ -18,6 +18,9 @@ with needs("spacy", "spacy", "plait.spacy"):
 
 __all__ = ["Component"]
 
+_OWN = {"json", "probabilities"}  # The options that choose the form of an answer.
+_BLOCKED = 3  # The `ent_iob` of a token that starts an entity, or is kept from being in one.
+
 
 @Language.factory("plait", default_config={"precision": None, "options": {}})
 class Component:
@@ -32,8 +35,12 @@ class Component:
     """
 
     def __init__(self, nlp: Language, name: str, model: str, precision: str | None, options: dict[str, Any]) -> None:
-        self.name, self.model, self.options = name, plait.load(model, precision=precision), options
-        task: Any = self.model._for_call(options)[0]
+        self.name, self.model, self.options = (
+            name,
+            plait.load(model, precision=precision),
+            {key: options[key] for key in options.keys() - _OWN},
+        )
+        task: Any = self.model._for_call(self.options)[0]
         ways = {"parse": self._parse, "tag": self._tag, "classify": self._classify, "embed": self._embed}
         if task.name not in ways or task.reader_type.inputs_are_files:
             raise InputError(f"a Doc has no place for the answers of a model for {task.name}")
@@ -63,6 +70,8 @@ class Component:
     def _embed(self, docs: Sequence[Doc]) -> None:
         for doc, vector in zip(docs, self.model.embed([doc.text for doc in docs], **self.options), strict=True):
             doc.vector = vector
+            if not doc.tensor.size:  # spaCy saves no vector, but makes one again as the mean of this.
+                doc.tensor = np.tile(vector, (len(doc), 1))
 
     def _find_entities(self, docs: Sequence[Doc]) -> None:
         """A span is widened to whole tokens. Entities that the Doc has already are kept."""
@@ -71,8 +80,15 @@ class Component:
                 doc.char_span(own["start"], own["end"], own["label"], alignment_mode="expand")
                 for own in record["spans"]
             )
-            free = [span for span in spans if span and not any(token.ent_type for token in span)]
-            doc.ents = (*doc.ents, *filter_spans(free))
+            free = [
+                span
+                for span in spans
+                if span and not any(token.ent_type or token.ent_iob == _BLOCKED for token in span)
+            ]
+            doc.set_ents(filter_spans(free), default="unmodified")
+            doc.set_ents(
+                [], outside=[doc[token.i : token.i + 1] for token in doc if not token.ent_iob], default="unmodified"
+            )
 
     def _tag(self, docs: Sequence[Doc]) -> None:
         sentences = [words for doc in docs for words in _sentences(doc, [])]
@@ -83,7 +99,9 @@ class Component:
 
     def _parse(self, docs: Sequence[Doc]) -> None:
         reader = self._task.reader_type(self._task.settings.for_call({"json": True}), self._task)
-        divided = reader.inputs(["" if doc.has_annotation("SENT_START") else doc.text for doc in docs])
+        divided = reader.inputs(
+            ["" if doc.has_annotation("SENT_START", require_complete=True) else doc.text for doc in docs]
+        )
         each = [_sentences(doc, [own[0][0] for own in text.offsets()]) for doc, text in zip(docs, divided, strict=True)]
         parsed = iter(self.model.predict([_forms(words) for sentences in each for words in sentences], **self.options))
         for doc, sentences in zip(docs, each, strict=True):
@@ -98,10 +116,17 @@ class Component:
 
 
 def _sentences(doc: Doc, starts: Sequence[int]) -> list[list[Token]]:
-    """The Doc's own or else those that start at these characters, less their white space."""
-    starts = [own.start_char for own in doc.sents] if doc.has_annotation("SENT_START") else starts
-    words = (token for token in doc if not token.is_space)
-    return [list(own) for _, own in itertools.groupby(words, lambda token: bisect.bisect(starts, token.idx))]
+    """They start at these characters, except where the Doc says for itself. White space is left out."""
+    sentences, passed, is_due = list[list[Token]](), 0, True
+    for token in doc:
+        reached = passed if token.is_space else bisect.bisect(starts, token.idx)
+        is_due |= reached > passed if token.is_sent_start is None else token.is_sent_start
+        passed = reached
+        if not token.is_space:
+            sentences += [[]] if is_due else []
+            sentences[-1].append(token)
+            is_due = False
+    return sentences
 
 
 def _forms(tokens: Sequence[Token]) -> list[str]:

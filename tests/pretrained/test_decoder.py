@@ -149,3 +149,11 @@ def test_a_real_model_agrees_too():
     ids = decoder.tokenize(TEXTS[0])
     assert_close(logits_of(decoder, ids), model(torch.tensor([ids])).logits[0].detach(), 1e-4)
     assert list(decoder.generate(ids, 8)) == greedy(model, ids, 8)
+
+
+def test_a_prompt_that_is_read_in_pieces_goes_on_as_a_whole_one(tmp_path, monkeypatch):
+    decoders.save("llama", tmp_path)
+    decoder, ids = plait.pretrained.load(tmp_path, frozen=True), list(range(1, 21))
+    whole = list(decoder.generate(ids, 9, stop=()))
+    monkeypatch.setattr("plait.pretrained._decoder._PIECE_OF_A_PROMPT", 5)
+    assert list(decoder.generate(ids, 9, stop=())) == whole and len(whole) == 9

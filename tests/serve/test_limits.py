@@ -13,6 +13,7 @@ import pytest
 
 import plait
 from fixtures.serving import MODELS, serving
+from plait import _core
 from plait._serve.worker import Worker
 from running import run
 
@@ -126,6 +127,30 @@ def test_jobs_that_wait_share_a_call_and_one_that_is_cancelled_stops():
 
     with Worker() as worker:
         asyncio.run(main(worker))
+
+
+def test_a_job_that_runs_out_of_memory_fails_alone(monkeypatch):
+    evaluate = _core.evaluate
+
+    def run_out_once():
+        monkeypatch.setattr(_core, "evaluate", evaluate)
+        raise MemoryError
+
+    def vast():
+        monkeypatch.setattr(_core, "evaluate", run_out_once)
+        return plait.sum(plait.ones(1000, 1) * plait.ones(1, 1000)).item()
+
+    async def main(worker):
+        is_free = threading.Event()
+        jobs = map(worker.result, [is_free.wait, lambda: plait.sum(plait.ones(3)).item(), vast])
+        results = asyncio.gather(*jobs, return_exceptions=True)
+        await asyncio.sleep(0)
+        is_free.set()
+        return await results
+
+    with Worker() as worker:
+        _, small, large = asyncio.run(main(worker))
+    assert small == 3 and isinstance(large, MemoryError)
 
 
 def test_python_s_call_needs_a_model():

@@ -100,6 +100,17 @@ def test_a_dropped_table_comes_back_with_its_answers(browser, address, served):
     assert found(browser, "#answer a")[0].get_attribute("download") == "tickets-answers.csv" and settled(browser)
 
 
+def test_a_table_that_cannot_be_read_brings_up_the_choices(browser, address, tmp_path):
+    (path := tmp_path / "old.csv").write_text("text\ncrème brûlée\n", encoding="cp1252")
+    choose(browser, address, "classify")
+    found(browser, "#file")[0].send_keys(str(path))
+    assert "--encoding" in found(browser, "#error:not(:empty)")[0].text
+    found(browser, "[name=encoding]")[0].send_keys("cp1252")
+    found(browser, "#file")[0].send_keys(str(path))
+    assert found(browser, "#answer td")[0].text == "crème brûlée"
+    browser.get_log("browser")
+
+
 def test_the_keyboard_alone_signs_in_asks_and_is_told_of_a_mistake(browser):
     token = base64.b64encode(os.urandom(15)).decode()
     with serving(MODELS / "trees-treelstm-1.plait", PLAIT_TOKEN=token) as (address, _):

@@ -78,6 +78,8 @@ def test_no_input_of_any_shape_is_the_server_s_fault(name, http):
         (b'{"inputs": [], "model": "nobody/nothing"}', 404, "no model 'nobody/nothing' is served"),
         (b'{"inputs": ["a"], "model": "classify", "top": 0}', 400, "top must be"),
         (b'{"inputs": ["a"], "model": "parse", "beam": 2}', 400, "no option 'beam'"),
+        (b'{"inputs": ["a"], "model": "chat", "labels": 2}', 400, "two or more different labels"),
+        (b'{"inputs": [{"text": "a"}, {"txet": "a"}], "model": "classify"}', 400, "input 2 has other keys"),
         (b'{"inputs": ["(a"], "model": "trees"}', 400, "bracket"),
         (b'{"inputs": ["AAAA"], "model": "image"}', 400, "input 1: this is not a picture"),
     ],
@@ -128,13 +130,13 @@ def test_a_table_comes_back_with_its_answers(http, served):
 
 def test_the_description_is_valid_and_has_every_route_and_option(http):
     openapi_spec_validator.validate(description := http.get("/openapi.json").json())
-    routes = {route.path for route in application([], None).routes if "." not in route.path} - {"/"}
+    routes = {route.path_format for route in application([], None).routes if "." not in route.path} - {"/"}
     assert description["paths"].keys() == routes and http.get("/health").json() == {"status": "ok"}
     assert description["components"]["schemas"]["Options"]["properties"].keys() == {"model", *OPTIONS}
 
 
 def test_openai_s_client_lists_and_embeds(client, served):
-    assert {model.id for model in client.models.list()} == set(INPUTS)
+    assert {model.id for model in client.models.list()} == set(INPUTS) and client.models.retrieve("tag").task == "tag"
     expected = opened(served, "embedder").embed(TEXTS)
     for form in {}, {"encoding_format": "float"}:
         found = client.embeddings.create(model="embedder", input=TEXTS, **form)
@@ -153,7 +155,7 @@ def test_openai_s_client_chats(client, served):
         replies = list(pool.map(said, range(8)))
     assert [reply.choices[0].message.content for reply in replies] == expected
     assert (replies[0].choices[0].finish_reason, replies[0].usage.completion_tokens) == ("length", 9)
-    *chunks, last = said(0, stream=True, stream_options={"include_usage": True})
+    *chunks, last = said(0, stream=True, stream_options={"include_usage": True}, response_format={"type": "text"})
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == expected[0] and len(chunks) > 4
     assert (chunks[-1].choices[0].finish_reason, last.usage) == ("length", replies[0].usage)
     [stopped] = said(0, stop=[stop := expected[0][5:10]]).choices
@@ -169,7 +171,7 @@ def test_openai_s_client_transcribes(client, served, tmp_path):
     def heard(name, **more):
         return client.audio.transcriptions.create(model=name, file=MODELS / "tune.flac", **more)
 
-    assert heard("transcribe").text == opened(served, "transcribe").predict([MODELS / "tune.flac"])[0]
+    assert heard("transcribe", temperature=0.0).text == opened(served, "transcribe").predict([MODELS / "tune.flac"])[0]
     opened(served, "whisper").predict(MODELS / "tune.flac", output=tmp_path / "tune.srt", language="de")
     assert heard("whisper", response_format="srt", language="de") == (tmp_path / "tune.srt").read_text(encoding="utf-8")
     verbose = heard("whisper", response_format="verbose_json", timestamp_granularities=["word"])

@@ -94,8 +94,9 @@ def _answers(own: Served, options: dict[str, Any], inputs: list[Any]) -> Iterato
         with as_files({(name := f"input {i}"): decoded(item, name) for i, item in enumerate(inputs, 1)}) as paths:
             yield from answering.answers(task, paths, chosen)
         return
-    if len({isinstance(input, dict) for input in inputs}) > 1:
-        raise InputError("if one input is an object, all must be")
+    keys = [input.keys() if isinstance(input, dict) else None for input in inputs]
+    if odd := [number for number, own in enumerate(keys, 1) if own != keys[0]]:
+        raise InputError(f"input {odd[0]} has other keys than the first; give null for a value that is missing")
     empty = itertools.repeat(dict[str, Any]())  # For empty rows at the end.
     yield from itertools.islice(itertools.chain(answering.answers(task, inputs, chosen), empty), len(inputs))
 
@@ -104,11 +105,13 @@ def _with_answers(own: Served, options: dict[str, Any], kind: str, content: byte
     task, chosen = own.model._for_call(options)
     with as_files({f"table.{kind}": content, f"answers.{kind}": b""}) as (table, answers):
         rows = list(pausing(answering.rows(task, table, chosen)))
+        if not rows:
+            raise InputError("the table has no rows under its header")
         write_table(answers, pausing(rows))
         return {
             "file": base64.b64encode(answers.read_bytes()).decode(),
             "count": len(rows),
-            "columns": list(rows[0]) if rows else [],
+            "columns": list(rows[0]),
             "rows": [list(map(cell_of, row.values())) for row in rows[:_ROWS_SHOWN]],
         }
 
@@ -131,12 +134,14 @@ async def _failed(request: Request, error: Exception) -> Response:
             return failure(404 if isinstance(error, NoSuchModel) else 400, str(error))
         case MemoryError():
             return failure(413, "there is not enough memory for this request; send less at a time")
-    return failure(500, f"plait failed with {type(error).__name__}; the server's log has the details")
+    cause = f"plait failed with {type(error).__name__}; the server's log has the details"
+    return failure(500, cause, {"Connection": "close"})  # uvicorn closes it, once it has logged the exception.
 
 
 def application(served: Sequence[Served], worker: Worker) -> Starlette:
     own, openai = _Predicting(served, worker), OpenAI(served, worker)
     gets = dict.fromkeys(_FILES, _file) | {"/health": _health, "/v1/models": openai.models}
+    gets["/v1/models/{name:path}"] = openai.model
     posts = {
         "/predict": own.predict,
         "/table": own.table,

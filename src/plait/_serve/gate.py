@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from plait._serve.messages import failure
 
+_PATIENCE = 20  # Seconds, for the next part of a body.
 _LOCAL_NAMES = "localhost", "127.0.0.1", "[::1]"
 _OPEN_PATHS = "/", "/page.js", "/views.js", "/page.css", "/health", "/openapi.json"  # They tell nothing of the models.
 
@@ -29,12 +30,14 @@ class Gate:
         self.under_way += 1
         try:
             body = bytearray()
-            while (message := await receive())["type"] == "http.request":
+            while (message := await _next_part(receive))["type"] == "http.request":
                 body += message.get("body", b"")
                 if len(body) > self.most_bytes:
                     return await self._too_large()(scope, receive, send)
                 if not message.get("more_body"):
                     return await self._while_connected(scope, bytes(body), receive, send)
+            if message["type"] == "stalled":
+                await failure(408, "the rest of the body did not come", {"Connection": "close"})(scope, receive, send)
         finally:
             self.under_way -= 1
 
@@ -72,3 +75,11 @@ class Gate:
         finally:
             answering.cancel()
             leaving.cancel()
+
+
+async def _next_part(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            return await receive()
+    except TimeoutError:
+        return {"type": "stalled"}

@@ -26,7 +26,11 @@ _SAMPLING = {
     "max_tokens": "max_length", "max_completion_tokens": "max_length",
 }  # fmt: skip
 # plait has no other values of these, and clients often send them.
-_NEUTRAL = {"n": 1, "frequency_penalty": 0, "presence_penalty": 0, "logprobs": False, "tools": [], "store": False}
+_NEUTRAL_FOR_CHATS = {
+    "n": 1, "frequency_penalty": 0, "presence_penalty": 0, "logprobs": False, "logit_bias": {}, "store": False,
+    "tools": [], "tool_choice": "none", "response_format": {"type": "text"},
+}  # fmt: skip
+_NEUTRAL_FOR_SOUND = {"temperature": "0", "stream": "false", "prompt": ""}
 _TRANSCRIPTS = "json", "text", "verbose_json", "srt", "vtt"
 _MOST_JOINED = 64  # Texts.
 
@@ -38,6 +42,9 @@ class OpenAI:
 
     async def models(self, request: Request) -> Response:
         return reply({"object": "list", "data": [own.description() for own in self.served]})
+
+    async def model(self, request: Request) -> Response:
+        return reply(chosen(self.served, request.path_params["name"]).description())
 
     async def embeddings(self, request: Request) -> Response:
         fields = await fields_of(request, ["input"], ["model", "encoding_format", "user"])
@@ -57,10 +64,8 @@ class OpenAI:
         return reply({"object": "list", "data": data, "model": own.name, "usage": usage})
 
     async def chat(self, request: Request) -> Response:
-        others = ["model", "stream", "stream_options", "stop", "user", *_SAMPLING, *_NEUTRAL]
-        fields = await fields_of(request, ["messages"], others)
-        if asked := [key for key, neutral in _NEUTRAL.items() if fields.get(key, neutral) != neutral]:
-            raise InputError(f"plait does not implement {asked[0]}, so leave that out")
+        others = ["model", "stream", "stream_options", "stop", "user", *_SAMPLING, *_NEUTRAL_FOR_CHATS]
+        _check_neutral(fields := await fields_of(request, ["messages"], others), _NEUTRAL_FOR_CHATS)
         chat = _Chat(chosen(self.served, fields.get("model")), fields)
         if fields.get("stream"):
             pieces = self.worker.stream(chat.pieces)
@@ -72,7 +77,9 @@ class OpenAI:
 
     async def transcription(self, request: Request) -> Response:
         async with request.form() as form:
-            fields = checked(form, ["file"], ["model", "language", "response_format", "timestamp_granularities[]"])
+            others = ["model", "language", "response_format", "timestamp_granularities[]", *_NEUTRAL_FOR_SOUND]
+            fields = checked(form, ["file"], others)
+            _check_neutral({key: str(own).removesuffix(".0") for key, own in fields.items()}, _NEUTRAL_FOR_SOUND)
             if not isinstance(fields["file"], UploadFile):
                 raise InputError("file must be an upload; the server opens no path or address")
             content = await fields["file"].read()
@@ -88,6 +95,11 @@ class OpenAI:
                 return own.model.predict(paths, json=kind not in ("json", "text"), **options)[0]
 
         return _transcript(await self.worker.result(transcribed), kind)
+
+
+def _check_neutral(fields: dict[str, Any], neutral: dict[str, Any]) -> None:
+    if asked := [key for key, value in neutral.items() if fields.get(key, value) != value]:
+        raise InputError(f"plait does not implement {asked[0]}, so leave that out")
 
 
 def _embedded(own: Served, texts: list[str]) -> Iterator[tuple[Any, int]]:
@@ -117,7 +129,7 @@ class _Chat:
         self.stops = stops if isinstance(stops := fields.get("stop", []), list) else [stops]
         if not all(isinstance(stop, str) and stop for stop in self.stops):
             raise InputError("stop must be a text, or a list of them")
-        self.tells_usage = fields.get("stream_options") == {"include_usage": True}
+        self.tells_usage = isinstance(asked := fields.get("stream_options"), dict) and asked.get("include_usage")
         self.heading = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": served.name}
         self.usage, self.finish_reason = dict[str, int](), "stop"
 
@@ -150,9 +162,13 @@ class _Chat:
             )
 
         yield event({"role": "assistant", "content": first})
-        async for piece in rest:
-            if piece:
-                yield event({"content": piece})
+        try:
+            async for piece in rest:
+                if piece:
+                    yield event({"content": piece})
+        except MemoryError:
+            yield event(None, error={"message": "there is not enough memory", "type": "server_error"})
+            return
         yield event({}, self.finish_reason)
         if self.tells_usage:
             yield event(None, usage=self.usage)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from plait._engine.runtime.mapping import OpenMap, yield_to_other_calls
+from plait._errors import InputError
 
 Item = TypeVar("Item")
 
@@ -81,6 +82,7 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             while self._waiting and batches.has_room:
                 if batch := self._next_batch():
                     batches.start(batch, functools.partial(self._answer, batch))
+            batches.resume()
             batches.step()
 
     def _next_batch(self) -> tuple[_Job, ...]:
@@ -102,7 +104,8 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             if len(batch) > 1:
                 self._waiting.extendleft(_Job(job.work, job.inputs, None, job.future) for job in batch)
                 return
-            outcomes = [error]
+            # Its frames would keep the tensors that it has asked for. Only a fault of plait's needs them, for the log.
+            outcomes = [error.with_traceback(None) if isinstance(error, MemoryError | InputError) else error]
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             batch[0].future.get_loop().call_soon_threadsafe(_settle, batch, outcomes)
 

@@ -22,6 +22,7 @@ from plait.pretrained._tokenizer import Tokenizer
 Cache = tuple[Tensor, ...]  # For each layer, `[subwords, heads of keys and then of values, size]`.
 
 _ROWS_OF_LOGITS = 64  # of one text, at a time
+_PIECE_OF_A_PROMPT = 256
 
 
 class Layer(nn.Module, ABC):
@@ -114,7 +115,12 @@ class Decoder(nn.Module):
         """
         unread, cache, stop = list(ids) or [self.start], Cache(), self.ends if stop is None else stop
         self._check_length(len(unread))
-        for _ in range(min(max_length, self.window + 1 - len(unread))):
+        steps = min(max_length, self.window + 1 - len(unread))
+        while steps and len(unread) > _PIECE_OF_A_PROMPT:
+            with plait.no_grad():
+                cache, unread = self(unread[:_PIECE_OF_A_PROMPT], cache)[1], unread[_PIECE_OF_A_PROMPT:]
+                cache[-1][0, 0, 0].item()  # Other calls of a map get their turn, and the piece's arrays are freed.
+        for _ in range(steps):
             with plait.no_grad():
                 states, cache = self(unread, cache)
                 logits = _last_logits(states, self._output_weight)

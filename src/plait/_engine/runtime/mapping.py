@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from plait import _core
 from plait._engine.modes import Stream, mix, modes
 from plait._engine.runtime.interleaving import Interleaving
+from plait._system import memory_limit
 
 if TYPE_CHECKING:
     from greenlet import greenlet
@@ -138,11 +139,13 @@ class OpenMap:
 
     def __init__(self) -> None:
         self.calls: dict[Hashable, greenlet] = {}
-        self._memory = _Memory()
+        self._asked: dict[Hashable, int] = {}  # the floats that each has added to the next evaluation
+        self._most_held = memory_limit() // 4
 
     @property
     def has_room(self) -> bool:
-        return not self.calls or (len(self.calls) < _MOST_IN_FLIGHT and not self._memory.is_full)
+        is_full = 4 * sum(self._asked.values()) > _MOST_BYTES or _core.memory_use()[0] > self._most_held
+        return not self.calls or (len(self.calls) < _MOST_IN_FLIGHT and not is_full)
 
     def start(self, name: Hashable, function: Callable[[], None]) -> None:
         """Runs it until it asks for a value."""
@@ -154,25 +157,35 @@ class OpenMap:
                 function()
             finally:
                 del self.calls[name]
+                self._asked.pop(name, None)
 
-        self._memory = self._memory if self.calls else _Memory()
-        self.calls[name] = started = greenlet(call)
-        started.gr_context = copy_context()
-        started.switch()
+        self.calls[name] = greenlet(call)
+        self.calls[name].gr_context = copy_context()
+        self._resume(name)
 
     def cancel(self, name: Hashable) -> None:
         _cancel([self.calls[name]])
 
     def step(self) -> None:
-        """Computes what they all wait for, and runs each until it asks again. A failure is raised in every one."""
+        """Computes what they all wait for. If that fails, the exception goes to the one that asked for most."""
         try:
             _core.evaluate()
         except Exception as error:
-            for call in list(self.calls.values()):
-                call.throw(error)
-        self._memory.note_evaluation()
-        for call in list(self.calls.values()):
-            call.switch()
+            if self._asked:
+                self.calls[max(self._asked, key=self._asked.__getitem__)].throw(error.with_traceback(None))
+        else:
+            self._asked.clear()
+
+    def resume(self) -> None:
+        """Runs each whose values have been computed, until it asks again."""
+        for name in [name for name in self.calls if name not in self._asked]:
+            self._resume(name)
+
+    def _resume(self, name: Hashable) -> None:
+        before = _core.floats_recorded()
+        self.calls[name].switch()
+        if name in self.calls:
+            self._asked[name] = _core.floats_recorded() - before
 
 
 def _cancel(map_calls: Iterable[greenlet]) -> None:

@@ -82,7 +82,7 @@ async function chat(content) {
     const events = (unread + piece).split("\n\n");
     unread = events.pop();
     for (const event of events.filter((own) => own.startsWith("data: {")))
-      reply.append(JSON.parse(event.slice("data: ".length)).choices[0].delta.content ?? "");
+      reply.append(JSON.parse(event.slice("data: ".length)).choices[0]?.delta.content ?? "");
   }
   messages = [...asked, { role: "assistant", content: reply.textContent }];
 }
@@ -99,7 +99,13 @@ const encoded = (file) =>
     Object.assign(new FileReader(), { onload: (event) => resolve(event.target.result), onerror: reject }).readAsDataURL(file));
 
 async function answerTable(file, format) {
-  const found = await (await request("table", { file: await encoded(file), format, ...zeroShot() })).json();
+  const said = [...part("reading").querySelectorAll("input")].filter((box) => box.value).map((box) => [box.name, box.value]);
+  const body = { file: await encoded(file), format, ...Object.fromEntries(said), ...zeroShot() };
+  const response = await request("table", body).catch((error) => {
+    Object.assign(part("reading"), { hidden: false, open: true });
+    throw error;
+  });
+  const found = await response.json();
   const bytes = Uint8Array.from(atob(found.file), (letter) => letter.charCodeAt(0));
   const download = file.name.replace(/\.\w+$/, `-answers.${format}`), href = URL.createObjectURL(new Blob([bytes]));
   const link = element("a", { href, download }, `Download ${download}, with all ${found.count.toLocaleString()} rows`);
