@@ -35,7 +35,7 @@ NOT_MADE_BY_USERS = {
 
 # The other methods of these classes serve plait's training loop, and are not for the author of a task.
 ONLY_MEMBERS = {
-    "Task": "create loss answer batch_loss predict learner describe size printed records cell labels_known "
+    "Task": "create loss answer batch_loss predict learner describe size printed records cell table_rows labels_known "
     "grown_config adopt word_vectors",
     "Reader": "read convert read_inputs convert_inputs input_of flaw labels stratum needs_dev collect amount tally",
     "Settings": "",

@@ -204,3 +204,15 @@ def test_what_cannot_be_done_is_refused(command, message, tmp_path):
     plait.train("classify", TRAIN, arch="linear", output=tmp_path / "own")
     status, _, errors = run(tmp_path, command)
     assert status == 2 and message in errors
+
+
+def test_a_regression_stays_one_and_an_export_keeps_its_thresholds(tmp_path):
+    options = {"base": save("bert", tmp_path / "base"), "epochs": 1}
+    measured = plait.train("classify", [(text, len(text) / 7) for text, _ in TRAIN], **options)
+    assert plait.train("classify", [("a", 2.0), ("b", 2.5), ("c", 3.5)], base=measured, epochs=1).labels == []
+    lists = [(text, [topic, *["long"] * (len(text) > 30)]) for text, topic in TRAIN]
+    model = plait.train("classify", lists, **options)
+    model._task.targets.thresholds[:] = 0.2, 0.3, 0.4, 0.01
+    model.export(tmp_path / "out", "transformers")
+    assert plait.load(tmp_path / "out").predict(list(dict(lists))) == model.predict(list(dict(lists)))
+    assert plait.load(tmp_path / "out")._task.targets.thresholds.tolist() == [0.2, 0.3, 0.4, 0.01]

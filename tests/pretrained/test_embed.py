@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from huggingface_hub import try_to_load_from_cache
 from sentence_transformers import SentenceTransformer, util
@@ -83,3 +84,9 @@ def test_minilm_in_each_precision():
     rounded = model.embed(texts, precision="int8")
     assert 0.995 < np.sum(rounded * expected, axis=1).min() < 0.999999
     np.testing.assert_array_equal(model.embed(texts[2:3], precision="int8"), rounded[2:3])
+
+
+def test_data_frames_are_searched(tmp_path):
+    encoders.save("bert", tmp_path)
+    corpus, queries = pd.DataFrame({"text": ["a cat", "the fog"]}), pd.DataFrame({"id": [1], "query": ["the fog"]})
+    assert plait.load(tmp_path).search(corpus, queries)[0]["hits"][0]["line"] == 2

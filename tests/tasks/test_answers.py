@@ -131,3 +131,12 @@ def test_several_files_are_learnt_from_and_scored_as_one(tmp_path):
     assert run(tmp_path, "train classify parts/a.tsv parts/b.jsonl --arch linear -o model")[0] == 0
     assert json.loads(run(tmp_path, "evaluate model parts --json")[1]) == whole
     assert "is being read" in run(tmp_path, "train classify parts/a.tsv parts/b.jsonl -o parts/b.jsonl --overwrite")[2]
+
+
+def test_a_table_has_a_row_for_each_word_s_surprisal_and_names_a_lone_picture(tmp_path):
+    plait.load(released("lm")).predict([{"item": 7, "text": "the cat"}], words=True, output=tmp_path / "words.csv")
+    header, *rows = rows_in(tmp_path / "words.csv")
+    assert header == ["item", "text", "position", "word", "surprisal", "unknown"]
+    assert [row[:4] for row in rows[:2]] == [["7", "the cat", "1", "the"], ["7", "the cat", "2", "cat"]]
+    plait.load(released("image")).predict(MODELS / "bar0.png", output=tmp_path / "picture.csv")
+    assert [row[0] for row in rows_in(tmp_path / "picture.csv")] == ["file", str(MODELS / "bar0.png")]

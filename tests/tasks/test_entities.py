@@ -49,6 +49,10 @@ EXPORTS = {
         "answer": "accept",
     },
     "doccano": lambda text, spans: {"id": 1, "text": text, "label": spans},
+    "named_control": lambda text, spans: {
+        "text": text,
+        "ner": [{"start": a, "end": b, "labels": [label]} for a, b, label in spans],
+    },
     "label_studio": of_label_studio,
     "tokens": of_tokens,
 }
@@ -116,3 +120,16 @@ def test_a_span_that_does_not_fit_its_text_is_refused(span, cause, tmp_path):
     )
     with pytest.raises(plait.InputError, match=f"bad.jsonl.*2.*{cause}"):
         plait.train("tag", tmp_path / "bad.jsonl")
+
+
+def test_texts_with_no_span_at_all_are_refused():
+    with pytest.raises(plait.InputError, match="none of the texts has a span"):
+        plait.train("tag", [{"text": "Anna", "found": "PER"}])
+
+
+def test_a_threshold_leaves_out_the_less_certain_span(tagger):
+    model = plait.load(tagger)
+    worse, better = sorted(model.predict([TEXT], json=True)[0]["spans"], key=lambda span: span["confidence"])
+    options = {"threshold": (worse["confidence"] + better["confidence"]) / 2, "input": "lines"}
+    assert model.predict([TEXT], json=True, **options)[0]["spans"] == [better]
+    assert {tag[2:] for _, tag in model.predict([TEXT], **options)[0]} == {"", better["label"]}

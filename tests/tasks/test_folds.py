@@ -37,6 +37,25 @@ def test_changed_labels_come_first_and_the_mean_is_that_of_the_folds(tmp_path):
     assert all(np.ptp([shares[label, fold] for fold in "12345"]) <= 1 for label in labelled.TOPICS)
 
 
+def test_the_columns_of_several_files_are_matched_by_name(tmp_path):
+    frame = pd.DataFrame(labelled.remarks(60, 1), columns=["text", "label"]).assign(user=np.arange(60) % 4)
+    frame[:30].to_csv(tmp_path / "a.csv", index=False)
+    frame[30:].assign(extra="x").iloc[:, ::-1].rename(columns=str.title).to_csv(tmp_path / "b.csv", index=False)
+    assert run(tmp_path, "crossvalidate classify a.csv b.csv --arch linear --folds 2 --group user -o out.csv")[0] == 0
+    rows = rows_in(tmp_path / "out.csv")
+    assert sorted((row["text"], row["label"], int(row["user"])) for row in rows) == sorted(map(tuple, frame.values))
+    assert Counter((row["file"], row["Extra"]) for row in rows) == {("a.csv", ""): 30, ("b.csv", "x"): 30}
+
+
+def test_the_examples_of_a_folder_are_named(tmp_path):
+    for i, (text, label) in enumerate(labelled.remarks(12, 1)):
+        (tmp_path / "data" / label).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "data" / label / f"{i}.txt").write_text(text, encoding="utf-8")
+    plait.crossvalidate("classify", tmp_path / "data", folds=2, arch="linear", output=tmp_path / "out.csv")
+    rows = rows_in(tmp_path / "out.csv")
+    assert all(row["file"].startswith(f"{row['label']}/") for row in rows) and len(rows) == 12
+
+
 def test_a_group_stays_in_one_fold(tmp_path):
     frame = pd.DataFrame(labelled.plants(120, 1)).assign(field=np.arange(120) % 7)
     plait.crossvalidate("table", frame, label="kind", folds=3, group="field", arch="linear", output=tmp_path / "o.csv")

@@ -122,7 +122,7 @@ def test_a_model_remembers_its_columns(tmp_path, arch):
     plait.train("tag", tmp_path / "train.txt", output=tmp_path / "model", **options)
     model = plait.load(tmp_path / "model")
     scores = model.evaluate(tmp_path / "train.txt")
-    assert list(scores) == ["accuracy"] and scores["accuracy"] > 95
+    assert list(scores) == ["accuracy", "calibration_error"] and scores["accuracy"] > 95
     with pytest.raises(plait.InputError, match=r"never saw any of the data's labels \('O'\)"):
         model.evaluate(tmp_path / "train.txt", tag_column=4)
     assert model.predict(tmp_path / "train.txt")[0][-1][1] == "PUNCT"

@@ -36,6 +36,8 @@ SAVED = {
     "lists.jsonl": lambda pairs: [json.dumps({"text": text, "labels": own}) for text, own in pairs],
     "commas.tsv": lambda pairs: ["text\tlabel", *(f"{text}\t{','.join(own)}" for text, own in pairs)],
     "semicolons.csv": lambda pairs: ["text,label", *(f"{text},{'; '.join(own)}" for text, own in pairs)],
+    "arrays.csv": lambda pairs: ["text,label", *(f"{text},{np.array(own)}" for text, own in pairs)],
+    "pandas.tsv": lambda pairs: ["text\tlabel", *(f"{text}\t{own}" for text, own in pairs)],
     "fasttext.txt": lambda pairs: [" ".join([*(f"__label__{x}" for x in own), text]) for text, own in pairs],
     "marks.csv": lambda pairs: [
         ",".join(["text", *TOPICS]),
@@ -145,3 +147,27 @@ def test_a_table_reads_free_text_word_by_word(tmp_path):
         "weather",
         "small",
     ]
+
+
+def test_a_table_has_several_labels_too():
+    rows = [
+        {"x": x, "y": y, "label": ",".join(["east"] * (x > 0) + ["north"] * (y > 0)) or "neither"}
+        for x, y in np.random.default_rng(0).normal(size=(300, 2)).tolist()
+    ]
+    model = plait.train("table", rows, epochs=20, hidden_size=16)
+    assert list(map(sorted, model.predict([{"x": 2, "y": 2}, {"x": 2, "y": -2}]))) == [["east", "north"], ["east"]]
+
+
+def test_the_top_labels_change_no_confidence_and_have_a_column(tmp_path):
+    model, texts = plait.train("classify", mixed(200, 1), arch="linear"), ["all about soup and fog"]
+    assert model.predict(texts, json=True, top=1)[0]["confidence"] == model.predict(texts, json=True)[0]["confidence"]
+    model.predict(texts, top=2, explain=True, output=tmp_path / "out.jsonl")
+    row = json.loads((tmp_path / "out.jsonl").read_text())
+    assert row["top"].count("=") == 2 and "soup=" in row["explain"]
+
+
+def test_a_base_of_one_class_is_refused_for_lists_and_measurements():
+    base = plait.train("classify", labelled.remarks(60, 1), arch="linear")
+    for data, kind in (mixed(60, 1), "several labels"), ([(a, score) for a, _, score in alike(60, 1)], "measurements"):
+        with pytest.raises(plait.InputError, match=f"the data has {kind}"):
+            plait.train("classify", data, base=base)

@@ -12,7 +12,7 @@ from plait._training.reader import Data
 from plait._training.settings import Settings
 from plait._training.task import Task
 from plait.formats._messages import refusal
-from plait.formats._paths import FilePath, name_of, suffix_of
+from plait.formats._paths import FilePath, is_path, name_of, suffix_of
 from plait.formats._subtitles import SUBTITLE_SUFFIXES, write_subtitles
 from plait.formats._tables.cells import is_filled
 from plait.formats._tables.sheet import RowCopy
@@ -51,11 +51,18 @@ def rows(task: Task[Any], data: Data, options: Settings) -> Iterator[Row]:
     for file, source in _sources(task, data, options):
         copy = RowCopy()
         for input, record in task.answered(source, replace(options, json=True), copy):
-            origin = _origin(file, input)
-            cells = next_row(copy) if copy.names else {} if origin and not file else {"text": text_of(input)}
-            yield with_columns(cells, **origin, **predicted(task, record))
+            origin = _origin(file or _medium(task, source, copy, input), input)
+            has_text = not (origin and (not file or task.reader_type.inputs_are_files))
+            cells = next_row(copy) if copy.names else {"text": text_of(input)} if has_text else {}
+            yield from (with_columns(cells, **origin, **added) for added in task.table_rows(record, options))
         for _ in range(max((i for i, cells in enumerate(copy.rows, 1) if is_filled(cells)), default=0)):
-            yield with_columns(next_row(copy), **_origin(file, None), **predicted(task, None))  # Such as totals.
+            yield with_columns(next_row(copy), **_origin(file, None), **task.table_rows(None, options)[0])  # Totals.
+
+
+def _medium(task: Task[Any], source: Data, copy: RowCopy, input: Any) -> str:
+    """The name of a lone picture or recording."""
+    is_lone = task.reader_type.inputs_are_files and not copy.names and not getattr(input, "name", None)
+    return name_of(source) if is_lone and is_path(source) else ""
 
 
 def next_row(copy: RowCopy) -> Row:
@@ -70,11 +77,6 @@ def text_of(input: Any) -> str:
     """Nothing, for such as a picture."""
     text = getattr(input, "text", "" if isinstance(input, tuple) and not hasattr(input, "nodes") else input)
     return "" if text is None else " ".join(map(str, text)) if isinstance(text, list) else str(text)
-
-
-def predicted(task: Task[Any], record: dict[str, Any] | None) -> dict[str, Any]:
-    confidence = record and record.get("confidence")
-    return {"prediction": task.cell(record) if record else None, "confidence": confidence and round(confidence, 6)}
 
 
 def with_columns(row: Row, **added: Any) -> Row:

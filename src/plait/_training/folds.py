@@ -12,7 +12,7 @@ import numpy as np
 
 import plait
 from plait._errors import InputError
-from plait._training.answering import next_row, predicted, text_of, with_columns
+from plait._training.answering import next_row, text_of, with_columns
 from plait._training.data import Read
 from plait._training.metric import total
 from plait._training.model import Model
@@ -20,8 +20,9 @@ from plait._training.reader import Data, Reader
 from plait._training.scores import overall
 from plait._training.settings import unknown
 from plait._training.start import Start
+from plait.formats._paths import is_path, name_of
 from plait.formats._tables.cells import name_key
-from plait.formats._tables.sheet import RowCopy
+from plait.formats._tables.sheet import Columns, RowCopy
 from plait.formats._tables.writing import Row, write_table
 
 # Student's t for a 95% interval, by degrees of freedom from 1. Past these it is 1.96 + 2.7 / degrees, within 0.01.
@@ -37,10 +38,8 @@ class Folds:
         )
         if not reader.can_score_its_examples:
             raise InputError(f"{start.task_type.name} is scored on other data than it learns from, so it has no folds")
-        reader.base, reader.copy = start.base, (copy := RowCopy())
-        read = [(example, next_row(copy) if copy.rows else None) for example in reader.examples(data)]
-        has_rows = not copy.rows and all(row for _, row in read)
-        usable = [(example, row if has_rows else None) for example, row in read if not reader.flaw(example)]
+        reader.base = start.base
+        usable = [(example, row) for example, row in _with_rows(reader, data) if not reader.flaw(example)]
         self.examples, self.rows = [example for example, _ in usable], [row for _, row in usable]
         groups: Sequence[Hashable] = range(len(usable)) if group is None else self._cells(group)
         if not 2 <= count <= len(set(groups)):
@@ -50,18 +49,35 @@ class Folds:
         self.count, self.numbers = count, _dealt(groups, strata, count, np.random.default_rng(reader.options.seed))
 
     def _cells(self, column: str) -> list[str]:
-        if not self.rows or self.rows[0] is None:
+        names = list(self.rows[0]) if self.rows else []
+        if not names:
             raise InputError("--group names a column, so the data must be a table with a row for each example")
-        names = list(self.rows[0])
         named = [name for i, name in enumerate(names, 1) if name_key(column) in (name_key(name), str(i))]
         if not named:
             raise unknown("column", column, names)
-        return [row[named[0]].strip() for row in self.rows if row]
+        return [row[named[0]].strip() for row in self.rows]
 
     def apart_from(self, fold: int) -> Read:
         rest = Read(example for example, number in zip(self.examples, self.numbers, strict=True) if number != fold)
         rest.columns = self.reader.columns
         return rest
+
+
+def _with_rows(reader: Reader[Any], data: Data) -> list[tuple[Any, Row]]:
+    """Every row has the columns of all the files, as the first to have each spells it. Other data has empty rows."""
+    files, names = reader.files_in(data, labelled=True), dict[str, str]()
+    read: list[tuple[Any, dict[str, Any], dict[str, str]]] = []
+    columns = reader.columns
+    for file in files or [data]:
+        reader.columns, reader.copy = Columns(), (copy := RowCopy())
+        found = [(example, next_row(copy) if copy.rows else {}) for example in reader.examples(file)]
+        columns = columns if read else reader.columns  # A model remembers those of the first.
+        has_rows = not copy.rows and all(row for _, row in found)
+        for example, row in found:
+            cells = {names.setdefault(name_key(name) or name, name): row[name] for name in row if has_rows}
+            read.append((example, cells, {"file": name_of(file)} if files and is_path(file) else {}))
+    reader.columns, empty = columns, dict.fromkeys(names.values(), "")
+    return [(example, with_columns(empty | cells, **origin) if names else {}) for example, cells, origin in read]
 
 
 def _dealt(
@@ -108,13 +124,13 @@ def crossvalidated(folds: Folds, train: Callable[[Read], Model], output: Path | 
     return {key: value for name in names for key, value in _with_interval(name, [own[name] for own in each]).items()}
 
 
-def _rows(reader: Reader[Any], examples: Sequence[Any], rows: Sequence[Row | None], fold: int) -> Iterator[Row]:
+def _rows(reader: Reader[Any], examples: Sequence[Any], rows: Sequence[Row], fold: int) -> Iterator[Row]:
     task, inputs = reader.task, list(map(reader.input_of, examples))
     records = task.over_groups(lambda group: task.records(group, reader.options), inputs)
     for example, input, row, record in zip(examples, inputs, rows, records, strict=True):
         own = {"file": name} if (name := getattr(input, "name", None)) else {"text": text_of(input)}
-        own |= {"label": example.label} if hasattr(example, "label") else {}
-        yield with_columns(row or own, **predicted(task, record), fold=fold + 1)
+        label = {"label": example.label} if hasattr(example, "label") else {}
+        yield with_columns(row or own | label, **task.table_rows(record, reader.options)[0], fold=fold + 1)
 
 
 def _with_interval(name: str, values: Sequence[float]) -> dict[str, float]:

@@ -146,7 +146,8 @@ class Model:
         given = {**given, "precision": (precision := self._precision_of(given))}
         task = self._once(precision, self._task.at)
         if (labels := given.pop("labels", None)) is not None:
-            task = task.labeller(_listed(labels), given.pop("prompt", None)).eval()
+            prompt = given.pop("prompt", None)
+            task = task.labeller(_listed(labels), prompt and str(prompt)).eval()
         return task, task.settings.for_call(given)
 
     def _for_embedding(self, given: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -176,7 +177,8 @@ def _not_a_text(data: Data) -> Data:
 
 
 def _listed(labels: Any) -> list[str]:
-    listed = [str(label).strip() for label in (labels.split(",") if isinstance(labels, str) else labels)]
+    given = labels.split(",") if isinstance(labels, str) else labels if isinstance(labels, Iterable) else ()
+    listed = [str(label).strip() for label in given]
     if len(set(listed)) < max(2, len(listed)) or not all(listed):
         raise InputError(f"--labels takes two or more different labels, such as sport,politics, not {labels!r:.60}")
     return listed

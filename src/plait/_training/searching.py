@@ -36,7 +36,7 @@ def write_array(path: FilePath, rows: Iterable[Array], width: int) -> None:
 
 def nearest(embedder: Any, corpus: Data, queries: Data, options: Any) -> Iterator[dict[str, Any]]:
     """For each query, the `hits`. The options about columns are the corpus's, and a prompt is the queries'."""
-    if corpus == queries == "-":
+    if all(isinstance(data, str) and data == "-" for data in (corpus, queries)):
         raise InputError("the queries come from standard input, so name a file as the corpus")
     of_corpus = replace(options, json=False, prompt=embedder.prompt_for("document", "passage", "corpus"))
     files = embedder.reader_type(of_corpus, embedder).files_in(corpus, labelled=False)

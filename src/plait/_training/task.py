@@ -105,6 +105,13 @@ class Task(nn.Module, ABC, Generic[Example]):
         """What stands for one of those in a table's column `prediction`."""
         return next(iter(record.values()))
 
+    def table_rows(self, record: dict[str, Any] | None, options: Any) -> list[dict[str, Any]]:
+        """What `-o` adds to an input's row, which is repeated if there are several. An empty row has no record."""
+        confidence = record and record.get("confidence")
+        return [
+            {"prediction": self.cell(record) if record else None, "confidence": confidence and round(confidence, 6)}
+        ]
+
     def labels_known(self) -> list[Any]:
         """What `Model.labels` gives."""
         return []

@@ -66,8 +66,15 @@ def annotation_of(item: Mapping[str, Any]) -> Marked | list[tuple[str, str]] | N
     if item.get("answer", "accept") != "accept":
         return None
     text = item["text" if "text" in item else "data"]
-    spans: list[Any] = next((item[key] for key in _SPAN_KEYS if isinstance(item.get(key), list)), [])
+    others = [key for key in item if key not in ("tokens", "words") and _holds_spans(item[key])]
+    spans: list[Any] = next((item[key] for key in (*_SPAN_KEYS, *others) if isinstance(item.get(key), list)), [])
     return Marked(text, [_span(text, span) for span in spans], [(own["start"], own["end"]) for own in tokens])
+
+
+def _holds_spans(value: Any) -> bool:
+    """Label Studio names them as its user named the control."""
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, Mapping) and "start" in first and not first.keys().isdisjoint(["label", "labels"])
 
 
 def _tagged(tokens: list[str], tags: list[Any] | None) -> list[tuple[str, str]]:

@@ -19,7 +19,15 @@ from plait.formats._folders import files_of_kind, labelled_files
 from plait.formats._images import Pixels
 from plait.formats._paths import is_path
 from plait.formats._tables.cells import Exact, as_pair
-from plait.tasks._shared.classifier import ACTIVATIONS, Case, CaseReader, Classifier, ClassifierSettings, label_of
+from plait.tasks._shared.classifier import (
+    ACTIVATIONS,
+    Case,
+    CaseReader,
+    Classifier,
+    ClassifierSettings,
+    label_of,
+    named_by_files,
+)
 from plait.tasks._shared.pictures.augmentation import distorted
 from plait.tasks._shared.pictures.layout import ImageSize, Layout
 from plait.tasks._shared.targets import Classes
@@ -98,7 +106,8 @@ class PictureReader(CaseReader):
         if not is_path(source) or not os.path.isdir(source):
             return self.convert(_images.read_labelled_idx(source))
         files = labelled_files(source)
-        return self.convert((file if _images.is_picture(file) else None, Exact(label)) for file, label in files)
+        cases = self.convert((file if _images.is_picture(file) else None, Exact(label)) for file, label in files)
+        return named_by_files(cases, source)
 
     def convert(self, items: Iterable[Any]) -> Iterator[Case]:
         for picture, label in (as_pair(item, "a picture and its label") for item in items):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +12,11 @@ from plait import Tensor
 from plait._errors import InputError
 from plait._training.learner import Learner
 from plait._training.task import Task
+from plait.formats._tables.numbers import is_number
 from plait.formats._texts import parts_of
 from plait.pretrained._files import Files
 from plait.pretrained._heads import TEXTS, labeller_in, labels_of, with_head
+from plait.pretrained._tuning import export
 from plait.pretrained._weights import Blueprint
 from plait.tasks._builtin.classify.explaining import TextClassifier
 from plait.tasks._builtin.classify.inputs import ClassifyOptions, TextReader, gather_targets
@@ -25,6 +28,7 @@ from plait.tasks._shared.multilabel import Labels
 from plait.tasks._shared.probe import fit_probe, spelt_out, vectors_of, with_names
 from plait.tasks._shared.targets import Classes, Quantity
 
+_THRESHOLDS = "label_thresholds"  # plait's own key of a `config.json`.
 _MOST_PROBED = 4_000  # Of more examples, an even sample gives a network its first head.
 
 
@@ -36,7 +40,8 @@ class Headed(PretrainedTask[Case], Classifier):
         """A lone output is a logit, unless it is said to be a number."""
         labels, problem = labels_of(files), files.config.get("problem_type")
         if problem == "multi_label_classification":
-            return {"targets": {"labels": labels, "separator": ""}}
+            thresholds = [files.config.get(_THRESHOLDS, {}).get(label, 0.5) for label in labels]
+            return {"targets": {"labels": labels, "separator": "", "thresholds": thresholds}}
         if len(labels) == 1:
             return {"targets": {"mean": 0, "scale": 1, "is_logit": problem != "regression"}}
         if problem == "regression":
@@ -64,6 +69,13 @@ class Headed(PretrainedTask[Case], Classifier):
 
     def describe(self) -> str:
         return f"{self.targets.describe()}, {super().describe()}"
+
+    def export_folder(self, folder: Path) -> None:
+        files = self.files
+        if isinstance(self.targets, Labels):
+            thresholds = dict(zip(self.targets.labels, self.targets.thresholds.tolist(), strict=True))
+            files = files.changed(files.weights().arrays, files.adapters, **{_THRESHOLDS: thresholds})
+        export(self.blueprint(files), folder)
 
     def features(self, x: Any) -> Tensor:
         raise NotImplementedError
@@ -113,6 +125,10 @@ class Classify(Headed, ReadingText, TextClassifier):
         cls, files: Files, earlier: Mapping[str, Any], settings: Any, examples: Sequence[Case]
     ) -> dict[str, Any]:
         labels = [case.label for case in examples]
+        old = targets_of(earlier["targets"]) if earlier else None
+        is_regression = isinstance(old, Quantity) and not old.is_logit and settings.objective != "classification"
+        if is_regression and all(map(is_number, set(labels))):  # However few, they are more of the base's numbers.
+            return {"targets": earlier["targets"], "is_new": False}
         is_one_more = len(set(labels)) == 1 and "base" in earlier
         return cls.config_with(
             {"labels": labels[:1]} if is_one_more else gather_targets(examples, settings), earlier, labels

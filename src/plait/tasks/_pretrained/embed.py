@@ -15,6 +15,7 @@ from plait._training.settings import EMBEDDING, SEARCHING, TextOptions, option
 from plait._training.task import Task
 from plait.formats._corpus import as_line
 from plait.formats._messages import quoted
+from plait.formats._texts import TEXT_NAMES
 from plait.pretrained._embedder import Embedder, embedder_in
 from plait.pretrained._files import Files
 from plait.pretrained._weights import Blueprint
@@ -44,7 +45,7 @@ class LineReader(Reader[str]):
         self.read(items)
 
     def read_inputs(self, source: Source) -> Iterable[str | None]:
-        return (row and row[1] for row in self.texts(source))
+        return (row and row[1] for row in self.texts(source, (*TEXT_NAMES, "query", "question")))
 
     def convert_inputs(self, items: Iterable[Any]) -> Iterable[str]:
         return map(as_line, items)

@@ -1,6 +1,7 @@
 """What the tasks that give one label or number to a whole input share: `classify`, `table` and `image`."""
 
 import math
+import os
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,16 +13,20 @@ import numpy as np
 import plait
 from plait import Tensor, nn
 from plait._arrays import Array
+from plait._errors import InputError
 from plait._training.descent import Descent, DescentSettings
 from plait._training.learner import Learner
 from plait._training.metric import Counts, Metric, Scores
-from plait._training.reader import Reader
+from plait._training.reader import Reader, Source
 from plait._training.settings import PREDICTING, SCORING, TRAINING, option, setting
 from plait._training.task import Task, assign_corner
-from plait.formats._messages import on_one_line
+from plait.formats._folders import files_in
+from plait.formats._messages import on_one_line, quoted
+from plait.formats._paths import is_path
 from plait.formats._tables.cells import cell_of, guarded, label_key
+from plait.formats._tables.layout import find_objective
 from plait.tasks._shared.mixture import Mixture
-from plait.tasks._shared.multilabel import Labels
+from plait.tasks._shared.multilabel import Labels, find_separator
 from plait.tasks._shared.targets import Classes, Quantity
 
 _TUNED_ON = 6_000  # At most this many dev examples fit the mixture.
@@ -62,6 +67,10 @@ def objective_setting() -> Any:
     return setting(None, help, choices=("classification", "regression"), commands=TRAINING)
 
 
+def multi_label_setting() -> Any:
+    return setting(None, "Whether an example may have several labels, if that is not clear", commands=TRAINING)
+
+
 class Case(NamedTuple):
     """An input with its label, if it has one. An input from a folder has its file's `name`."""
 
@@ -86,6 +95,13 @@ def label_of(value: Any) -> str:
     """Labels are text, on one line. Their kind of cell tells whether Python gave a number."""
     cell = cell_of(value)
     return type(cell)(" ".join(cell.split()))
+
+
+def named_by_files(cases: Iterator[Case], source: Source) -> Iterator[Case]:
+    """Those of a folder of classes get their files' names."""
+    if not is_path(source) or not os.path.isdir(source):
+        return cases
+    return (case._replace(name=name.as_posix()) for case, name in zip(cases, files_in(source), strict=True))
 
 
 def targets_of(config: Mapping[str, Any]) -> Classes | Quantity:
@@ -186,7 +202,15 @@ class Classifier(Task[Case]):
     def grown_config(self, examples: Sequence[Case]) -> dict[str, Any]:
         if isinstance(self.targets, Quantity):
             return dict(self.config)
-        return dict(self.config) | {"targets": self.targets.grown(case.label for case in examples)}
+        cells = [case.label for case in examples]
+        new = [cell for cell in cells if self.targets.target(cell) < 0 and not isinstance(self.targets, Labels)]
+        is_several = bool(new) and find_separator({*cells, *self.targets.labels}, None) is not None
+        if is_several or (len(set(new)) > 2 and find_objective("", new, None)[0]):
+            kind = "several labels to an example" if is_several else "measurements"
+            raise InputError(
+                f"the base gives one class, but the data has {kind}, such as {quoted(new[0])}; leave --base out"
+            )
+        return dict(self.config) | {"targets": self.targets.grown(cells)}
 
     def adopt(self, base: Self) -> None:
         """Where two classes have become more, their one output becomes one for each."""
@@ -239,14 +263,27 @@ class Classifier(Task[Case]):
         answer = super().cell(record)
         return ",".join(map(cell_of, answer)) if isinstance(answer, list) else answer
 
+    def table_rows(self, record: dict[str, Any] | None, options: Any) -> list[dict[str, Any]]:
+        [row], asked = super().table_rows(record, options), ["top", "probabilities", "explain"]
+        extras = self._extras(record, options) if record else {}
+        return [
+            row | {name: "; ".join(self._cells(extras.get(name))) for name in asked if getattr(options, name, None)}
+        ]
+
+    def _extras(self, record: dict[str, Any], options: Any) -> dict[str, Any]:
+        """What was asked for beside the answer, by its option."""
+        extras = {"top": dict(zip(record["labels"], record["confidences"], strict=True))} if options.top else {}
+        extras |= {"probabilities": record["probabilities"]} if options.probabilities and not options.top else {}
+        return extras | (
+            {"explain": [(own["word"], own["share"]) for own in record["words"]]} if "words" in record else {}
+        )
+
     def predict(self, inputs: Sequence[Case], options: Any) -> list[Any]:
         """A label, a list of them or a number; or a tuple of the file's name, that, and whatever else was asked for."""
         answers = []
         for case, record in zip(inputs, self.records(inputs, options), strict=True):
             fields = [case.name] * (case.name is not None) + [next(iter(record.values()))]
-            fields += [dict(zip(record["labels"], record["confidences"], strict=True))] if options.top else []
-            fields += [record["probabilities"]] if options.probabilities and not options.top else []
-            fields += [[(own["word"], own["share"]) for own in record["words"]]] if "words" in record else []
+            fields += self._extras(record, options).values()
             answers.append(tuple(fields) if len(fields) > 1 else fields[0])
         return answers
 

@@ -1,8 +1,8 @@
 """The measures of classes, spans and transcripts. Shares run from 0 to 100."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from plait._training.metric import Scores
 from plait.formats._spans import spans_of
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations of its mean.
+
+_BINS = 10
 
 
 def precision_recall_f1(right: int, found: int, gold: int) -> Scores:
@@ -93,3 +95,17 @@ def span_scores(counts: Counter[Any]) -> Scores:
     for kind in filter(None, kinds):
         scores |= {(name, kind): score for name, score in precision_recall_f1(*by_kind[kind]).items()}
     return scores
+
+
+def calibration_counts(answers: Iterable[tuple[float, bool]]) -> dict[Any, float]:
+    """From each answer's confidence, and whether it is right. A bin's key is its number."""
+    counts = defaultdict[Any, float](float)
+    for confidence, is_right in answers:
+        counts[min(int(confidence * _BINS), _BINS - 1)] += confidence - is_right
+        counts["answers"] += 1
+    return counts
+
+
+def calibration_error(counts: Counter[Any]) -> float:
+    """How far confidence is from accuracy, over ten bins of it (Naeini et al. 2015)."""
+    return 100 * sum(abs(counts[number]) for number in range(_BINS)) / (counts["answers"] or 1)

@@ -17,23 +17,28 @@ from plait._training.fitted import Fitted
 from plait._training.metric import Counts, Scores
 from plait.formats._messages import listing, quoted
 from plait.formats._tables.cells import cell_of, label_key
-from plait.tasks._shared.measures import precision_recall_f1
+from plait.tasks._shared.measures import calibration_counts, calibration_error, precision_recall_f1
 from plait.tasks._shared.targets import Classes
 
 _SEPARATORS = ",;|"
 _DECIMAL = re.compile(r"-?\d+(,\d+)?")
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.]+)\s*,?""")
 _THRESHOLDS = np.linspace(0.02, 0.8, 40)
 _PRIOR_EXAMPLES = 20  # A label with so many on dev has as much say in its threshold as all the labels have.
 
 
 def _as_list(cell: str) -> list[str] | None:
-    """The items of one as JSON writes it, or as pandas does."""
-    for parse in (json.loads, ast.literal_eval) if cell[:1] + cell[-1:] == "[]" else ():
+    """The items of one as JSON writes it, or as pandas does, which leaves the commas out of an array."""
+    for parse in (json.loads, _python_list) if cell[:1] + cell[-1:] == "[]" else ():
         try:
             return [cell_of(item) for item in parse(cell)]
         except (ValueError, SyntaxError, TypeError, RecursionError):
             continue
     return None
+
+
+def _python_list(cell: str) -> Any:
+    return ast.literal_eval(_ITEM.sub(r"\1,", cell))
 
 
 def labels_in(cell: str, separator: str) -> list[str]:
@@ -69,12 +74,26 @@ def find_separator(cells: Collection[str], is_multi: bool | None) -> str | None:
     return separator
 
 
+def gather_labels(cells: Sequence[str], is_multi: bool | None) -> dict[str, Any] | None:
+    """The `config` of `Labels`, if that is what these cells have."""
+    if (separator := find_separator(set(cells), is_multi)) is None:
+        return None
+    return Classes.gather(label for cell in cells for label in labels_in(cell, separator)) | {"separator": separator}
+
+
 class Labels(Classes, Fitted):
     """An output for each label, under a sigmoid. A label is given if its probability reaches its own threshold."""
 
-    def __init__(self, labels: list[str], separator: str, values: list[Any] | None = None, spellings: Any = ()) -> None:
+    def __init__(
+        self,
+        labels: list[str],
+        separator: str,
+        values: list[Any] | None = None,
+        spellings: Any = (),
+        thresholds: Any = 0.5,
+    ) -> None:
         super().__init__(labels, values, spellings, one_each=True)
-        self.separator, self.thresholds = separator, np.full(len(labels), 0.5)
+        self.separator, self.thresholds = separator, np.full(len(labels), thresholds, float)
 
     def describe(self) -> str:
         return f"any of {len(self.labels):,} labels ({listing(map(quoted, self.labels), 5)})"
@@ -105,18 +124,21 @@ class Labels(Classes, Fitted):
 
     def records(self, outputs: Array, options: Any) -> Iterator[dict[str, Any]]:
         """The `confidence` is that in the least certain of the choices."""
-        least = (0 if options.top else self.thresholds) if options.threshold is None else options.threshold
+        least = self.thresholds if options.threshold is None else options.threshold
         for row in self.probabilities(outputs):
-            record = self._ranked(row, np.flatnonzero(row >= least), options)
-            yield record | {"confidence": float(np.where(row >= least, row, 1 - row).min())} | self._all(row, options)
+            shown = np.flatnonzero(row >= (0 if options.top and options.threshold is None else least))
+            confidence = float(np.where(row >= least, row, 1 - row).min())
+            yield self._ranked(row, shown, options) | {"confidence": confidence} | self._all(row, options)
 
     def counts(self, labels: Sequence[str], outputs: Array) -> Iterator[Counts]:
         for cell, row, logits in zip(labels, self.probabilities(outputs), outputs, strict=True):
             gold = set(map(self._spelling, self.parts(cell)))
-            found = {self.labels[i] for i in np.flatnonzero(row >= self.thresholds).tolist()}
+            given = {self.labels[i]: float(row[i]) for i in np.flatnonzero(row >= self.thresholds).tolist()}
+            found = set(given)
             sets = {"right": gold & found, "found": found, "gold": gold}
             surprisal = float(np.logaddexp(0, logits * (1 - 2 * self.marks(cell))).sum())
             counts: dict[Any, float] = {(name, label): 1 for name, own in sets.items() for label in own}
+            counts |= calibration_counts((confidence, label in gold) for label, confidence in given.items())
             yield counts | {"examples": 1, "exact": gold == found, "surprisal": surprisal}
 
     def scores(self, counts: Counter[Any], positive: str | None) -> Scores:
@@ -132,7 +154,8 @@ class Labels(Classes, Fitted):
         scores |= {"exact_match": 100 * counts["exact"] / counts["examples"]}
         if (label := self._positive(positive)) is not None:
             scores |= precision_recall_f1(*own.get(label, [0, 0, 0]))
-        scores |= {"log_loss": counts["surprisal"] / counts["examples"], "examples": counts["examples"]}
+        scores |= {"log_loss": counts["surprisal"] / counts["examples"], "calibration_error": calibration_error(counts)}
+        scores["examples"] = counts["examples"]
         for label in labels:
             scores |= {(name, label): score for name, score in by_label[label].items()} | {
                 ("support", label): own[label][2]

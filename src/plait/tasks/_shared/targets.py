@@ -17,9 +17,7 @@ from plait.formats._messages import listing, quoted
 from plait.formats._tables.cells import label_key, value_of
 from plait.formats._tables.numbers import number_in
 from plait.formats._words import composed, first_places
-from plait.tasks._shared.measures import class_scores, correlation, ranks_of
-
-_BINS = 10
+from plait.tasks._shared.measures import calibration_counts, calibration_error, class_scores, correlation, ranks_of
 
 
 def log_probabilities(outputs: Array) -> Array:
@@ -103,13 +101,11 @@ class Classes:
         for label, found, row in zip(labels, logs.argmax(axis=1).tolist(), logs, strict=True):
             target, confidence = self.target(label), math.exp(row[found])
             counts: dict[Any, float] = {(self._spelling(label), self.labels[found]): 1}
-            counts[min(int(confidence * _BINS), _BINS - 1)] = confidence - (found == target)
+            counts |= calibration_counts([(confidence, found == target)])
             yield counts | {"known": 1, "surprisal": -float(row[target])} if target >= 0 else counts
 
     def scores(self, counts: Counter[Any], positive: str | None) -> Scores:
-        """The calibration error is how far confidence is from accuracy, over ten bins of it (Naeini et al. 2015)."""
-        confusions = _pairs_in(counts)
-        error = 100 * sum(abs(counts[number]) for number in range(_BINS)) / confusions.total()
+        confusions, error = _pairs_in(counts), calibration_error(counts)
         log_loss = counts["surprisal"] / (counts["known"] or 1)
         return class_scores(confusions, self._positive(positive)) | {"log_loss": log_loss, "calibration_error": error}
 

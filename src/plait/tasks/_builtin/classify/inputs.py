@@ -9,7 +9,7 @@ from typing import Any
 
 from plait._errors import InputError
 from plait._training.reader import Source
-from plait._training.settings import PREDICTING, TRAINING, LabelOption, PairOptions, option, setting
+from plait._training.settings import PREDICTING, LabelOption, PairOptions, option
 from plait.formats._folders import files_in
 from plait.formats._paths import FilePath, is_path
 from plait.formats._prose import each_text
@@ -17,8 +17,15 @@ from plait.formats._tables.cells import as_pair, cell_of, label_key
 from plait.formats._tables.layout import find_objective
 from plait.formats._tables.opening import is_named_as_table
 from plait.formats._texts import FASTTEXT_LABEL, TextPair, open_texts, read_document, read_labelled_texts
-from plait.tasks._shared.classifier import Case, CaseReader, label_of, objective_setting
-from plait.tasks._shared.multilabel import find_separator, labels_in
+from plait.tasks._shared.classifier import (
+    Case,
+    CaseReader,
+    label_of,
+    multi_label_setting,
+    named_by_files,
+    objective_setting,
+)
+from plait.tasks._shared.multilabel import find_separator, gather_labels
 from plait.tasks._shared.targets import Classes, Quantity
 
 _MEASURE = re.compile(r"-?\d*\.\d*[1-9]\d*|-?[1-9]\d{2,}")
@@ -30,9 +37,7 @@ _FEWEST_SPARED, _FEWEST_OF_A_CLASS = 2_000, 20
 class ClassifyOptions(PairOptions, LabelOption):
     """Of every model that labels texts."""
 
-    multi_label: bool | None = setting(
-        None, "Whether a text may have several labels, if that is not clear", commands=TRAINING
-    )
+    multi_label: bool | None = multi_label_setting()
     objective: str | None = objective_setting()
     explain: bool = option(False, "Add each word's share in the answer", PREDICTING)
 
@@ -40,7 +45,8 @@ class ClassifyOptions(PairOptions, LabelOption):
 class TextReader(CaseReader):
     def read(self, source: Source) -> Iterator[Case]:
         pairs, self.columns = read_labelled_texts(source, self.hints, self._known_labels())
-        return (Case(_as_text(text), label_of(label)) for text, label in pairs)
+        cases = (Case(_as_text(text), label_of(label)) for text, label in pairs)
+        return named_by_files(cases, source)
 
     def convert(self, items: Iterable[Any]) -> Iterator[Case]:
         nested = ((item[:2], item[2]) if isinstance(item, tuple | list) and len(item) == 3 else item for item in items)
@@ -70,7 +76,8 @@ class TextReader(CaseReader):
     def needs_dev(self, examples: Sequence[Case]) -> bool:
         """A pretrained model gains much from each of a few examples, and loses little by a wrong choice of epoch."""
         is_pretrained = self.options.arch == "pretrained" or (self.options.arch == "auto" and self.options.probe)
-        is_several = find_separator({case.label for case in examples}, self.options.multi_label) is not None
+        is_multi = False if self.options.objective == "regression" else self.options.multi_label
+        is_several = find_separator({case.label for case in examples}, is_multi) is not None
         fewest = max(_FEWEST_SPARED, _FEWEST_OF_A_CLASS * len(set(map(self.stratum, examples))))
         return not is_pretrained or is_several or len(examples) >= fewest
 
@@ -81,11 +88,8 @@ class TextReader(CaseReader):
 def gather_targets(examples: Sequence[Case], options: ClassifyOptions) -> dict[str, Any]:
     """The `config` of what these labels are: several for a text, measurements, or classes."""
     cells = [case.label for case in examples]
-    is_multi = options.multi_label if options.objective != "regression" else False
-    if (separator := find_separator(set(cells), is_multi)) is not None:
-        return Classes.gather(label for cell in cells for label in labels_in(cell, separator)) | {
-            "separator": separator
-        }
+    if options.objective != "regression" and (config := gather_labels(cells, options.multi_label)):
+        return config
     is_few = len(set(cells)) <= _MOST_GRADES and not options.objective
     is_numbering = all(map(str.isdecimal, set(cells))) and len(cells) >= 4 * len(set(cells)) and not options.objective
     if is_few or is_numbering or not find_objective("", cells, options.objective)[0]:

@@ -29,6 +29,12 @@ class LineAnswers(Task[Any]):
             return [{"next": next(iter(own)), "confidence": max(own.values()), "probabilities": own} for own in answers]
         return [{"log10_probability": answer} for answer in answers]
 
+    def table_rows(self, record: dict[str, Any] | None, options: LineOptions) -> list[dict[str, Any]]:
+        if not options.words:
+            return super().table_rows(record, options)
+        words = enumerate(record["words"] if record else (), 1)
+        return [{"position": position} | word for position, word in words] or [dict.fromkeys(_HEADING[1:])]
+
     def printed(self, answered: Iterable[tuple[str | None, Any]], options: LineOptions) -> Iterator[str]:
         return _printed_lines(answered, options)
 

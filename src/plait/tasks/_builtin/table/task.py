@@ -21,7 +21,8 @@ from plait.formats._tables.notation import DECIMAL_MARKS, Notation
 from plait.formats._words import extended
 from plait.tasks._builtin.table.features import Columns
 from plait.tasks._builtin.table.reading import RowReader
-from plait.tasks._shared.classifier import Case, Classifier, ClassifierSettings, objective_setting
+from plait.tasks._shared.classifier import Case, Classifier, ClassifierSettings, multi_label_setting, objective_setting
+from plait.tasks._shared.multilabel import Labels, gather_labels
 from plait.tasks._shared.perceptron import Features, Hyperplanes, PerceptronLearner
 from plait.tasks._shared.targets import Classes, Quantity
 
@@ -52,6 +53,7 @@ class TableSettings(TableOptions, LabelOption, ClassifierSettings):
     fewest_steps: ClassVar = 4_000
 
     objective: str | None = objective_setting()
+    multi_label: bool | None = multi_label_setting()
     decimal: str | None = option(
         None,
         "point or comma, if the numbers do not show which marks decimals",
@@ -81,7 +83,8 @@ class Table(Classifier):
         self.layout = Layout(**config["layout"] | {"notation": Notation(*config["layout"]["notation"])})
         self.columns = Columns(config["columns"], self.layout)
         self.is_perceptron = settings.arch == "perceptron"
-        self.calibrates = settings.arch != "linear" or settings.target_noise > 0  # Logistic regression needs none.
+        is_logistic = settings.arch == "linear" and not settings.target_noise and not isinstance(self.targets, Labels)
+        self.calibrates = not is_logistic
         if self.is_perceptron:
             self.linear = Hyperplanes(self.columns.size, self.targets.size, float)
         else:
@@ -91,11 +94,15 @@ class Table(Classifier):
     @classmethod
     def create(cls, settings: TableSettings, examples: Sequence[Case], vectors: WordVectors | None) -> Self:
         layout: Layout = examples[0].input.layout
-        if layout.is_regression and settings.arch == "perceptron":
-            advice = "use --arch linear, or --objective classification"
-            raise InputError(f"the perceptron learns classes, not numbers; {advice}")
+        cells = [case.label for case in examples]
+        several = None if layout.is_regression else gather_labels(cells, settings.multi_label)
+        if (layout.is_regression or several) and settings.arch == "perceptron":
+            advice = f"use --arch linear, or {'--no-multi-label' if several else '--objective classification'}"
+            raise InputError(
+                f"the perceptron learns classes, not {'several labels' if several else 'numbers'}; {advice}"
+            )
         config = {
-            "targets": (Quantity if layout.is_regression else Classes).gather(case.label for case in examples),
+            "targets": several or (Quantity if layout.is_regression else Classes).gather(cells),
             "layout": layout._asdict(),
             "columns": Columns.gather([case.input for case in examples]),
         }
@@ -122,7 +129,8 @@ class Table(Classifier):
         if layout.is_regression:
             kind = "regression (identity and squared error) of"
         else:
-            output = "a threshold" if self.is_perceptron else "a sigmoid" if self.targets.size == 1 else "a softmax"
+            is_sigmoid = self.targets.size == 1 or isinstance(self.targets, Labels)
+            output = "a threshold" if self.is_perceptron else "a sigmoid" if is_sigmoid else "a softmax"
             kind = f"classification ({output}) into"
         label = quoted(layout.names[layout.label]) if layout.has_header else f"{layout.label + 1} (there is no header)"
         numbers = [column for column in layout.numbers if column not in layout.dates]

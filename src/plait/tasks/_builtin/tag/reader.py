@@ -42,6 +42,9 @@ class TagOptions(TextOptions):
         PREDICTING,
         choices=_KINDS,
     )
+    threshold: float | None = option(
+        None, "Give no span or tag whose confidence is under P", PREDICTING, below=1.001, metavar="P"
+    )
 
 
 class TextTokens(list[str]):
@@ -80,12 +83,15 @@ class TagReader(Reader[Tagged]):
         return sentences
 
     def _of_annotations(self, annotations: Iterable[Marked | Tagged]) -> Iterator[Tagged]:
-        tokenize, nested = Tokenizer(), 0
+        tokenize, nested, has_spans = Tokenizer(), 0, False
         for own in annotations:
+            has_spans |= not isinstance(own, Marked) or bool(own.spans)
             if isinstance(own, Marked):
                 own, left_out = _of_spans(own, own.tokens or tokenize(own.text))
                 nested += left_out
             yield from [_as_tagged(own)] if own else ()
+        if not has_spans:
+            raise InputError('none of the texts has a span; give each a list such as "spans": [[0, 3, "PER"]]')
         if nested:
             logging.getLogger("plait").warning(f"Left out {nested:,} spans that overlap longer ones.")
 

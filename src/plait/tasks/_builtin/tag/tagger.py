@@ -18,14 +18,22 @@ from plait.formats._spans import Span, find_scheme, is_span_tag, spans_of
 from plait.formats._words import extended
 from plait.tasks._builtin.tag.reader import SentenceTokens, TagReader, located, tags_in, tokens_of
 from plait.tasks._builtin.tag.tokens import Offsets
-from plait.tasks._shared.measures import span_counts, span_scores
+from plait.tasks._shared.measures import calibration_counts, calibration_error, span_counts, span_scores
+
+_NO_TAG = "_"
 
 Decoded = tuple[list[str], Sequence[float]]  # Each token's tag and, if it was asked for, the probability of that.
 
 
 class TagMetric(Metric[Tagged]):
     def count_group(self, examples: list[Tagged]) -> Iterable[Counts]:
-        return map(self.counts, examples, self.task.predict(list(map(tokens_of, examples)), self.options))
+        inputs = list(map(tokens_of, examples))
+        for example, tokens, (tags, confidences) in zip(
+            examples, inputs, self.task._decoded(inputs, not self.in_training), strict=True
+        ):
+            are_right = map(str.__eq__, tags_in(example), tags)
+            calibration = calibration_counts(zip(confidences, are_right, strict=False))
+            yield {**self.counts(example, list(zip(tokens, tags, strict=True))), **calibration}
 
     def counts(self, example: Tagged, answer: Tagged) -> Counts:
         gold, found = tags_in(example), tags_in(answer)
@@ -38,7 +46,8 @@ class TagMetric(Metric[Tagged]):
 
     def scores(self, counts: Counter[Any]) -> Scores:
         scores = {"accuracy": 100 * counts["right"] / counts["tokens"]}
-        return scores | span_scores(counts) if self.task.scheme else scores
+        calibration = {"calibration_error": calibration_error(counts)} if counts["answers"] else {}
+        return scores | calibration | (span_scores(counts) if self.task.scheme else {})
 
     def main(self, counts: Counter[Any]) -> str:
         return "f1" if self.task.scheme else "accuracy"
@@ -90,23 +99,37 @@ class Tagger(Task[Tagged]):
     def labels_known(self) -> list[Any]:
         return sorted({tag[2:] for tag in self.tags if tag != "O"}) if self.scheme else list(self.tags)
 
-    def _decoded(self, inputs: Sequence[list[str]], with_confidence: bool) -> list[Decoded]:
-        found = iter(self.decode([tokens for tokens in inputs if tokens], with_confidence))
-        return [next(found) if tokens else ([], ()) for tokens in inputs]
+    def _decoded(
+        self, inputs: Sequence[list[str]], with_confidence: bool, threshold: float | None = None
+    ) -> list[Decoded]:
+        found = iter(self.decode([tokens for tokens in inputs if tokens], with_confidence or bool(threshold)))
+        decoded = [next(found) if tokens else ([], ()) for tokens in inputs]
+        return [(self._surer(*own, threshold), own[1]) for own in decoded] if threshold else decoded
+
+    def _surer(self, tags: list[str], confidences: Sequence[float], threshold: float) -> list[str]:
+        """In place of the others' tags stands `O` or, if they mark no spans, `_`."""
+        kept = list(tags)
+        for _, first, last in self.spans_in(tags):
+            if statistics.fmean(confidences[first:last]) < threshold:
+                kept[first:last] = ["O" if "O" in self.tag_ids else _NO_TAG] * (last - first)
+        return kept
 
     def predict(self, inputs: Sequence[list[str]], options: Any) -> list[Tagged]:
-        decoded = zip(inputs, self._decoded(inputs, False), strict=True)
+        decoded = zip(inputs, self._decoded(inputs, False, options.threshold), strict=True)
         return [list(zip(tokens, tags, strict=True)) for tokens, (tags, _) in decoded]
 
     def records(self, inputs: Sequence[list[str]], options: Any) -> list[dict[str, Any]]:
         """A span's `confidence` is the mean of its tokens', and that of the whole is the least of any."""
         records = []
-        for tokens, (tags, confidences) in zip(map(located, inputs), self._decoded(inputs, True), strict=True):
+        for tokens, (tags, confidences) in zip(
+            map(located, inputs), self._decoded(inputs, True, options.threshold), strict=True
+        ):
             spans = []
             for kind, first, last in self.spans_in(tags):
                 start, end = tokens.offsets[first][0], tokens.offsets[last - 1][1]
                 span = {"start": start, "end": end, "label": kind[1:], "text": tokens.text[start:end]}
-                spans.append(span | {"confidence": statistics.fmean(confidences[first:last])})
+                if (confidence := statistics.fmean(confidences[first:last])) >= (options.threshold or 0):
+                    spans.append(span | {"confidence": confidence})
             record = {"spans": spans, "text": tokens.text, "tokens": list(tokens), "tags": tags}
             records.append(record | {"confidences": list(confidences), "confidence": min(confidences, default=1.0)})
         return records

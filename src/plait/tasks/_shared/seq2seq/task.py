@@ -98,6 +98,10 @@ class Writing(Task[Example]):
             records.append({"text": text, "confidence": math.exp(min(0, score))} | others)
         return records
 
+    def table_rows(self, record: dict[str, Any] | None, options: Any) -> list[dict[str, Any]]:
+        [row] = super().table_rows(record, options)
+        return [row | {"candidates": record and record["candidates"]} if options.nbest else row]
+
     def printed(self, answered: Iterable[tuple[Any, Any]], options: Any) -> Iterator[str]:
         for item, answer in answered:
             name = [guarded(item.name)] if isinstance(item, Example) and item.name else []
