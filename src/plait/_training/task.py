@@ -112,6 +112,9 @@ class Task(nn.Module, ABC, Generic[Example]):
             {"prediction": self.cell(record) if record else None, "confidence": confidence and round(confidence, 6)}
         ]
 
+    def calibrate(self, dev: Sequence[Any]) -> None:
+        """Is called once training has ended, if there are dev examples, to fit its confidences to them."""
+
     def labels_known(self) -> list[Any]:
         """What `Model.labels` gives."""
         return []

@@ -109,6 +109,9 @@ def train_model(
         fit(run, examples, held_out, reporter)
         if conclusion := run.learner.conclude(run.history, [*examples, *held_out] if data.is_split else None):
             reporter.say(conclusion)
+        if held_out:
+            with plait.no_grad():
+                task.eval().calibrate(held_out)
         model = Model(task, run.history, digests)
         if destination and ranks.is_first:
             _save(model, destination, reporter)

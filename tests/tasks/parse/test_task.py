@@ -45,6 +45,16 @@ def test_it_learns_every_column_and_crossing_arcs(model):
     assert model.evaluate(crossing)["las"] > 97
 
 
+def test_a_threshold_leaves_out_the_less_certain_arcs_and_tags(model):
+    words = [word for own in model.predict(DEV, json=True) for word in own["sentences"][0]["words"]]
+    least, second = sorted({word["confidence"] for word in words})[:2]
+    found = model.predict(DEV, threshold=(threshold := (least + second) / 2))
+    for word, whole in zip(itertools.chain(*found), words, strict=True):
+        arc = (None, "_") if whole["confidence"] == least else (whole["head"], whole["deprel"])
+        assert (word.head, word.deprel) == arc
+        assert word.upos == ("_" if whole["upos_confidence"] < threshold else whole["upos"])
+
+
 def test_raw_text_becomes_trees(model):
     first, second, third = model.predict([PROSE])
     assert first.text == "The old poets don't like Oslo, smiling."
@@ -114,6 +124,7 @@ def test_evaluate_equals_the_official_scorer_on_what_predict_writes(model, tmp_p
     official = udeval.evaluate(*(udeval.load_conllu(io.StringIO(file), "", {}) for file in files))
 
     scores = json.loads(command(model, tmp_path, "evaluate", tmp_path / "gold.conllu", "--json", *["--raw"] * raw))
+    assert raw or scores.pop("calibration_error") < 10
     assert len(scores) == (13 if raw else 10) and scores["mlas"] < 100
     assert scores == pytest.approx({name.lower(): 100 * s.f1 for name, s in official.items() if name.lower() in scores})
 

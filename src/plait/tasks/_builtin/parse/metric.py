@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from plait._training.metric import Counts, Metric, Scores
-from plait.formats import Sentence, Token, Word
+from plait.formats import Sentence, Token
 from plait.tasks._builtin.parse import text
+from plait.tasks._builtin.parse.confidence import CLAIMS, bare, filled_in, verdicts
 from plait.tasks._builtin.parse.scores import MEASURES, counts_of, scores_of
+from plait.tasks._shared.measures import calibration_counts, calibration_error
 
 _SEGMENTATION = ("tokens", "sentences", "words")
 _MAIN_MEASURES = ("las", "uas", "upos", "xpos", "ufeats", "lemmas", "words")
@@ -27,8 +29,10 @@ class ParseMetric(Metric[Sentence]):
         return iter([counts_of(gold, found)])
 
     def count_group(self, examples: list[Sentence]) -> Iterator[Counts]:
-        for gold, found in zip(examples, self.task.predict(list(map(_bare, examples)), self.options), strict=True):
-            yield counts_of([gold], [found])
+        inputs = list(map(bare, examples))
+        for gold, given, found in zip(examples, inputs, self.task.annotate(inputs, not self.in_training), strict=True):
+            calibration = calibration_counts(verdicts(gold, found, CLAIMS["arcs"]))
+            yield {**counts_of([gold], [filled_in(given, found)]), **calibration}
         if self.in_training:
             on_text = counts_of(examples, self._tokenised(text.paragraphs_to_learn_from(examples)))
             yield {("text", key): count for key, count in on_text.items()}
@@ -36,7 +40,8 @@ class ParseMetric(Metric[Sentence]):
     def scores(self, counts: Counter[Any]) -> Scores:
         names = [name for name, columns in MEASURES.items() if columns <= self.task.columns]
         if not self.in_training:
-            return scores_of(counts, (name for name in names if self.options.raw or name not in _SEGMENTATION))
+            scores = scores_of(counts, (name for name in names if self.options.raw or name not in _SEGMENTATION))
+            return scores | ({"calibration_error": calibration_error(counts)} if counts["answers"] else {})
         on_text = Counter({key[1]: count for key, count in counts.items() if isinstance(key, tuple)})
         shown = ["upos" if "upos" in names else "xpos", "ufeats", "lemmas", "las" if "las" in names else "uas"]
         return scores_of(on_text, ["sentences", "words"]) | scores_of(counts, (name for name in shown if name in names))
@@ -52,7 +57,3 @@ class ParseMetric(Metric[Sentence]):
 
     def _tokenised(self, paragraphs: list[list[list[Token]]]) -> Iterator[Sentence]:
         yield from self.task.tokenizer.sentences([text.text_of(paragraph)] for paragraph in paragraphs)
-
-
-def _bare(sentence: Sentence) -> Sentence:
-    return Sentence([Word(word.id, word.form) for word in sentence], (), sentence.other_lines)

@@ -1,7 +1,7 @@
 """The task `parse`: a tokenizer, and an encoder under a tagger and a parser, all trained in one run."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,11 +14,13 @@ from plait.formats import Sentence, Word, WordVectors
 from plait.formats._conllu import as_documents
 from plait.tasks._builtin.parse import inputs
 from plait.tasks._builtin.parse.biaffine import BiaffineParser
+from plait.tasks._builtin.parse.confidence import CLAIMS, Columns, bare, filled_in, verdicts, without_doubtful
 from plait.tasks._builtin.parse.metric import ParseMetric
 from plait.tasks._builtin.parse.morphology import Features, Labels, Morphology
 from plait.tasks._builtin.parse.relations import Arcs, Relations
 from plait.tasks._builtin.parse.stacklstm import StackParser
 from plait.tasks._builtin.parse.tokenizer import Passage, Tokenizer, cut_passages
+from plait.tasks._shared.calibration import calibrated, fit_calibration, some_of
 from plait.tasks._shared.encoder import DEFAULTS, Encoded, EncoderSettings, encoder_of, gather_words, grown_words
 from plait.tasks._shared.tuning import TuningDescent, starting_point
 from plait.tasks._shared.words import WordTask
@@ -38,6 +40,9 @@ class ParseSettings(TextOptions, EncoderSettings):
         "conllu, text (running prose), lines (a sentence a line), tokens (a tokenised sentence a line) or table",
         PREDICTING,
         choices=inputs.KINDS,
+    )
+    threshold: float | None = option(
+        None, "Give no arc or UPOS whose confidence is under P", PREDICTING, below=1.001, metavar="P"
     )
     raw: bool = option(False, "Start from the text, and not from the gold words", ("evaluate", "report"))
     tokenizer_size: int = setting(32, "The units of the tokenizer's BiLSTM, each way", least=1, below=10_000)
@@ -158,20 +163,27 @@ class Parse(WordTask[Sentence]):
     # Prediction.
 
     def predict(self, inputs: Sequence[Sentence], options: ParseSettings) -> list[Sentence]:
-        annotated = zip(inputs, self._columns(inputs, False), strict=True)
-        return [
-            replace(sentence, words=list(map(Word._make, zip(*columns.values(), strict=True))))
-            for sentence, columns in annotated
-        ]
+        return list(map(filled_in, inputs, self.annotate(inputs, False, options.threshold)))
 
-    def _columns(self, sentences: Sequence[Sentence], with_confidence: bool) -> list[dict[str, Sequence[Any]]]:
+    def calibrate(self, dev: Sequence[Sentence]) -> None:
+        self.config["calibration"], some = {}, some_of(dev)
+        found = list(self.over_groups(lambda group: self.annotate(list(map(bare, group)), True), some))
+        for kind, claim in CLAIMS.items():
+            judged = [own for pair in zip(some, found, strict=True) for own in verdicts(*pair, claim)]
+            self.config["calibration"][kind] = fit_calibration(judged)
+
+    def annotate(
+        self, sentences: Sequence[Sentence], with_confidence: bool, threshold: float | None = None
+    ) -> list[Columns]:
+        if threshold:
+            return [without_doubtful(columns, threshold) for columns in self.annotate(sentences, True)]
         filled = [sentence for sentence in sentences if sentence.words]
         encoded = self.encoder([[word.form for word in sentence] for sentence in filled])
         found = iter(plait.map(lambda pair: self._annotate(*pair, with_confidence), zip(filled, encoded, strict=True)))
         return [next(found) if sentence.words else {} for sentence in sentences]
 
-    def _annotate(self, sentence: Sentence, encoded: Encoded, with_confidence: bool) -> dict[str, Sequence[Any]]:
-        columns: dict[str, Sequence[Any]] = dict(zip(Word._fields, zip(*sentence.words, strict=True), strict=True))
+    def _annotate(self, sentence: Sentence, encoded: Encoded, with_confidence: bool) -> Columns:
+        columns: Columns = dict(zip(Word._fields, zip(*sentence.words, strict=True), strict=True))
         columns |= self.morphology.tag(encoded, columns["form"], with_confidence)
         if self.parser:
             columns["head"], relations, confidences = self.parser.parse(encoded.upper, with_confidence)
@@ -179,12 +191,16 @@ class Parse(WordTask[Sentence]):
             columns["deps"] = ["_"] * len(sentence)  # The enhanced graph was that of the old heads.
             if "deprel" in self.columns:
                 columns["deprel"] = [self.relations.names[i] for i in relations]
+        for kind, claim in CLAIMS.items():
+            if claim.confidence in columns:
+                columns[claim.confidence] = calibrated(columns[claim.confidence], self.config, kind)
         return columns
 
     def records(self, given: Sequence[Sentence | inputs.Document], options: ParseSettings) -> list[dict[str, Any]]:
         """A word's offsets are in the record's `text`. Its `confidence` is that of the least certain arc."""
         documents = [own if isinstance(own, inputs.Document) else inputs.Document(own.text, [own]) for own in given]
-        found, records = iter(self._columns([own for document in documents for own in document.sentences], True)), []
+        every = [own for document in documents for own in document.sentences]
+        found, records = iter(self.annotate(every, True, options.threshold)), []
         for document in documents:
             sentences: list[dict[str, Any]] = []
             for sentence, offsets in zip(document.sentences, document.offsets(), strict=True):

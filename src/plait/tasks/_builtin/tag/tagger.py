@@ -1,5 +1,6 @@
 """What every tagger shares: its scores, and the forms of its answers."""
 
+import itertools
 import re
 import statistics
 from abc import abstractmethod
@@ -18,6 +19,7 @@ from plait.formats._spans import Span, find_scheme, is_span_tag, spans_of
 from plait.formats._words import extended
 from plait.tasks._builtin.tag.reader import SentenceTokens, TagReader, located, tags_in, tokens_of
 from plait.tasks._builtin.tag.tokens import Offsets
+from plait.tasks._shared.calibration import Verdict, calibrated, fit_calibration, some_of
 from plait.tasks._shared.measures import calibration_counts, calibration_error, span_counts, span_scores
 
 _NO_TAG = "_"
@@ -25,15 +27,17 @@ _NO_TAG = "_"
 Decoded = tuple[list[str], Sequence[float]]  # Each token's tag and, if it was asked for, the probability of that.
 
 
+def _verdicts(example: Tagged, decoded: Decoded) -> Iterator[Verdict]:
+    tags, confidences = decoded
+    return zip(confidences, map(str.__eq__, tags_in(example), tags), strict=False)
+
+
 class TagMetric(Metric[Tagged]):
     def count_group(self, examples: list[Tagged]) -> Iterable[Counts]:
-        inputs = list(map(tokens_of, examples))
-        for example, tokens, (tags, confidences) in zip(
-            examples, inputs, self.task._decoded(inputs, not self.in_training), strict=True
-        ):
-            are_right = map(str.__eq__, tags_in(example), tags)
-            calibration = calibration_counts(zip(confidences, are_right, strict=False))
-            yield {**self.counts(example, list(zip(tokens, tags, strict=True))), **calibration}
+        decoded = self.task._decoded(list(map(tokens_of, examples)), not self.in_training)
+        for example, (tags, confidences) in zip(examples, decoded, strict=True):
+            counts = self.counts(example, list(zip(tokens_of(example), tags, strict=True)))
+            yield {**counts, **calibration_counts(_verdicts(example, (tags, confidences)))}
 
     def counts(self, example: Tagged, answer: Tagged) -> Counts:
         gold, found = tags_in(example), tags_in(answer)
@@ -99,11 +103,19 @@ class Tagger(Task[Tagged]):
     def labels_known(self) -> list[Any]:
         return sorted({tag[2:] for tag in self.tags if tag != "O"}) if self.scheme else list(self.tags)
 
+    def calibrate(self, dev: Sequence[Tagged]) -> None:
+        def judged(group: list[Tagged]) -> Iterator[Verdict]:
+            return itertools.chain(*map(_verdicts, group, self._decoded(list(map(tokens_of, group)), True)))
+
+        self.config["calibration"] = {}
+        self.config["calibration"] = {"tags": fit_calibration(list(self.over_groups(judged, some_of(dev))))}
+
     def _decoded(
         self, inputs: Sequence[list[str]], with_confidence: bool, threshold: float | None = None
     ) -> list[Decoded]:
         found = iter(self.decode([tokens for tokens in inputs if tokens], with_confidence or bool(threshold)))
-        decoded = [next(found) if tokens else ([], ()) for tokens in inputs]
+        each = (next(found) if tokens else ([], ()) for tokens in inputs)
+        decoded = [(tags, calibrated(confidences, self.config, "tags")) for tags, confidences in each]
         return [(self._surer(*own, threshold), own[1]) for own in decoded] if threshold else decoded
 
     def _surer(self, tags: list[str], confidences: Sequence[float], threshold: float) -> list[str]:
