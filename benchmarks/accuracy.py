@@ -46,6 +46,15 @@ def entities(options: str) -> Row:
     return Row(f"tag ner/wnut17train.conll --dev ner/emerging.dev.conll {options}", ["ner/emerging.test.annotated"])
 
 
+def emotions(options: str) -> Row:
+    return Row(f"classify emotions/train.tsv.gz --dev emotions/dev.tsv.gz {options}", ["emotions/test.tsv.gz"])
+
+
+def sick(options: str) -> Row:
+    pairs = "sick/SICK_train.txt.gz --dev sick/SICK_trial.txt.gz --text sentence_A --text sentence_B"
+    return Row(f"classify {pairs} {options}", ["sick/SICK_test_annotated.txt.gz"])
+
+
 def mnist(options: str) -> Row:
     return Row(f"image mnist/train-images-idx3-ubyte.gz {options}", ["mnist/t10k-images-idx3-ubyte.gz"])
 
@@ -72,6 +81,8 @@ ROWS = {
     "classify/trec-cnn": Row("classify made/trec/train.tsv --arch cnn", ["made/trec/test.tsv"]),
     "classify/sst5": tables("classify", "made/sst/5-"),
     "classify/sst2": tables("classify", "made/sst/2-"),
+    "classify/emotions": emotions("--minutes 3"),
+    "classify/entailment": sick("--label entailment_judgment"),
     "table/abalone": Row("table made/abalone/first.csv", ["made/abalone/last.csv"]),
     "image/mlp": mnist("--arch mlp"),
     "image/cnn": mnist("--minutes 14.5"),
@@ -105,7 +116,16 @@ ROWS = {
     "pretrained/ewt": treebank("ud-english-ewt", f"--minutes 20 {ENGLISH}"),
     "pretrained/gdt": treebank("ud-greek-gdt", f"--minutes 4 {MULTILINGUAL}"),
     "pretrained/gdt-scratch": treebank("ud-greek-gdt", "--minutes 4"),
-    "pretrained/imst": treebank("ud-turkish-imst", f"--minutes 4 {MULTILINGUAL}"),
+    "pretrained/imst": treebank("ud-turkish-imst", f"--minutes 20 {MULTILINGUAL}"),
+    "pretrained/banking": Row(f"classify banking/train.csv.gz {ENGLISH}", ["banking/test.csv.gz"]),
+    "pretrained/banking-five": Row(f"classify made/banking/five.csv {ENGLISH}", ["banking/test.csv.gz"]),
+    "pretrained/emotions": emotions(f"--minutes 15 {ENGLISH}"),
+    "pretrained/entailment": sick(f"--label entailment_judgment {ENGLISH}"),
+    "pretrained/relatedness": sick(f"--label relatedness_score {ENGLISH}"),
+    "pretrained/insects": Row("image made/insects/train --base facebook/dinov2-small", ["made/insects/test"]),
+    "pretrained/digits": Row(
+        "transcribe made/digits/train.tsv --base openai/whisper-tiny --minutes 4", ["made/digits/test.tsv"]
+    ),
 }
 
 

@@ -3,12 +3,17 @@
 python benchmarks/classifying.py linear TRAIN.tsv TEST.tsv      # beside TF-IDF and a linear SVM
 python benchmarks/classifying.py mlp TRAIN_IMAGES TEST_IMAGES   # beside a default MLPClassifier
 python benchmarks/classifying.py folds TASK DATA [KEY=VALUE]... # ten-fold cross-validation
+python benchmarks/classifying.py wrong TEXTS.tsv                # how well crossvalidate finds wrong labels
 """
 
 import argparse
+import csv
+import itertools
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,8 +92,24 @@ def folds(task: str, data: str, *settings: str) -> None:
     print(f"accuracy {100 * right / len(labels):.2f}")
 
 
+def wrong(data: str) -> None:
+    """Changes one label in twenty at random, and counts those among the first twentieth of `crossvalidate`'s rows."""
+    (texts, labels), random = read("classify", data), np.random.default_rng(0)
+    classes, changed = set(labels), set(random.choice(len(labels), len(labels) // 20, replace=False).tolist())
+    for i in sorted(changed):
+        labels[i] = random.choice(sorted(classes - {labels[i]}))
+    with tempfile.TemporaryDirectory() as folder:
+        noisy, ranked = Path(folder, "noisy.csv"), Path(folder, "ranked.csv")
+        with noisy.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("id", "label", "text"), *zip(itertools.count(), labels, texts, strict=False)])
+        plait.crossvalidate("classify", noisy, arch="linear", output=ranked)
+        with ranked.open(encoding="utf-8-sig", newline="") as file:
+            found = sum(int(row["id"]) in changed for row in itertools.islice(csv.DictReader(file), len(changed)))
+    print(f"{found / len(changed):.0%} of the first {len(changed):,} rows have a changed label")
+
+
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (linear, mlp, folds)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (linear, mlp, folds, wrong)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("arguments", nargs="+")

@@ -1,7 +1,12 @@
 """Turns the public data sets that no task reads as they are published into tables, under `made/`."""
 
+import csv
+import gzip
+import random
+import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -50,11 +55,25 @@ def inflection(data: Path, folder: Path) -> None:
             example("inflection.py", data / "inflection" / f"{language}-{name}", folder / f"{language}-{split}.tsv")
 
 
+def banking(data: Path, folder: Path) -> None:
+    """Five examples of each class, drawn at random."""
+    with gzip.open(data / "banking" / "train.csv.gz", "rt", encoding="utf-8", newline="") as file:
+        _, *rows = csv.reader(file)
+    random.Random(0).shuffle(rows)
+    texts = defaultdict(list)
+    for text, label in rows:
+        texts[label].append(text)
+    with open(folder / "five.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("text", "category"), *((text, own) for own in texts for text in texts[own][:5])])
+
+
 MAKERS: dict[str, Callable[[Path, Path], None]] = {
     "sst": sst,
     "trec": trec,
     "abalone": abalone,
     "inflection": inflection,
+    "banking": banking,
+    "insects": lambda data, folder: shutil.unpack_archive(data / "insects" / "images.tar.gz", folder, filter="data"),
     "digits": lambda data, folder: example("spoken_digits.py", data / "fsdd" / "recordings.tar.gz", folder),
     "emoji": lambda data, folder: example("emoji.py", data / "captions", folder),
 }
