@@ -10,7 +10,7 @@ import pytest
 
 import plait
 from fixtures.samples import SMALL_ENCODER
-from running import run
+from running import printed, run
 
 PARSER = Path(__file__).parents[1] / "fixtures" / "models" / "parse-biaffine-1.plait"
 NAMES = {"PER": ["Anna", "Jo Smith", "Zoë"], "LOC": ["Paris", "New York", "Rome"]}
@@ -84,6 +84,17 @@ def tagger(tmp_path_factory):
 def test_each_export_teaches_the_same_spans(tool, tagger, tmp_path):
     [record] = trained(saved(tmp_path, tool)).predict([TEXT], json=True)
     assert spans_in(record) == SPANS and record == plait.load(tagger).predict([TEXT], json=True)[0]
+
+
+@pytest.mark.parametrize("tool", EXPORTS)
+def test_each_export_can_be_tagged_as_it_is(tool, tagger, tmp_path):
+    model, path = plait.load(tagger), saved(tmp_path, tool)
+    expected = [
+        [span[2:] for span in spans_in(own)] for own in model.predict([own[0] for own in marked(80)], json=True)
+    ]
+    assert [[span[2:] for span in spans_in(own)] for own in model.predict(path, json=True)] == expected
+    printed("predict", tagger, path, "-o", tmp_path / "out.csv")
+    assert len((tmp_path / "out.csv").read_text(encoding="utf-8").splitlines()) == 81
 
 
 def test_a_data_set_s_numbered_tags_get_their_names():

@@ -1,6 +1,7 @@
 """Spans as the tools for annotation export them, and tags as data sets of Hugging Face's have them."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -35,13 +36,8 @@ def read_annotations(data: Any, hints: Hints) -> Iterator[Marked | list[tuple[st
         sheet = open_sheet(data, hints)
         source, rows = sheet.source, sheet.rows(range(len(sheet.names)))
         items: Iterable[tuple[int, Any]] = ((line, dict(zip(sheet.names, cells, strict=True))) for line, cells in rows)
-    elif data.first()[1].startswith("["):
-        try:
-            source, items = data.path, enumerate(json.loads("".join(piece for _, piece in data.pieces)), 1)
-        except json.JSONDecodeError as error:
-            raise mistake(data.path, error.lineno, f"this is not JSON ({error.msg})") from None
     else:
-        source, items = data.path, json_objects(data.path, data.lines())
+        source, items = data.path, _objects(data)
     for number, item in items:
         try:
             if (found := annotation_of(plain(item))) is not None:
@@ -50,6 +46,33 @@ def read_annotations(data: Any, hints: Hints) -> Iterator[Marked | list[tuple[st
             raise mistake(source, number, str(error)) from None
         except (TypeError, KeyError, ValueError, AttributeError, IndexError):
             raise mistake(source, number, "expected a text with spans, each with a start, an end and a label") from None
+
+
+def is_export(file: TextFile) -> bool:
+    """Whether it is JSON that no column of texts would serve: one list, or objects that have only tokens."""
+    first = file.first()[1] if starts_like_json(file) else ""
+    return first.startswith("[") or ('"text":' not in first and bool(re.search(r'"(tokens|words)": *\[ *"', first)))
+
+
+def read_unmarked(file: TextFile) -> Iterator[tuple[int, str | list[str]]]:
+    """Each object of such a file, with its number: its tokens, or else its text."""
+    for number, item in _objects(file):
+        match item:
+            case {"tokens": [] | [str(), *_] as own} | {"words": [] | [str(), *_] as own}:
+                yield number, list(own)
+            case {"data": {"text": str(text)}} | {"text": str(text)} | {"data": str(text)}:
+                yield number, text
+            case _:
+                raise mistake(file.path, number, "expected a text, or a list of tokens")
+
+
+def _objects(file: TextFile) -> Iterable[tuple[int, Any]]:
+    if not file.first()[1].startswith("["):
+        return json_objects(file.path, file.lines())
+    try:
+        return enumerate(json.loads("".join(piece for _, piece in file.pieces)), 1)
+    except json.JSONDecodeError as error:
+        raise mistake(file.path, error.lineno, f"this is not JSON ({error.msg})") from None
 
 
 def annotation_of(item: Mapping[str, Any]) -> Marked | list[tuple[str, str]] | None:

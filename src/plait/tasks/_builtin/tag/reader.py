@@ -12,7 +12,7 @@ from plait._errors import InputError
 from plait._training.reader import Reader, Source
 from plait._training.settings import PREDICTING, READING, SCORING, TRAINING, TextOptions, option, setting
 from plait.formats import Sentence
-from plait.formats._annotations import Marked, read_annotations, starts_like_json
+from plait.formats._annotations import Marked, is_export, read_annotations, read_unmarked, starts_like_json
 from plait.formats._columns import Tagged, read_tagged, read_token_lines
 from plait.formats._conllu import parse_lines, starts_like_conllu
 from plait.formats._lines import Line, TextFile
@@ -105,6 +105,9 @@ class TagReader(Reader[Tagged]):
         options, file = self.options, opened(source, self.hints)
         if not options.input and isinstance(file, TextFile) and starts_like_conllu(file.start):
             yield from map(SentenceTokens, parse_lines(file.lines(), file.path))
+        elif isinstance(file, TextFile) and not (options.input or options.text) and is_export(file):
+            for number, own in read_unmarked(file):
+                yield self._divided(own, True, file.path, number) if isinstance(own, str) else _as_tokens(own)
         elif isinstance(file, TextFile) and (
             options.input == "columns" or not (options.input or options.text or _is_table(file))
         ):
