@@ -32,6 +32,15 @@ def tones(text, rate=RATE):
     return (notes + np.random.default_rng(0).normal(0, 1e-3, len(notes))).astype(np.float32)
 
 
+def test_whisper_s_states_are_those_of_transformers_however_much_silence_follows(tmp_path):
+    theirs, features, _ = transducers.whisper(tmp_path)
+    network, noise = plait.load(tmp_path)._task.network, np.random.default_rng(0).normal(0, 0.1, 2 * RATE)
+    for length in 1, 239, 240, 9_999, *range(network.samples - 1_800, network.samples + 1, 200):
+        heard = features(noise[:length], sampling_rate=RATE, return_tensors="pt").input_features
+        expected = theirs.model.encoder(heard)[0][0].detach()
+        np.testing.assert_allclose(network(noise[:length]).numpy(), expected, atol=2e-4)
+
+
 def test_whisper_hears_and_writes_as_in_transformers(tmp_path):
     theirs, features, tokenizer = transducers.whisper(tmp_path)
     model, samples = plait.load(tmp_path), tones("AB CA")

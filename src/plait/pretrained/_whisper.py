@@ -44,7 +44,11 @@ class Whisper(nn.Module):
         self.alignment_heads = self.usage.get("alignment_heads") or every
 
     def __call__(self, samples: Array) -> Tensor:
-        return self.encoder(self._convolved(self.features(samples)))
+        """The silence after the sound has one state, but for the last. So only the start of it is convolved."""
+        states = self.samples // self.step
+        own = min(states, (len(samples) + _WINDOW) // self.step + 4)
+        rows = np.append(np.minimum(np.arange(states - 1), own - 2), own - 1)
+        return self.encoder(self._convolved(self.features(samples)[: 2 * own])[rows])
 
     @plait.block
     def _convolved(self, features: Any) -> Tensor:
