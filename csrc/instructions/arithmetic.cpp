@@ -93,6 +93,29 @@ void multiply_packed(const Product& p, const float* packed, const ProductKernels
     });
 }
 
+void pack_in_int8(Matrix b, Index k, Index n, float* packed) {
+    const FormatKernels& int8 = format_kernels(Format::int8);
+    Scratch scratch;
+    float* panel = scratch.array<float>(k * kernels->panel);
+    for (Index left = 0; left < n; left += kernels->panel) {
+        const Index count = std::min(kernels->panel, n - left), width = round_up(count, kernels->lanes);
+        kernels->pack({b.data + left * b.column_stride, b.row_stride, b.column_stride}, k, count, panel);
+        for (Index column = 0; column < count; column += kernels->lanes)
+            int8.encode(panel + column, k, width, packed + left * int8.product.column_floats(k) + column);
+    }
+}
+
+void multiply_in_int8(Product p, const float* packed) {
+    const FormatKernels& int8 = format_kernels(Format::int8);
+    const Index stride = round_up(p.k, group_size) / group_size * quantised_group_floats;
+    Scratch scratch;
+    float* groups = scratch.array<float>((p.m + spare_rows) * stride);
+    each_row_in_parallel(p.m, p.k,
+                         [&](Index row) { int8.quantise(rows_of(p, row, row + 1).a, p.k, groups + row * stride); });
+    p.a = {groups, stride, 1};
+    multiply_packed(p, packed, int8.product);
+}
+
 void add_into(float* to, const float* from, Index count) {
     static const MapKernel copy = kernels->find_map("copy");
     const auto add = [&](Share share) {

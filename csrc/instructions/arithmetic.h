@@ -14,6 +14,9 @@ void multiply(const Product& product);
 // `packed` is as Kernels::multiply takes it.
 void multiply_packed(const Product& product, const float* packed);
 void multiply_packed(const Product& product, const float* packed, const ProductKernels& kernel);
+// The same two steps in int8. The product rounds the rows of its `a`.
+void pack_in_int8(Matrix b, Index k, Index n, float* packed);
+void multiply_in_int8(Product product, const float* packed);
 // Whether `a` is so nearly all zeros that it pays to pass over them.
 bool is_sparse(const Product& product);
 // This does so. It is for gradients only: zero times an infinity in `b` is then zero, and not NaN.

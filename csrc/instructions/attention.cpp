@@ -15,6 +15,7 @@ namespace {
 constexpr Index most_rows = 96, most_keys = 512;  // their scores stay in the second cache
 constexpr Index few_rows = 12;                    // for which packing the values does not pay
 constexpr std::size_t most_sharing = 8;           // blocks of queries, for which one head is packed once
+constexpr Index fewest_rounded = 192;             // queries, and keys, for which rounding to int8 pays
 
 struct Range {
     Index begin, end;
@@ -40,25 +41,55 @@ Matrix value_rows(const Attention& a, Index head, Index first) {
     return {a.values.at(first, head), a.values.row_stride, 1};
 }
 
+bool rounds(const Attention& a) {
+    return a.may_round && !a.causal && !a.window && a.size % group_size == 0 &&
+           std::min(a.query_count, a.key_count) >= fewest_rounded;
+}
+
 // A head's keys and values, packed a block at a time, for queries that see all of them.
 class PackedHead {
   public:
     PackedHead(const Attention& a, Index head)
-        : key_floats_(a.size),
+        : is_rounded_(rounds(a)),
+          key_floats_(a.size),
           value_floats_(round_up(a.value_size, kernels->lanes)),
           keys_(scratch_.array<float>(round_up(a.key_count, widest_vector) * key_floats_)),
-          values_(scratch_.array<float>(a.key_count * value_floats_)) {
+          values_(scratch_.array<float>(round_up(a.key_count, group_size) * value_floats_)) {
+        const auto pack = is_rounded_ ? pack_in_int8 : kernels->pack;
+        Scratch scratch;
+        Matrix columns = key_columns(a, head, 0);
+        if (is_rounded_) columns = centred(columns, a.size, a.key_count, scratch);
         for (Index first = 0; first < a.key_count; first += most_keys) {
             const Index count = std::min(most_keys, a.key_count - first);
-            kernels->pack(key_columns(a, head, first), a.size, count, keys(first));
-            kernels->pack(value_rows(a, head, first), count, a.value_size, values(first));
+            pack(columns, a.size, count, keys_ + first * key_floats_);
+            pack(value_rows(a, head, first), count, a.value_size, values_ + first * value_floats_);
+            columns.data += count * columns.column_stride;
         }
     }
 
-    float* keys(Index first) const { return keys_ + first * key_floats_; }
-    float* values(Index first) const { return values_ + first * value_floats_; }
+    void multiply_by_keys(const Product& p, Index first) const { multiply_by(p, keys_ + first * key_floats_); }
+    void multiply_by_values(const Product& p, Index first) const { multiply_by(p, values_ + first * value_floats_); }
 
   private:
+    // What the keys have in common changes no softmax, but it would coarsen their rounding.
+    static Matrix centred(Matrix keys, Index size, Index count, Scratch& scratch) {
+        float *mean = scratch.array<float>(size), *rest = scratch.array<float>(count * size);
+        std::fill_n(mean, size, 0.f);
+        for (Index key = 0; key < count; ++key)
+            std::transform(mean, mean + size, keys.data + key * keys.column_stride, mean, std::plus());
+        for (float& sum : std::span(mean, size)) sum /= float(count);
+        for (Index key = 0; key < count; ++key) {
+            const float* own = keys.data + key * keys.column_stride;
+            std::transform(own, own + size, mean, rest + key * size, std::minus());
+        }
+        return {rest, 1, size};
+    }
+
+    void multiply_by(const Product& p, const float* panels) const {
+        is_rounded_ ? multiply_in_int8(p, panels) : multiply_packed(p, panels);
+    }
+
+    const bool is_rounded_;
     const Index key_floats_, value_floats_;
     Scratch scratch_;
     float *const keys_, *const values_;
@@ -156,7 +187,7 @@ class QueryBlock {
     void score(Range keys) {
         const Matrix columns = key_columns(a_, key_head_, keys.begin);
         const Product p{rows_, keys.size(), a_.size, {queries_, a_.size, 1}, columns, scores_, stride_};
-        packed_ ? multiply_packed(p, packed_->keys(keys.begin)) : multiply(p);
+        packed_ ? packed_->multiply_by_keys(p, keys.begin) : multiply(p);
         for (Index row = 0; row < rows_; ++row) {
             float* scores = scores_ + row * stride_;
             if (a_.bias.data)
@@ -180,7 +211,7 @@ class QueryBlock {
         }
         const Matrix values = value_rows(a_, key_head_, keys.begin);
         const Product p{rows_, width, keys.size(), {scores_, stride_, 1}, values, sums_, width, sums_, width};
-        if (packed_) return multiply_packed(p, packed_->values(keys.begin));
+        if (packed_) return packed_->multiply_by_values(p, keys.begin);
         rows_ <= few_rows&& width % kernels->lanes == 0 ? multiply_packed(p, nullptr) : multiply(p);
     }
 
@@ -213,7 +244,7 @@ struct Place {
 // As a long text's blocks of queries do, and the hypotheses of a beam when they attend to their source.
 bool see_the_same(const Attention& a, const Attention& b) {
     return !a.causal && !a.window && a.keys.data == b.keys.data && a.values.data == b.values.data &&
-           a.key_count == b.key_count;
+           a.key_count == b.key_count && rounds(a) == rounds(b);
 }
 
 }  // namespace
@@ -223,7 +254,8 @@ Attention attention_of(const Instruction& instruction, const Index* integers,
     std::size_t next_argument = 0, next_operand = 1;
     const auto argument = [&] { return instruction.arguments[next_argument++](integers); };
     const auto heads = [&] { return Attention::Heads{operand(next_operand++), argument(), argument()}; };
-    Attention a{argument(), argument(), argument(), argument(), argument(), argument(), bool(argument()), argument()};
+    Attention a{argument(), argument(),       argument(), argument(),      argument(),
+                argument(), bool(argument()), argument(), bool(argument())};
     const Index bias = argument();  // none, one that is fixed, or one that learns
     a.queries = heads();
     a.keys = heads();
@@ -252,7 +284,7 @@ void attend(std::span<const Attention> all) {
     share_among_threads(all, ends.size() - 1, [&](std::size_t i) {
         const std::span run = std::span(blocks).subspan(ends[i], ends[i + 1] - ends[i]);
         std::optional<PackedHead> packed;
-        if (run.size() > 1) packed.emplace(*run[0].attention, run[0].key_head);
+        if (run.size() > 1 || rounds(*run[0].attention)) packed.emplace(*run[0].attention, run[0].key_head);
         for (const Place& place : run)
             QueryBlock(*place.attention, place.key_head, place.first, packed ? &*packed : nullptr).write_results();
     });

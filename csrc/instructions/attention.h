@@ -20,7 +20,8 @@ struct Attention {
 
     Index query_count, key_count, heads, key_heads, size, value_size;
     bool causal;
-    Index window;  // zero for none
+    Index window;    // zero for none
+    bool may_round;  // to int8, if it is long and sees every key
     Heads queries, keys, values;
     Heads bias;      // perhaps with no data
     Heads gradient;  // of the result, for the derivative

@@ -1,6 +1,8 @@
 // Ways to cut up a matrix product.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/precision.h"
 #include "system/threads.h"
 
@@ -43,6 +45,15 @@ void share_out(const Product& p, Run run) {
             const auto [begin, end] = share_of(p.m, p.m < 16 * row_unit ? 2 : row_unit, task, tasks);
             run_unless_empty(rows_of(p, begin, end), 0);
         }
+    });
+}
+
+template <class Run>
+void each_row_in_parallel(Index rows, Index width, Run run) {
+    const int tasks = int(std::min<Index>(rows, tasks_for(double(rows * width) * work_of_moving_a_float)));
+    in_parallel(std::max(tasks, 1), [&](int task) {
+        const auto [begin, end] = share_of(rows, 1, task, std::max(tasks, 1));
+        for (Index row = begin; row < end; ++row) run(row);
     });
 }
 

@@ -32,15 +32,6 @@ void multiply_streaming(const Product& p, const float* panels, const ProductKern
     clear_prefetches();
 }
 
-template <class Run>
-void each_row_in_parallel(Index rows, Index width, Run run) {
-    const int tasks = int(std::min<Index>(rows, tasks_for(double(rows * width) * work_of_moving_a_float)));
-    in_parallel(std::max(tasks, 1), [&](int task) {
-        const auto [begin, end] = share_of(rows, 1, task, std::max(tasks, 1));
-        for (Index row = begin; row < end; ++row) run(row);
-    });
-}
-
 }  // namespace
 
 Frozen::Frozen(Value& value, Format format)
@@ -157,17 +148,9 @@ bool Frozen::has_kernel(const Product& p) const {
 }
 
 void Frozen::multiply_panels(Product p, const float* panels) const {
-    Scratch scratch;
-    if (format_ == Format::int8) {
-        const Index stride = round_up(p.k, group_size) / group_size * quantised_group_floats;
-        float* groups = scratch.array<float>((p.m + spare_rows) * stride);
-        each_row_in_parallel(
-            p.m, p.k, [&](Index row) { kernels_.quantise(rows_of(p, row, row + 1).a, p.k, groups + row * stride); });
-        p.a = {groups, stride, 1};
-    }
+    if (format_ == Format::int8) return multiply_in_int8(p, panels);
     if (p.precision == Precision::bfloat16) return multiply_packed(p, panels);
-    if (format_ == Format::int8 || p.m == 1 || p.m > most_streamed_rows)
-        return multiply_packed(p, panels, kernels_.product);
+    if (p.m == 1 || p.m > most_streamed_rows) return multiply_packed(p, panels, kernels_.product);
     share_out(p, [&](const Product& piece, Index left) {
         multiply_streaming(piece, panels + left * column_floats_, kernels_.product);
     });

@@ -38,6 +38,26 @@ def test_kernels_of_attention_agree_with_plain_ops(n, m, options, threads):
         assert_close(actual, expected)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("n", "m", "value_size"), [(193, 192, 64), (900, 513, 20), (200, 1100, 70)])
+def test_int8_rounds_long_attention_a_little_and_alike_in_any_batch(n, m, value_size, threads):
+    plait.set_threads(threads)
+    random = np.random.default_rng(0)
+    q, k, v = (random.standard_normal(shape) for shape in [(n, 2, 64), (m, 1, 64), (m, 1, value_size)])
+    q, k, v = map(plait.tensor, (2 * q, k + 30 * random.standard_normal(64), v))
+    exact = plait.attention(q, k, v).numpy()
+    with plait.precision("int8"):
+        alone = plait.attention(q, k, v).numpy()
+        short, beside, causal = (
+            plait.attention(q[:9], k, v),
+            plait.attention(q, k, v),
+            plait.attention(q, k, v, causal=True),
+        )
+    assert 0.001 < np.linalg.norm(alone - exact) / np.linalg.norm(exact) < 0.04
+    assert np.array_equal(beside.numpy(), alone) and np.array_equal(short.numpy(), exact[:9])
+    assert np.array_equal(causal.numpy(), plait.attention(q, k, v, causal=True).numpy())
+
+
 def test_attention_runs_in_a_scan():
     random = np.random.default_rng(0)
     queries, memory = (

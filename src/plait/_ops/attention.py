@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from plait._engine.blocks import block
 from plait._engine.ir.attention import FIXED_BIAS, LEARNT_BIAS, NO_BIAS, Attention
-from plait._engine.ir.calls import Call
+from plait._engine.ir.calls import Call, Precision
 from plait._engine.ir.sizes import fix, same
 from plait._engine.ir.views import Kind, Shape, View, fresh
+from plait._engine.modes import modes
 from plait._engine.tracing.interpreter import current
 from plait._engine.tracing.primitives import apply, broadcast_shape, copy, view_of
 from plait._ops.common import Operand, result
@@ -31,7 +32,10 @@ def attention(
     """softmax(scale Q K' + bias) V for each head, in memory that grows only with the lengths, and not their product.
 
     It takes `[n, heads, size]`, `[m, key heads, size]` and `[m, key heads, value size]`, and gives `[n, heads, value
-    size]`. Each head of the keys serves `heads / key heads` neighbouring heads of the queries. It is always in float32.
+    size]`. Each head of the keys serves `heads / key heads` neighbouring heads of the queries.
+
+    It is in float32. But under `precision("int8")` it rounds its products if it has no `causal` and no `window`, 192
+    queries and keys or more, and heads whose size is a multiple of 64.
 
     Args:
         causal: A query sees no later key. The queries stand at the places of the last `n` keys, as after a cache.
@@ -56,7 +60,8 @@ def attention(
         inputs.append(_as_scores(view_of(bias), (heads, q.shape[0], k.shape[0])).move(0, 1))
     inputs = [x if same(x.strides[2], 1) else copy(x) for x in inputs]
     kind = NO_BIAS if bias is None else LEARNT_BIAS if inputs[3].requires_grad else FIXED_BIAS
-    sizes = Attention(q.shape[0], k.shape[0], heads, key_heads, size, value_size, int(causal), window or 0, kind)
+    options = int(causal), window or 0, int(modes.get().precision == Precision.INT8), kind
+    sizes = Attention(q.shape[0], k.shape[0], heads, key_heads, size, value_size, *options)
     out = fresh(sizes.result_shape)
     starts = tuple(view.without(range(3)) for view in (out, *inputs))
     current().emit(Call("attention", starts, arguments=(*sizes, *(s for view in inputs for s in view.strides[:2]))))

@@ -22,6 +22,7 @@ class Attention(NamedTuple):
     value_size: Size
     causal: Size
     window: Size  # zero for none
+    may_round: Size  # to int8
     bias: Size
 
     @classmethod

@@ -72,7 +72,7 @@ def _product(call: Call) -> None:
 def _attention(call: Call) -> None:
     """Or its slopes. The axes are i for queries, j for keys, and h for heads."""
     attention = Attention.of(call)
-    queries, keys, heads, key_heads, _, value_size, causal, window, bias = map(fix, attention)
+    queries, keys, heads, key_heads, _, value_size, causal, window, _, bias = map(fix, attention)
     q, k, v, *rest = map(array_of, attention.inputs(call))
     k, v = (x.repeat(heads // key_heads, axis=1) for x in (k, v))
     distances = (keys - queries + np.arange(queries))[:, None, None] - np.arange(keys)
