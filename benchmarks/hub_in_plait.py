@@ -44,7 +44,7 @@ def generate(precision: str, together: bool) -> Run:
 
 
 def translate(precision: str) -> Run:
-    return functools.partial(plait.load(T5, precision=precision).predict, beam=4, max_length=95)
+    return functools.partial(plait.load(T5, precision=precision).predict, beam=4, early_stopping=True, max_length=95)
 
 
 def transcribe(precision: str) -> Run:

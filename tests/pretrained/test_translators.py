@@ -68,6 +68,16 @@ def test_the_models_own_settings_are_followed(settings, tmp_path):
     assert plain != plait.load(tmp_path).predict(TEXTS) == generated(theirs, tokenizer, TEXTS)
 
 
+def test_early_stopping_may_be_asked_for(tmp_path):
+    theirs, tokenizer = transducers.translator("bart", tmp_path)
+    theirs.final_logits_bias[0, tokenizer.eos_token_id] = 4.5  # So that texts end at many lengths.
+    theirs.generation_config.update(max_length=12, num_beams=3, length_penalty=2.0)
+    theirs.save_pretrained(tmp_path)
+    model = plait.load(tmp_path)
+    expected = generated(theirs, tokenizer, TEXTS, early_stopping=True)
+    assert model.predict(TEXTS) != model.predict(TEXTS, early_stopping=True) == expected
+
+
 def test_a_line_past_the_window_is_answered_in_pieces_and_the_user_is_told(tmp_path):
     transducers.translator("t5", tmp_path / "m", n_positions=32)
     halves = ["The cat sees a dog in the rain.", "And so was the soup, and fog."]

@@ -82,6 +82,7 @@ class Generation:
         beam: int,
         longest: int,
         forbidding: Forbidding = lambda written: (),
+        early_stopping: bool | None = None,
     ) -> list[nn.Hypothesis]:
         """What may follow a prompt, best first. `longest` counts the prompt, and so does a score's length less one."""
         forced, longest = (
@@ -114,7 +115,7 @@ class Generation:
             beam_size=beam,
             max_length=longest - 1,
             length_penalty=self.length_penalty,
-            early_stopping=self.early_stopping is True or beam == 1,
+            early_stopping=beam == 1 or (self.early_stopping is True if early_stopping is None else early_stopping),
         )
         return [hypothesis._replace(tokens=hypothesis.tokens[len(forced) :]) for hypothesis in found]
 

@@ -49,6 +49,9 @@ class WritingSettings(TextOptions, PretrainedSettings):
     max_length: int | None = option(
         None, "The most subwords of an answer; without it, the model's own", SEARCHING, least=1
     )
+    early_stopping: bool | None = option(
+        None, "Whether a search ends once K texts have; without it, as the model says", SEARCHING
+    )
 
 
 class WritingDescent(PretrainedDescent):
@@ -71,7 +74,9 @@ class _Writing(PretrainedTask[Example], Writing):
     def search(self, memories: Cache, prompt: list[int], beam: int, options: Any, usual: int) -> list[Candidate]:
         generation, scores = self.network.generation, dict[str, float]()
         longest = len(prompt) + options.max_length if options.max_length else generation.max_length or usual
-        found = generation.search(self.network.writer, memories, prompt, beam, longest)
+        found = generation.search(
+            self.network.writer, memories, prompt, beam, longest, early_stopping=options.early_stopping
+        )
         for tokens, score, _ in found:
             length = len(prompt) + len(tokens)
             scores.setdefault(
