@@ -81,7 +81,7 @@ ROWS = {
     "classify/trec-cnn": Row("classify made/trec/train.tsv --arch cnn", ["made/trec/test.tsv"]),
     "classify/sst5": tables("classify", "made/sst/5-"),
     "classify/sst2": tables("classify", "made/sst/2-"),
-    "classify/emotions": emotions("--minutes 3"),
+    "classify/emotions": emotions("--minutes 3 --threads 1"),
     "classify/entailment": sick("--label entailment_judgment"),
     "table/abalone": Row("table made/abalone/first.csv", ["made/abalone/last.csv"]),
     "image/mlp": mnist("--arch mlp"),
@@ -113,18 +113,19 @@ ROWS = {
     "pretrained/sst2": tables("classify", "made/sst/2-", f"--minutes 6 {ENGLISH}"),
     "pretrained/sst5": tables("classify", "made/sst/5-", f"--minutes 6 {ENGLISH}"),
     "pretrained/wnut": entities(f"--minutes 3 {ENGLISH}"),
-    "pretrained/ewt": treebank("ud-english-ewt", f"--minutes 20 {ENGLISH}"),
-    "pretrained/gdt": treebank("ud-greek-gdt", f"--minutes 4 {MULTILINGUAL}"),
-    "pretrained/gdt-scratch": treebank("ud-greek-gdt", "--minutes 4"),
-    "pretrained/imst": treebank("ud-turkish-imst", f"--minutes 20 {MULTILINGUAL}"),
+    "pretrained/ewt": treebank("ud-english-ewt", f"--minutes 40 --threads 1 {ENGLISH}"),
+    "pretrained/gdt": treebank("ud-greek-gdt", f"--minutes 4 --threads 1 {MULTILINGUAL}"),
+    "pretrained/gdt-scratch": treebank("ud-greek-gdt", "--minutes 4 --threads 1"),
+    "pretrained/imst": treebank("ud-turkish-imst", f"--minutes 20 --threads 1 {MULTILINGUAL}"),
+    "pretrained/imst-scratch": treebank("ud-turkish-imst", "--minutes 20 --threads 1"),
     "pretrained/banking": Row(f"classify banking/train.csv.gz {ENGLISH}", ["banking/test.csv.gz"]),
     "pretrained/banking-five": Row(f"classify made/banking/five.csv {ENGLISH}", ["banking/test.csv.gz"]),
-    "pretrained/emotions": emotions(f"--minutes 15 {ENGLISH}"),
+    "pretrained/emotions": emotions(f"--minutes 15 --threads 1 {ENGLISH}"),
     "pretrained/entailment": sick(f"--label entailment_judgment {ENGLISH}"),
     "pretrained/relatedness": sick(f"--label relatedness_score {ENGLISH}"),
     "pretrained/insects": Row("image made/insects/train --base facebook/dinov2-small", ["made/insects/test"]),
     "pretrained/digits": Row(
-        "transcribe made/digits/train.tsv --base openai/whisper-tiny --minutes 4", ["made/digits/test.tsv"]
+        "transcribe made/digits/train.tsv --base openai/whisper-tiny --minutes 4 --threads 1", ["made/digits/test.tsv"]
     ),
 }
 
