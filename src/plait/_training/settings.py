@@ -69,6 +69,10 @@ def precision_option(commands: Collection[str]) -> Any:
     return option(None, help, commands, choices=tuple(PRECISIONS), metavar="P")
 
 
+def threshold_option(withheld: str) -> Any:
+    return option(None, f"Give no {withheld} is under P", PREDICTING, below=1.001, metavar="P")
+
+
 def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
     synonym = _SYNONYMS.get(name.lower())
     nearest = [synonym] if synonym in known else difflib.get_close_matches(name, known, n=1)

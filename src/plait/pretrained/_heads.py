@@ -112,23 +112,19 @@ def labeller_in(files: Files, kind: str) -> Blueprint[Labeller]:
     return Blueprint(files, make, renamed)
 
 
-def is_under(prefix: str, theirs: Arrays) -> bool:
-    """Whether the files were saved from a model with a head, whose body's weights then have a prefix."""
-    return any(name.startswith(prefix) for name in theirs)
+def under(prefix: str, theirs: Arrays) -> Arrays:
+    """As a model with a head has them: its body's weights have a prefix, which those of a bare body lack."""
+    is_prefixed = any(name.startswith(prefix) for name in theirs)
+    return theirs if is_prefixed else {prefix + name: array for name, array in theirs.items()}
 
 
 def with_head(files: Files, kind: str, labels: Sequence[str], **changes: Any) -> Files:
     """Files for these labels. A head of this kind keeps what it knows of any of them. Another is left out."""
     (family, config), names = family_of(files), head_names(files, kind)
-    theirs, prefix = files.weights().arrays, f"{family.prefix}."
-    is_prefixed, known = is_under(prefix, theirs), labels_of(files)
+    prefix = f"{family.prefix}."
+    theirs, known = under(prefix, files.weights().arrays), labels_of(files)
     if head_kind(files) != kind:
-        known, theirs = (
-            [],
-            {name: array for name, array in theirs.items() if name.startswith(prefix) or not is_prefixed},
-        )
-    theirs = {name if is_prefixed else prefix + name: array for name, array in theirs.items()}
-
+        theirs, known = {name: array for name, array in theirs.items() if name.startswith(prefix)}, []
     size = config.get("hidden_size") or config.get("dim") or config["d_model"]
     first = {f"{names.dense}.weight": np.eye(size) / 2} if names.dense else {}  # The new layers pass their input on.
     first |= {f"{names.dense}.bias": np.zeros(size)} if names.dense and config.get("classifier_bias", True) else {}

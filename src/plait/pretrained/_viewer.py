@@ -9,7 +9,7 @@ from plait._arrays import Array, Arrays
 from plait.formats._images import Pixels
 from plait.pretrained._config import Config
 from plait.pretrained._files import Files
-from plait.pretrained._heads import head_kind, is_under, labels_of, with_outputs
+from plait.pretrained._heads import head_kind, labels_of, under, with_outputs
 from plait.pretrained._preparation import Preparation
 from plait.pretrained._weights import Blueprint
 
@@ -88,8 +88,7 @@ def viewer_in(
 
 def with_classes(files: Files, family: Family, labels: Sequence[str], **changes: Any) -> Files:
     """Files with a head for these labels. One that they have keeps what it knows of any of them."""
-    theirs, prefix = files.weights().arrays, f"{family.prefix}."
-    theirs = theirs if is_under(prefix, theirs) else {prefix + name: array for name, array in theirs.items()}
+    theirs = under(f"{family.prefix}.", files.weights().arrays)
     size, known = (
         family.feature_size(Config(family.defaults | files.config)),
         labels_of(files) * (head_kind(files) == PICTURES),

@@ -12,7 +12,7 @@ from plait import Tensor, nn
 from plait._arrays import Array, Arrays, widened
 from plait.pretrained._config import Config, renamed_by
 from plait.pretrained._files import Files
-from plait.pretrained._heads import is_under
+from plait.pretrained._heads import under
 from plait.pretrained._transformer import Shape
 from plait.pretrained._viewer import Head
 from plait.pretrained._weights import Blueprint
@@ -118,7 +118,7 @@ def with_letters(files: Files, texts: Sequence[str]) -> Files:
     """Files whose head spells these texts too. If they have none, they get one."""
     theirs, known = files.weights().arrays, files.json("vocab.json")
     has_head = "lm_head.weight" in theirs and bool(known)
-    theirs = theirs if is_under("wav2vec2.", theirs) else {f"wav2vec2.{name}": own for name, own in theirs.items()}
+    theirs = under("wav2vec2.", theirs)
     ids, count = (known, files.config["vocab_size"]) if has_head else ({"<pad>": 0, "<unk>": 1, "|": 2}, 3)
     added = sorted({letter for text in texts for letter in text} - {" ", *(letters_of(files) if has_head else ())})
     for key, shape, value in ("lm_head.weight", [files.config["hidden_size"]], 0), ("lm_head.bias", [], -2 * has_head):

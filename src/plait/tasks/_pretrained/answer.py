@@ -15,7 +15,7 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.metric import Counts, Metric, Scores
 from plait._training.reader import Reader, Source
-from plait._training.settings import PREDICTING, READING, LabelOption, TableOptions, option
+from plait._training.settings import READING, LabelOption, TableOptions, option, threshold_option
 from plait.formats._messages import on_one_line, quoted
 from plait.formats._squad import Question, question_of, read_questions
 from plait.pretrained._encoder import check_length
@@ -38,9 +38,7 @@ class AnswerSettings(TableOptions, LabelOption, PretrainedSettings):
 
     question: str | None = option(None, "The name or number of the questions' column", READING, metavar="COLUMN")
     context: str | None = option(None, "That of the passages", READING, metavar="COLUMN")
-    threshold: float | None = option(
-        None, "Give no answer whose probability is under P", PREDICTING, below=1.001, metavar="P"
-    )
+    threshold: float | None = threshold_option("answer whose probability")
 
 
 class QuestionReader(Reader[Question]):

@@ -30,7 +30,7 @@ from plait.pretrained import _tuning
 from plait.pretrained._files import Files, is_pretrained
 from plait.pretrained._loading import open_files
 from plait.pretrained._weights import Blueprint
-from plait.tasks._shared.tuning import TUNING
+from plait.tasks._shared.tuning import TUNING, rate_at_width
 
 _SUBWORDS_AT_ONCE = 600  # In training.
 _LORA_RATE, _HEAD_RATE = 5e-4, 1e-3
@@ -143,7 +143,7 @@ class PretrainedTask(Task[Example]):
         assert isinstance(settings, PretrainedSettings)
         rank = _tuning.suitable_rank(blueprint) if settings.lora is None else settings.lora
         self.network = _tuning.tunable(blueprint, rank, True if precision in (None, "float32") else precision)
-        usual_rate = _LORA_RATE if rank else self.full_rate * min(1, 384 / self.network.size) ** 1.5
+        usual_rate = _LORA_RATE if rank else rate_at_width(self.full_rate, self.network.size)
         self.settings = replace(settings, lora=rank, lr=settings.lr or usual_rate)
         return self
 

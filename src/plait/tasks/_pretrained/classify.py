@@ -1,5 +1,6 @@
 """The task `classify`, with a pretrained model that has a head for texts or for pairs, or that gets one."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,8 +78,8 @@ class Headed(PretrainedTask[Case], Classifier):
             files = files.changed(files.weights().arrays, files.adapters, **{_THRESHOLDS: thresholds})
         export(self.blueprint(files), folder)
 
-    def features(self, x: Any) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def features(self, x: Any) -> Tensor: ...
 
     def learner(self) -> Learner:
         return _ProbeThenDescent(self)

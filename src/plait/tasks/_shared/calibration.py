@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from plait._arrays import Array
-from plait.tasks._shared.mixture import likeliest_shares
+from plait.tasks._shared.mixture import shares_for_marks
+from plait.tasks._shared.targets import sigmoid
 
 Example = TypeVar("Example")
 Verdict = tuple[float, bool]  # An answer's confidence, and whether it is right.
@@ -29,18 +30,17 @@ def fit_calibration(verdicts: Sequence[Verdict]) -> list[float]:
     confidences, are_right = np.array(verdicts, float).reshape(-1, 2).T
     if min(are_right.sum(), (1 - are_right).sum()) < _FEWEST_OF_EACH:
         return [1.0, 0.0]
-    odds, smoothing = _log_odds(confidences), 1 / (len(verdicts) + 2)
+    odds = _log_odds(confidences)
     features = np.array([odds, np.ones_like(odds), -np.ones_like(odds)])  # No share is negative, but the offset may be.
-    wanted = (1 - smoothing) * np.eye(2)[are_right.astype(int)] + smoothing / 2
-    slope, up, down = likeliest_shares(np.stack([0 * features, features], axis=2), wanted)[0].tolist()
+    slope, up, down = shares_for_marks(features, are_right).tolist()
     return [max(slope, _LEAST_SLOPE), up - down]
 
 
 def calibrated(confidences: Sequence[float], config: Mapping[str, Any], kind: str) -> Sequence[float]:
-    if kind not in config.get("calibration", {}):
+    if len(confidences) == 0 or kind not in config.get("calibration", {}):
         return confidences
     slope, offset = config["calibration"][kind]
-    return list(np.exp(-np.logaddexp(0, -slope * _log_odds(np.array(confidences)) - offset)).tolist())
+    return list(sigmoid(slope * _log_odds(np.array(confidences)) + offset).tolist())
 
 
 def _log_odds(confidences: Array) -> Array:

@@ -18,7 +18,7 @@ from plait._training.descent import Descent, DescentSettings
 from plait._training.learner import Learner
 from plait._training.metric import Counts, Metric, Scores
 from plait._training.reader import Reader, Source
-from plait._training.settings import PREDICTING, SCORING, TRAINING, option, setting
+from plait._training.settings import PREDICTING, SCORING, TRAINING, option, setting, threshold_option
 from plait._training.task import Task, assign_corner
 from plait.formats._folders import files_in
 from plait.formats._messages import on_one_line, quoted
@@ -44,9 +44,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class AnswerOptions:
     probabilities: bool = option(False, "Add each label's probability", PREDICTING)
     top: int | None = option(None, "Add the K likeliest labels, with probabilities", PREDICTING, least=1, metavar="K")
-    threshold: float | None = option(
-        None, "Give no label whose probability is under P", PREDICTING, below=1.001, metavar="P"
-    )
+    threshold: float | None = threshold_option("label whose probability")
     positive: str | None = option(None, "Score precision, recall and f1 for this class", SCORING, metavar="LABEL")
 
 

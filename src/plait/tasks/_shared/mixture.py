@@ -33,18 +33,16 @@ class Mixture(Fitted):
         def mistakes(shares: Array) -> int:
             return int(np.sum(np.tensordot(shares, logs, 1).argmax(axis=1) != targets))
 
-        alone, loss = likeliest_shares(logs[self._leader, None], wanted)
+        alone, loss = _likeliest_shares(logs[self._leader, None], wanted)
         self.shares *= max(alone[0], _LEAST_SHARE)
         if len(outputs) > 1:
-            together, joint_loss = likeliest_shares(logs, wanted)
+            together, joint_loss = _likeliest_shares(logs, wanted)
             if joint_loss < loss - len(outputs) and mistakes(together) < mistakes(self.shares):
                 self.shares = together
 
     def fit_to_marks(self, outputs: Array, marks: Array) -> None:
         """Each label of each example is a choice between two classes."""
-        smoothing = 1 / (marks.size + 2)
-        wanted = (1 - smoothing) * np.eye(2)[marks.astype(int).ravel()] + smoothing / 2
-        self._adopt(likeliest_shares(log_probabilities(outputs.reshape(len(outputs), -1, 1)), wanted)[0])
+        self._adopt(shares_for_marks(outputs, marks))
 
     def fit_to_numbers(self, outputs: Array, numbers: Array) -> None:
         """By least squares, with no share below zero, and all summing to one."""
@@ -55,7 +53,14 @@ class Mixture(Fitted):
         self.shares = shares if shares.any() else np.eye(len(shares))[self._leader]
 
 
-def likeliest_shares(logs: Array, wanted: Array) -> tuple[Array, float]:
+def shares_for_marks(logits: Array, marks: Array) -> Array:
+    """Each member has a logit for each mark, which is 0 or 1."""
+    smoothing = 1 / (marks.size + 2)
+    wanted = (1 - smoothing) * np.eye(2)[marks.astype(int).ravel()] + smoothing / 2
+    return _likeliest_shares(log_probabilities(logits.reshape(len(logits), -1, 1)), wanted)[0]
+
+
+def _likeliest_shares(logs: Array, wanted: Array) -> tuple[Array, float]:
     """The shares, none negative, with the least cross-entropy, by Newton's method; and that cross-entropy."""
 
     def loss(shares: Array) -> float:

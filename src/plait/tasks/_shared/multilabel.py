@@ -18,7 +18,7 @@ from plait._training.metric import Counts, Scores
 from plait.formats._messages import listing, quoted
 from plait.formats._tables.cells import cell_of, label_key
 from plait.tasks._shared.measures import calibration_counts, calibration_error, precision_recall_f1
-from plait.tasks._shared.targets import Classes
+from plait.tasks._shared.targets import Classes, sigmoid
 
 _SEPARATORS = ",;|"
 _DECIMAL = re.compile(r"-?\d+(,\d+)?")
@@ -112,15 +112,15 @@ class Labels(Classes, Fitted):
         return plait.binary_cross_entropy_with_logits(outputs, targets * (1.0 - noise) + noise / 2)
 
     def probabilities(self, outputs: Array) -> Array:
-        return np.asarray(np.exp(-np.logaddexp(0, -outputs.astype(float))))
+        return sigmoid(outputs)
 
     def fit_thresholds(self, outputs: Array, marks: Array) -> None:
         """Each has about the best F1 for its label. That of a rare one leans on what is best for all."""
         given = self.probabilities(outputs) >= _THRESHOLDS[:, None, None]
         f1 = 2 * (given * marks).sum(axis=1) / np.maximum(1, given.sum(axis=1) + marks.sum(axis=0))
         trust = marks.sum(axis=0) / (marks.sum(axis=0) + _PRIOR_EXAMPLES)
-        merit = trust * f1 + (1 - trust) * f1.mean(axis=1, keepdims=True) - 1e-6 * abs(_THRESHOLDS[:, None] - 0.5)
-        self.thresholds = _THRESHOLDS[merit.argmax(axis=0)]
+        quality = trust * f1 + (1 - trust) * f1.mean(axis=1, keepdims=True) - 1e-6 * abs(_THRESHOLDS[:, None] - 0.5)
+        self.thresholds = _THRESHOLDS[quality.argmax(axis=0)]
 
     def records(self, outputs: Array, options: Any) -> Iterator[dict[str, Any]]:
         """The `confidence` is that in the least certain of the choices."""

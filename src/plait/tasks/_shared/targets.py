@@ -29,6 +29,10 @@ def log_probabilities(outputs: Array) -> Array:
     return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
 
 
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(float))))
+
+
 class Classes:
     """Two classes have one output, under a sigmoid, unless they are to have `one_each`. More do, under a softmax."""
 
@@ -154,7 +158,7 @@ class Quantity:
 
     def numbers(self, outputs: Array) -> Array:
         numbers = self.mean + self.scale * outputs[:, 0].astype(float)
-        return np.asarray(np.exp(-np.logaddexp(0, -numbers)) if self.is_logit else numbers)
+        return sigmoid(numbers) if self.is_logit else numbers
 
     def records(self, outputs: Array, options: Any) -> Iterator[dict[str, Any]]:
         if asked := [name for name in ("probabilities", "top", "threshold") if getattr(options, name)]:

@@ -64,6 +64,11 @@ class Remembered:
         return vectors
 
 
+def rate_at_width(rate: float, width: int) -> float:
+    """From the learning rate that suits a pretrained network 384 wide. A wider one gets less."""
+    return float(rate * min(1, 384 / width) ** 1.5)
+
+
 def starting_point(settings: TuningSettings, vectors: WordVectors | None, pairs: bool = False) -> Start:
     if settings.encoder and vectors is not None:
         raise InputError("a pretrained encoder takes the place of word vectors, so give one or the other")
@@ -114,7 +119,7 @@ class TuningDescent(Descent):
     def apart(self) -> tuple[nn.Module, float]:
         if not self.encoders:
             return super().apart()
-        return self.encoders[0], self.task.settings.encoder_lr * min(1, 384 / self.encoders[0].size) ** 1.5
+        return self.encoders[0], rate_at_width(self.task.settings.encoder_lr, self.encoders[0].size)
 
     def pieces(self, batch: Sequence[Any]) -> Iterator[Sequence[Any]]:
         if not self.encoders:

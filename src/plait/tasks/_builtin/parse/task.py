@@ -9,7 +9,7 @@ import numpy as np
 import plait
 from plait import Tensor
 from plait._training.learner import Learner
-from plait._training.settings import PREDICTING, TextOptions, option, setting
+from plait._training.settings import PREDICTING, TextOptions, option, setting, threshold_option
 from plait.formats import Sentence, Word, WordVectors
 from plait.formats._conllu import as_documents
 from plait.tasks._builtin.parse import inputs
@@ -41,9 +41,7 @@ class ParseSettings(TextOptions, EncoderSettings):
         PREDICTING,
         choices=inputs.KINDS,
     )
-    threshold: float | None = option(
-        None, "Give no arc or UPOS whose confidence is under P", PREDICTING, below=1.001, metavar="P"
-    )
+    threshold: float | None = threshold_option("arc or UPOS whose confidence")
     raw: bool = option(False, "Start from the text, and not from the gold words", ("evaluate", "report"))
     tokenizer_size: int = setting(32, "The units of the tokenizer's BiLSTM, each way", least=1, below=10_000)
 
@@ -74,6 +72,11 @@ class _ParseDescent(TuningDescent):
         return super().batches([example._replace(passages=passages[share::count]) for example, share in shares], random)
 
 
+def _tag_columns(relations: dict[str, list[str]]) -> list[str]:
+    """In a treebank with no heads, a relation is one more tag."""
+    return ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
+
+
 class Parse(WordTask[Sentence]):
     """Tokenise, tag, lemmatise and parse, as a CoNLL-U treebank does."""
 
@@ -101,23 +104,21 @@ class Parse(WordTask[Sentence]):
     @classmethod
     def create(cls, settings: ParseSettings, examples: Sequence[Sentence], vectors: WordVectors | None) -> Self:
         relations, start = Relations.gather(examples), starting_point(settings, vectors)
-        tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
         config = {
             "tokenizer": Tokenizer.gather(examples),
             "encoder": gather_words((word.form for sentence in examples for word in sentence), start, settings),
-            "morphology": Morphology.gather(examples, tags),
+            "morphology": Morphology.gather(examples, _tag_columns(relations)),
             "relations": relations,
         }
         return cls(settings, config).starting_from(start)
 
     def grown_config(self, examples: Sequence[Sentence]) -> dict[str, Any]:
         old, relations = dict(self.config), self.relations.grown(self.config["relations"], examples)
-        tags = ["upos", "xpos", "feats"] + ([] if any(relations.values()) else ["deprel"])
         multiwords = old["tokenizer"]["multiwords"] | Tokenizer.gather(examples)["multiwords"]
         return old | {
             "tokenizer": old["tokenizer"] | {"multiwords": multiwords},
             "encoder": grown_words(old["encoder"], (word.form for sentence in examples for word in sentence)),
-            "morphology": Morphology.grown(old["morphology"], Morphology.gather(examples, tags)),
+            "morphology": Morphology.grown(old["morphology"], Morphology.gather(examples, _tag_columns(relations))),
             "relations": relations,
         }
 

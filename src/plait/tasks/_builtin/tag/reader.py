@@ -10,7 +10,16 @@ from typing import Any
 
 from plait._errors import InputError
 from plait._training.reader import Reader, Source
-from plait._training.settings import PREDICTING, READING, SCORING, TRAINING, TextOptions, option, setting
+from plait._training.settings import (
+    PREDICTING,
+    READING,
+    SCORING,
+    TRAINING,
+    TextOptions,
+    option,
+    setting,
+    threshold_option,
+)
 from plait.formats import Sentence
 from plait.formats._annotations import Marked, is_export, read_annotations, read_unmarked, starts_like_json
 from plait.formats._columns import Tagged, read_tagged, read_token_lines
@@ -42,9 +51,7 @@ class TagOptions(TextOptions):
         PREDICTING,
         choices=_KINDS,
     )
-    threshold: float | None = option(
-        None, "Give no span or tag whose confidence is under P", PREDICTING, below=1.001, metavar="P"
-    )
+    threshold: float | None = threshold_option("span or tag whose confidence")
 
 
 class TextTokens(list[str]):

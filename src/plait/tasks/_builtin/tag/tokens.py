@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from plait.formats._words import straightened
+from plait.formats._words import IDEOGRAPHS, straightened
 
 Offsets = list[tuple[int, int]]
 
 _ADDRESS = re.compile(r"(https?://|www\.)\S*[\w/]|[\w.+-]+@[\w-]+(\.[\w-]+)+")
 _CLITIC = re.compile(r"n't|'\w{1,3}")
-_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = re.compile(f"[{IDEOGRAPHS}]")
 _USUALLY_KEPT = {"a-a", "a-0", "0-a", "0-0", "a'a", "a.a", "0.0", "0,0", "0:0", "0/0", "a&a", "a_a", " @a", " #a"}
 _MOST_WHOLE = 5_000
 

@@ -13,6 +13,7 @@ import plait
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._training.settings import unknown
+from plait.formats._words import IDEOGRAPHS
 from plait.pretrained._decoder import Cache
 from plait.pretrained._whisper import Whisper
 from plait.tasks._builtin.lm.sampling import LineSampling
@@ -24,7 +25,7 @@ _NO_SPEECH, _LEAST_LOG, _MOST_COMPRESSION = 0.6, -1.0, 2.4
 _TEMPERATURES = (0.2, 0.4, 0.6)
 _GUARD, _SUBWORDS_A_SECOND = LoopGuard(4), 20
 _MOST_UNHEARD = 3.0  # Seconds of speech after the last word. Whisper may end a window early.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = re.compile(f"[\u0e00-\u0eff\u1000-\u109f{IDEOGRAPHS}]")
 
 
 class _Heard(NamedTuple):
