@@ -1,5 +1,6 @@
 """What every task's command does when it is killed, when the disk is full, and when its reader leaves."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -62,7 +63,9 @@ def test_signals_at_random_moments_lose_nothing(job, tmp_path):
         process = forked.start(tmp_path, [*job.command, "--overwrite"], checkpoint_seconds=0.01)
         process.join(choose.uniform(0, job.seconds / 2))
         if process.exitcode is None:
-            os.kill(process.pid, stops.pop())
+            with contextlib.suppress(ProcessLookupError):  # It has just ended, so the next run gets this signal.
+                os.kill(process.pid, stops[-1])
+                stops.pop()
             process.join()
         if model.read_bytes() != job.earlier:
             job.assert_same_as_unbroken(model)
